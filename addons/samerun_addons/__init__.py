@@ -1,0 +1,1 @@
+"""The addons that record and replay, and the engine that ties them to mitmproxy."""
