@@ -1,0 +1,1 @@
+"""Reading and writing runs: `files` picks the format, and each other module knows one."""

@@ -1,0 +1,154 @@
+"""A run and its calls.
+
+Invariants:
+- Bodies are decoded. A `content-encoding` header is present only where the body could not be.
+- Header names and values are Latin-1, so any bytes survive. Their order and repeats are kept.
+- `Call.at` is seconds from the start of the run. Every other time is seconds from the start of its call.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+Headers = tuple[tuple[str, str], ...]
+Tier = Literal["full", "shape"]
+End = Literal["complete", "dropped", "open"]
+
+_DEFAULT_PORTS = {"http": ":80", "ws": ":80", "https": ":443", "wss": ":443"}
+
+
+def header(headers: Headers, name: str) -> str:
+    """The values of the header with this lower-case name, joined by commas; empty if it is absent."""
+    return ", ".join([value for key, value in headers if key.lower() == name])
+
+
+def without(headers: Headers, *names: str) -> Headers:
+    return tuple([pair for pair in headers if pair[0].lower() not in names])
+
+
+class Request(Struct, frozen=True):
+    method: str
+    url: str
+    headers: Headers = ()
+    body: bytes = b""
+
+    @property
+    def host(self) -> str:
+        """The host in lower case, with its port unless that is the scheme's own."""
+        parts = urlsplit(self.url)
+        return parts.netloc.rpartition("@")[2].lower().removesuffix(_DEFAULT_PORTS.get(parts.scheme, ""))
+
+    @property
+    def path(self) -> str:
+        return urlsplit(self.url).path or "/"
+
+
+class Piece(Struct, frozen=True, array_like=True):
+    """The next `size` bytes of a streamed body, and when they came."""
+
+    at: float
+    size: int
+
+
+class Response(Struct, frozen=True):
+    status: int
+    headers: Headers = ()
+    body: bytes = b""
+    reason: str = ""
+    at: float = 0.0  # when the head came
+    pieces: tuple[Piece, ...] = ()  # their sizes add up to the body's; none if it came whole
+    trailers: Headers = ()
+
+
+class Message(Struct, frozen=True):
+    """A WebSocket message, or a gRPC message that the agent sent after its first.
+
+    The data of a WebSocket `close` is its code, a space and its reason.
+    """
+
+    sender: Literal["agent", "service"]
+    kind: Literal["text", "binary", "close"]
+    data: bytes = b""
+    at: float = 0.0
+
+
+class Call(Struct, frozen=True):
+    """One request and its answer.
+
+    `end` is `dropped` if the connection failed, and `open` if the agent stopped waiting first. Either may come before
+    any answer (`response` is None) or in the middle of one. A call with no `at` follows the call before it.
+    """
+
+    request: Request
+    response: Response | None = None
+    end: End = "complete"
+    error: str = ""
+    messages: tuple[Message, ...] = ()
+    at: float | None = None
+    took: float = 0.0
+
+    @property
+    def failed(self) -> bool:
+        if self.response is None:
+            return True
+        return self.end == "dropped" or self.response.status >= 400
+
+
+class Parent(Struct, frozen=True):
+    """The run and the step that a fork left from."""
+
+    run: str
+    step: int
+
+
+class Run(Struct, frozen=True):
+    """What is known of a run when it starts. `time` is ISO 8601, in UTC."""
+
+    id: str = ""
+    time: str = ""
+    tier: Tier = "full"
+    labels: dict[str, str] = {}
+    parent: Parent | None = None
+
+
+class Outcome(Struct, frozen=True):
+    """What is known of a run when it ends. None means that nobody saw it, never success."""
+
+    exit_code: int | None = None
+    failed: bool | None = None
+    inexact: str = ""  # why the calls may belong to more than one run, or to part of one
+    lost: int = 0  # calls that were forwarded but could not be recorded
+    ingress: Call | None = None  # the request that started the run, and the answer that ended it
+
+
+class Cassette(Struct, frozen=True):
+    """A whole run. Step N is `calls[N - 1]`; a large run's calls are read from disk as they are asked for."""
+
+    run: Run
+    calls: Sequence[Call]
+    outcome: Outcome | None = Outcome()  # None for a recording that never finished
+
+    @property
+    def complete(self) -> bool:
+        return self.outcome is not None and not self.outcome.lost
+
+    @property
+    def exit_code(self) -> int | None:
+        return self.outcome.exit_code if self.outcome else None
+
+    @property
+    def caveats(self) -> list[str]:
+        """What every report on this run has to say."""
+        notes = []
+        if self.outcome is None:
+            notes.append("the recording is unfinished: it holds only the calls that had completed")
+        else:
+            if self.outcome.lost:
+                notes.append(f"the recording is incomplete: {self.outcome.lost} of its calls could not be recorded")
+            if self.outcome.inexact:
+                notes.append(f"the run is inexact: {self.outcome.inexact}")
+        if self.run.tier == "shape":
+            notes.append("the tier is shape: requests are compared by structure, and answers hold filler")
+        return notes

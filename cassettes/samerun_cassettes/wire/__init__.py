@@ -1,0 +1,1 @@
+"""What bodies look like on the wire: content codings, JSON, forms and event streams."""

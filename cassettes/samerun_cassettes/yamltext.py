@@ -1,0 +1,163 @@
+"""YAML as plain data: mappings, lists, text, numbers and bytes, and never an object.
+
+The tree is built from the parser's events, without recursion, so that depth and aliases are bounded as they are read.
+Plain scalars follow JSON where YAML 1.1 would surprise: `no`, `010`, `12:30` and `2026-01-02` are text.
+"""
+
+import base64
+import binascii
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from samerun_cassettes import limits
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_STANDARD = "tag:yaml.org,2002:"
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]*)")
+_FRACTION = re.compile(r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+][0-9]+)?")
+_NO_KEY = object()
+
+
+def _plain(text: str) -> Any:
+    if len(text) <= 5 and text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _FRACTION.fullmatch(text) else text
+
+
+# The python/ tags are how old vcrpy spelled plain text and lists. They construct nothing here.
+_SCALAR_TAGS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(["!", "str", "timestamp", "python/str", "python/unicode"], str),
+    **dict.fromkeys(["null", "bool", "int"], _plain),
+    "float": float,
+    "binary": base64.b64decode,
+}
+_COLLECTION_TAGS = {"", "!", "map", "seq", "python/tuple"}
+
+
+@dataclass
+class _Open:
+    """A mapping or list whose end has not been read."""
+
+    value: Any
+    anchor: str | None = None
+    size: int = 1
+    height: int = 1
+    key: Any = _NO_KEY
+    merged: dict[Any, Any] = field(default_factory=dict)
+
+    def add(self, value: Any, size: int, height: int) -> None:
+        self.size += size
+        self.height = max(self.height, height + 1)
+        if isinstance(self.value, list):
+            self.value.append(value)
+        elif self.key is _NO_KEY:
+            if isinstance(value, dict | list):
+                raise ValueError("a key is a mapping or a list; put the text in quotes")
+            if value in self.value:
+                raise ValueError(f"the key {value!r} is given twice")
+            self.key = value
+        else:
+            sources = value if isinstance(value, list) else [value]
+            if self.key == "<<" and all(isinstance(source, dict) for source in sources):
+                for source in reversed(sources):
+                    self.merged.update(source)
+            else:
+                self.value[self.key] = value
+            self.key = _NO_KEY
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.stack = [_Open([])]
+        self._anchors: dict[str | None, tuple[Any, int, int]] = {}
+        self._aliased = 0
+
+    def take(self, event: Any) -> None:
+        tag = (getattr(event, "tag", None) or "").removeprefix(_STANDARD)
+        if isinstance(event, yaml.ScalarEvent):
+            if tag and tag not in _SCALAR_TAGS:
+                raise ValueError(f"the tag {tag} is refused: only plain data is read")
+            value = _SCALAR_TAGS[tag](event.value) if tag else event.value if event.style else _plain(event.value)
+            self._close(event.anchor, value, 1 + len(event.value) // 64, 0)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            if tag not in _COLLECTION_TAGS:
+                raise ValueError(f"the tag {tag} is refused: only plain data is read")
+            self._check_depth(1)
+            self.stack.append(_Open({} if isinstance(event, yaml.MappingStartEvent) else [], event.anchor))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            done = self.stack.pop()
+            self._close(done.anchor, done.merged | done.value if done.merged else done.value, done.size, done.height)
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise ValueError(f"the alias *{event.anchor} names nothing before it; a glob needs quotes")
+            value, size, height = self._anchors[event.anchor]
+            self._aliased += size
+            if self._aliased > limits.ALIASED_NODES:
+                raise ValueError(f"aliases expand past the limit of {limits.ALIASED_NODES:,} values")
+            self._check_depth(height)
+            self._close(None, value, size, height)
+
+    def _check_depth(self, height: int) -> None:
+        if len(self.stack) + height > limits.DEPTH:
+            raise ValueError(f"the nesting is deeper than the limit of {limits.DEPTH}")
+
+    def _close(self, anchor: str | None, value: Any, size: int, height: int) -> None:
+        if anchor:
+            self._anchors[anchor] = (value, size, height)
+        self.stack[-1].add(value, size, height)
+
+
+def load(data: bytes) -> Any:
+    """The one document in `data`, or None if there is none. Raises ValueError with the line and the fault."""
+    builder = _Builder()
+    try:
+        for event in yaml.parse(data, _LOADER):
+            try:
+                builder.take(event)
+            except (ValueError, binascii.Error) as error:
+                raise ValueError(f"line {event.start_mark.line + 1}: {error}") from error
+    except yaml.MarkedYAMLError as error:
+        raise ValueError(_explain(error, data)) from error
+    except yaml.YAMLError as error:
+        raise ValueError(f"it is not UTF-8 text ({str(error).splitlines()[0]})") from error
+    documents = [document for document in builder.stack[0].value if document is not None]
+    if len(documents) > 1:
+        raise ValueError("it holds more than one YAML document")
+    return documents[0] if documents else None
+
+
+def _explain(error: yaml.MarkedYAMLError, data: bytes) -> str:
+    line = error.problem_mark.line if error.problem_mark else 0
+    text = b"".join(data.splitlines()[line : line + 1])
+    hint = ""
+    if b"\t" in text[: len(text) - len(text.lstrip())]:
+        hint = "; indent with spaces, not tabs"
+    elif "alias" in (error.context or ""):
+        hint = "; put a glob that starts with * in quotes"
+    return f"line {line + 1}: not valid YAML: {error.problem}{hint}"
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(dumper: Any, text: str) -> Any:
+    style = "|" if "\n" in text else None
+    if re.search("[\r\x85\u2028\u2029]", text) or (len(text) < 400 and _plain(text) is not text):
+        style = '"'
+    return dumper.represent_scalar(_STANDARD + "str", text, style=style)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def dump(tree: Any, *, flow: bool | None = False) -> str:
+    return yaml.dump(tree, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120, default_flow_style=flow)
