@@ -1,0 +1,33 @@
+samerun: 1
+labels: {claim: CLM-10001, kind: simple}
+outcome: {exit_code: 0}
+calls:
+- request:
+    <<: &post {method: POST, url: 'https://provider.test/v1/messages', headers: {anthropic-version: '2023-06-01'}}
+    json:
+      <<: &ask
+        max_tokens: 1024
+        model: claude-sonnet-5
+        system: 'You triage property claims. Read each damage report and price its repair. Pay the total less the policy''s excess, and decline if the policy has lapsed. End with decide_claim.'
+        tools:
+        - {name: fetch_claim, description: Get a claim and its document ids., input_schema: {type: object, properties: {claim: {type: string}}, required: [claim]}}
+        - {name: ocr_document, description: Read a scanned document., input_schema: {type: object, properties: {document: {type: string}}, required: [document]}}
+        - {name: estimate_repair, description: Price a repair by square feet., input_schema: {type: object, properties: {material: {type: string}, area: {type: number}}, required: [material, area]}}
+        - {name: decide_claim, description: Give the decision., input_schema: {type: object, properties: {payout: {type: number}, reason: {type: string}}, required: [payout, reason]}}
+      messages: [&m0 {role: user, content: Triage claim CLM-10001.}]
+  response: {status: 200, json: {stop_reason: tool_use, content: &c1 [{type: tool_use, id: toolu_11, name: fetch_claim, input: {claim: CLM-10001}}]}}
+- request: {method: GET, url: 'https://claims.test/claims/CLM-10001'}
+  response: {status: 200, json: {id: CLM-10001, peril: hail, policy: active, reports: [DOC-10001-1], excess: 500}}
+- request: {<<: *post, json: {<<: *ask, messages: [*m0, &m1 {role: assistant, content: *c1},
+    &m2 {role: user, content: [{type: tool_result, tool_use_id: toolu_11, content: '{"id": "CLM-10001", "peril": "hail", "policy": "active", "reports": ["DOC-10001-1"], "excess": 500}'}]}]}}
+  response: {status: 200, json: {stop_reason: tool_use, content: &c3 [{type: tool_use, id: toolu_21, name: ocr_document, input: {document: DOC-10001-1}}]}}
+- request: {method: POST, url: 'https://ocr.test/read', json: {document: DOC-10001-1}}
+  response: {status: 200, json: {material: tile, area: 680, confidence: 0.89}}
+- request: {<<: *post, json: {<<: *ask, messages: [*m0, *m1, *m2, &m3 {role: assistant, content: *c3},
+    &m4 {role: user, content: [{type: tool_result, tool_use_id: toolu_21, content: '{"material": "tile", "area": 680, "confidence": 0.89}'}]}]}}
+  response: {status: 200, json: {stop_reason: tool_use, content: &c5 [{type: tool_use, id: toolu_31, name: estimate_repair, input: {material: tile, area: 680}}]}}
+- request: {method: POST, url: 'https://estimates.test/estimates', json: {material: tile, area: 680}}
+  response: {status: 200, json: {cost: 4930.0}}
+- request: {<<: *post, json: {<<: *ask, messages: [*m0, *m1, *m2, *m3, *m4, &m5 {role: assistant, content: *c5},
+    &m6 {role: user, content: [{type: tool_result, tool_use_id: toolu_31, content: '{"cost": 4930.0}'}]}]}}
+  response: {status: 200, json: {stop_reason: tool_use, content: &c7 [{type: tool_use, id: toolu_41, name: decide_claim, input: {payout: 4430.0, reason: repair 4930.00 less excess 500}}]}}

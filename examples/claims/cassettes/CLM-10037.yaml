@@ -1,0 +1,23 @@
+samerun: 1
+labels: {claim: CLM-10037, kind: lapsed}
+outcome: {exit_code: 0}
+calls:
+- request:
+    <<: &post {method: POST, url: 'https://provider.test/v1/messages', headers: {anthropic-version: '2023-06-01'}}
+    json:
+      <<: &ask
+        max_tokens: 1024
+        model: claude-sonnet-5
+        system: 'You triage property claims. Read each damage report and price its repair. Pay the total less the policy''s excess, and decline if the policy has lapsed. End with decide_claim.'
+        tools:
+        - {name: fetch_claim, description: Get a claim and its document ids., input_schema: {type: object, properties: {claim: {type: string}}, required: [claim]}}
+        - {name: ocr_document, description: Read a scanned document., input_schema: {type: object, properties: {document: {type: string}}, required: [document]}}
+        - {name: estimate_repair, description: Price a repair by square feet., input_schema: {type: object, properties: {material: {type: string}, area: {type: number}}, required: [material, area]}}
+        - {name: decide_claim, description: Give the decision., input_schema: {type: object, properties: {payout: {type: number}, reason: {type: string}}, required: [payout, reason]}}
+      messages: [&m0 {role: user, content: Triage claim CLM-10037.}]
+  response: {status: 200, json: {stop_reason: tool_use, content: &c1 [{type: tool_use, id: toolu_11, name: fetch_claim, input: {claim: CLM-10037}}]}}
+- request: {method: GET, url: 'https://claims.test/claims/CLM-10037'}
+  response: {status: 200, json: {id: CLM-10037, peril: break-in, policy: lapsed, reports: [DOC-10037-1], excess: 250}}
+- request: {<<: *post, json: {<<: *ask, messages: [*m0, &m1 {role: assistant, content: *c1},
+    &m2 {role: user, content: [{type: tool_result, tool_use_id: toolu_11, content: '{"id": "CLM-10037", "peril": "break-in", "policy": "lapsed", "reports": ["DOC-10037-1"], "excess": 250}'}]}]}}
+  response: {status: 200, json: {stop_reason: tool_use, content: &c3 [{type: tool_use, id: toolu_21, name: decide_claim, input: {payout: 0, reason: the policy has lapsed}}]}}
