@@ -39,6 +39,19 @@ _SCALAR_TAGS: dict[str, Callable[[str], Any]] = {
     "binary": base64.b64decode,
 }
 _COLLECTION_TAGS = {"", "!", "map", "seq", "python/tuple"}
+# How vcrpy saves an upload from a file, and aiohttp's header names. Each is read as the bytes or text inside it.
+_WRAPPER_TAGS = {
+    "python/object/new:_io.BytesIO",
+    "python/object/new:multidict._multidict.istr",
+    "python/object/apply:multidict._multidict.istr",
+}
+
+
+def _unwrapped(value: Any) -> bytes | str:
+    match value:
+        case [str() as inner] | {"args": [str() as inner]} | {"state": [bytes() | str() as inner, *_]}:
+            return inner
+    raise ValueError("a python/ tag holds something other than text or bytes")
 
 
 @dataclass
@@ -47,6 +60,7 @@ class _Open:
 
     value: Any
     anchor: str | None = None
+    wrapper: bool = False
     size: int = 1
     height: int = 1
     key: Any = _NO_KEY
@@ -87,13 +101,15 @@ class _Builder:
             value = _SCALAR_TAGS[tag](event.value) if tag else event.value if event.style else _plain(event.value)
             self._close(event.anchor, value, 1 + len(event.value) // 64, 0)
         elif isinstance(event, yaml.CollectionStartEvent):
-            if tag not in _COLLECTION_TAGS:
+            if tag not in _COLLECTION_TAGS and tag not in _WRAPPER_TAGS:
                 raise ValueError(f"the tag {tag} is refused: only plain data is read")
             self._check_depth(1)
-            self.stack.append(_Open({} if isinstance(event, yaml.MappingStartEvent) else [], event.anchor))
+            empty: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
+            self.stack.append(_Open(empty, event.anchor, tag in _WRAPPER_TAGS))
         elif isinstance(event, yaml.CollectionEndEvent):
             done = self.stack.pop()
-            self._close(done.anchor, done.merged | done.value if done.merged else done.value, done.size, done.height)
+            value = done.merged | done.value if done.merged else done.value
+            self._close(done.anchor, _unwrapped(value) if done.wrapper else value, done.size, done.height)
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise ValueError(f"the alias *{event.anchor} names nothing before it; a glob needs quotes")
@@ -122,7 +138,8 @@ def load(data: bytes) -> Any:
             try:
                 builder.take(event)
             except (ValueError, binascii.Error) as error:
-                raise ValueError(f"line {event.start_mark.line + 1}: {error}") from error
+                line = event.start_mark.line if event.start_mark else 0
+                raise ValueError(f"line {line + 1}: {error}") from error
     except yaml.MarkedYAMLError as error:
         raise ValueError(_explain(error, data)) from error
     except yaml.YAMLError as error:

@@ -13,6 +13,7 @@ from samerun_cassettes.formats import foreign
 from samerun_cassettes.model import Call, Cassette, Headers, Request, Response, Run, header
 from samerun_cassettes.wire import codings, forms, jsontext
 
+_WRAPPER_KEYS = {"string", "base64_string", "encoding", "type", "content"}
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]+={0,2}")
 
 
@@ -73,6 +74,8 @@ def _interactions(tree: Any) -> list[Any]:
     file = foreign.typed(tree, _File)
     if not tree.keys() & set(_File.__struct_fields__):
         raise ValueError("missing the key `interactions`")
+    if tree.get("ws_interactions") or tree.get("grpc_interactions"):
+        raise ValueError("its WebSocket and gRPC interactions cannot be read; record the run again with samerun")
     if len(file.requests) != len(file.responses):
         raise ValueError(f"it has {len(file.requests)} requests but {len(file.responses)} responses")
     paired = [{"request": one, "response": other} for one, other in zip(file.requests, file.responses, strict=True)]
@@ -95,6 +98,8 @@ def _json(tree: Any) -> bytes:
 
 def _bytes(body: Any) -> bytes | None:
     """A body that was saved as text or bytes, in any of the wrappers for those; None for any other."""
+    if isinstance(body, dict) and not body.keys() <= _WRAPPER_KEYS:
+        return None
     match body:
         case None | {"type": "none"}:
             return b""
@@ -104,7 +109,7 @@ def _bytes(body: Any) -> bytes | None:
             return body.encode(errors="surrogateescape")
         case {"base64_string": str(text)} if text:
             return foreign.from_base64(text)
-        case {"string": inner} | {"type": "text", "content": inner} | {"state": [bytes() as inner, int(), _]}:
+        case {"string": inner} | {"type": "text", "content": inner}:
             return _bytes(inner)
         case {"type": "json", "content": tree}:
             return _json(tree)
