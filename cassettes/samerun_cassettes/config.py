@@ -1,7 +1,9 @@
 """samerun.yaml, and the rules that it and the built-in ones give for one request."""
 
 import re
+from collections.abc import Callable
 from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -141,13 +143,11 @@ class Config(Struct, frozen=True, dict=True):
 
     def rules(self, request: Request) -> Rules:
         """Every entry that covers the request, by its host or its `as` name; the built-in ones only if none does."""
-        place = (request.host, request.path)
-        cache: dict[tuple[str, str], Rules] = self.__dict__
-        if place not in cache:
-            if len(cache) > 4096:
-                cache.clear()
-            cache[place] = self._rules(*place)
-        return cache[place]
+        return self._remembered(request.host, request.path)
+
+    @cached_property
+    def _remembered(self) -> Callable[[str, str], Rules]:
+        return lru_cache(4096)(self._rules)
 
     def _rules(self, host: str, path: str) -> Rules:
         aliases = [rules.alias for glob, rules in self.hosts.items() if rules.alias and host_matches(glob, host, path)]

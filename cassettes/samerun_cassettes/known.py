@@ -18,8 +18,8 @@ PRESIGNED_ONLY_WITH = {"signature": ("awsaccesskeyid", "googleaccessid", "key-pa
 AWS_HEADERS = frozenset({"x-amz-target", "x-amz-date", "amz-sdk-invocation-id"})
 AWS_IDEMPOTENCY_TOKENS = frozenset({"clienttoken", "clientrequesttoken", "idempotencytoken", "idempotencykey"})
 
-# Fields of MCP's `_meta` that are new on every run.
-MCP_META = ("traceparent", "tracestate", "baggage", "progressToken")
+# The trace context in MCP's `_meta`, which is new on every run.
+MCP_META = ("traceparent", "tracestate", "baggage")
 
 SECRET_HEADERS = frozenset(
     {
@@ -72,7 +72,6 @@ SECRET_FIELDS = (
     "refreshtoken",
     "secret_key",
     "secretaccesskey",
-    "secretstring",
     "sessiontoken",
     "subscription-key",
     "x-amz-credential",
@@ -87,7 +86,7 @@ OAUTH_FIELDS = ("assertion", "code", "code_verifier", "subject_token")
 # Hosts on which `?key=` is a credential.
 KEY_QUERY_HOSTS = (".googleapis.com", ".google.com")
 # Fields of a token answer that say when it runs out.
-EXPIRY_FIELDS = frozenset({"expires_in", "expires_at", "expires_on", "expiration", "expiry", "expiretime"})
+EXPIRY_FIELDS = ("expires_in", "expires_at", "expires_on", "expiration", "expiry", "expiretime", "expires")
 
 # Skipped: forwarded but not recorded, and answered with an empty success in replay.
 TRACE_UPLOADS = (
@@ -117,3 +116,27 @@ CACHED_DOWNLOADS = {
     "raw.githubusercontent.com/pydantic/genai-prices/*": ("genai-prices", "switch its price updates off"),
     "huggingface.co/*/resolve/*/tokenizer*": ("tokenizers", "fill the cache under HF_HOME and set HF_HUB_OFFLINE=1"),
 }
+
+# Where a model call holds its prompt and its tools, across Anthropic, OpenAI, Gemini, Bedrock, Cohere and Ollama.
+PROMPT_FIELDS = (
+    "messages",
+    "system",
+    "input",
+    "instructions",
+    "prompt",
+    "contents",
+    "systemInstruction",
+    "system_instruction",
+    "inputText",
+)
+TOOL_FIELDS = ("tools", "tool_choice", "toolConfig", "tool_config", "functions")
+# A field, a `type` or a `role` with one of these names holds the result of a tool.
+TOOL_RESULT_MARKS = (
+    "tool_result",
+    "tool",
+    "function_call_output",
+    "functionResponse",
+    "function_response",
+    "toolResult",
+)
+MODEL_IN_PATH = r"/(?:models?|deployments)/[^/:]+"

@@ -88,7 +88,7 @@ def spliced(data: bytes, edits: Sequence[Edit]) -> bytes:
 
 
 def splice(response: Response, edits: Sequence[Edit]) -> Response:
-    """The response with the edits made. An edit that spans pieces goes to the last of them."""
+    """The response with the edits made. Pieces stay one for one: an edit that spans some goes to the last."""
     if not edits:
         return response
     pieces, old_end, new_end, shift, index = [], 0, 0, 0, 0
@@ -99,9 +99,8 @@ def splice(response: Response, edits: Sequence[Edit]) -> Response:
             shift += len(new) - (end - start)
             index += 1
         boundary = min(old_end, edits[index][0] if index < len(edits) else old_end) + shift
-        if boundary > new_end:
-            pieces.append(Piece(piece.at, boundary - new_end))
-            new_end = boundary
+        pieces.append(Piece(piece.at, boundary - new_end))
+        new_end = boundary
     return replace(response, body=spliced(response.body, edits), pieces=tuple(pieces))
 
 

@@ -1,0 +1,164 @@
+"""Takes credentials out of calls. Recording and replay use the same code, so a replay needs no real key."""
+
+import base64
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from samerun_cassettes import jsonpaths, known
+from samerun_cassettes.config import Secrets
+from samerun_cassettes.model import Call, Cassette, Headers, Message, Outcome, Request, Response, Run, header
+from samerun_cassettes.privacy import places
+from samerun_cassettes.privacy.known_values import PLACEHOLDER, SHORTEST, KnownValues, apart
+from samerun_cassettes.shelf import Shelf
+from samerun_cassettes.wire import events, jsontext
+
+_REMOVED = PLACEHOLDER.decode()
+
+
+def _is_protobuf(headers: Headers) -> bool:
+    kind = header(headers, "content-type")
+    return ("grpc" in kind or "protobuf" in kind) and "json" not in kind
+
+
+class Scrubber:
+    """One run's scrubber. It remembers what it finds by position, and removes that from whatever it sees later."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._headers = known.SECRET_HEADERS | {name.lower() for name in secrets.headers}
+        self._fields = secrets.fields
+        self._patterns = [re.compile(pattern) for pattern in secrets.patterns]
+        self.values = KnownValues()
+        self.short_values: set[bytes] = set()
+
+    def call(self, call: Call) -> Call:
+        known_before = len(self.values)
+        call = self._call(call)
+        # What the end of a call showed may stand in its start too.
+        return call if len(self.values) == known_before else self._call(call)
+
+    def request(self, request: Request) -> Request:
+        known_before = len(self.values)
+        request = self._request(request)
+        return request if len(self.values) == known_before else self._request(request)
+
+    def message(self, message: Message, headers: Headers) -> Message:
+        return replace(message, data=self._body(headers, message.data))
+
+    def text(self, text: str) -> str:
+        data = text.encode(errors="replace")
+        return events.spliced(data, self._edits(data, places.in_text(data))).decode(errors="replace")
+
+    def run(self, run: Run) -> Run:
+        secret = {*known.SECRET_FIELDS, *self._headers}
+        labels = {key: _REMOVED if key.lower() in secret else self.text(value) for key, value in run.labels.items()}
+        return replace(run, labels=labels)
+
+    def outcome(self, outcome: Outcome) -> Outcome:
+        return replace(outcome, ingress=self.call(outcome.ingress)) if outcome.ingress else outcome
+
+    def _call(self, call: Call) -> Call:
+        request = self._request(call.request)
+        response = self._response(call.response) if call.response else None
+        messages = call.messages
+        if messages:
+            data = self.values.remove_fragments([self._body(request.headers, message.data) for message in messages])
+            messages = tuple([replace(message, data=new) for message, new in zip(messages, data, strict=True)])
+        error = call.error and self.text(call.error)
+        return replace(call, request=request, response=response, messages=messages, error=error)
+
+    def _request(self, request: Request) -> Request:
+        headers = self._header_values(request.headers)
+        url = request.url.encode(errors="replace")
+        url = events.spliced(url, self._edits(url, places.in_url(url, request.host)))
+        return Request(request.method, url.decode(errors="replace"), headers, self._body(headers, request.body))
+
+    def _response(self, response: Response) -> Response:
+        headers, body = self._header_values(response.headers), response.body
+        response = replace(response, headers=headers, trailers=self._header_values(response.trailers))
+        stream = events.stream_events(response)
+        if stream or self._fields:
+            response = events.rewrite(response, lambda payloads: self._payloads(headers, payloads))
+        if stream and body[:1] == b"\0":
+            return response  # outside the payloads there is only binary framing
+        return events.splice(response, self._body_edits(headers, response.body))
+
+    def _payloads(self, headers: Headers, payloads: list[bytes]) -> list[bytes]:
+        if self._fields or self._edits(joined := b"\n".join(payloads), places.in_text(joined)):
+            payloads = [self._body(headers, payload) for payload in payloads]
+        return self.values.remove_fragments(payloads)
+
+    def _header_values(self, headers: Headers) -> Headers:
+        result = []
+        for name, value in headers:
+            lowered = name.lower()
+            if lowered in self._headers and value:
+                self._learn_header(value.encode("latin-1", "replace"))
+                value = _REMOVED
+            elif lowered in ("cookie", "set-cookie"):
+                data = value.encode("latin-1", "replace")
+                edits = self._edits(data, places.in_cookies(data, first_only=lowered == "set-cookie"))
+                value = events.spliced(data, edits).decode("latin-1")
+            result.append((name, value))
+        # Few headers quote a credential, so they are searched together before any is searched alone.
+        joined = "\n".join([value for _, value in result]).encode("latin-1", "replace")
+        if self._edits(joined, places.in_text(joined)):
+            for index, (name, value) in enumerate(result):
+                data = value.encode("latin-1", "replace")
+                result[index] = (name, events.spliced(data, self._edits(data, places.in_text(data))).decode("latin-1"))
+        return tuple(result)
+
+    def _body(self, headers: Headers, body: bytes) -> bytes:
+        if self._fields and (tree := jsontext.parse(body)) is not None:
+            found = {at: value for at, value in jsonpaths.find(tree, self._fields).items() if value != _REMOVED}
+            for value in found.values():
+                self._learn(value.encode() if isinstance(value, str) else jsontext.dump(value))
+            if found:
+                body = jsontext.dump(jsonpaths.edit(tree, found, lambda _: _REMOVED))
+        return events.spliced(body, self._body_edits(headers, body))
+
+    def _body_edits(self, headers: Headers, body: bytes) -> list[events.Edit]:
+        edits = self._edits(body, places.in_body(headers, body)) if body else []
+        if edits and _is_protobuf(headers):  # its fields carry their lengths
+            return [(start, end, PLACEHOLDER.ljust(end - start, b"-")[: end - start]) for start, end, _ in edits]
+        return edits
+
+    def _edits(self, data: bytes, by_position: Iterable[places.Found]) -> list[events.Edit]:
+        spans = []
+        for found in by_position:
+            self._learn_header(found.value)
+            spans.append((found.start, found.end))
+        for pattern in self._patterns:
+            for match in pattern.finditer(data.decode("latin-1")):
+                self._learn(match[0].encode("latin-1"))
+                spans += [match.span()] * bool(match[0])
+        spans = apart(spans + self.values.spans(data))
+        return [(start, end, PLACEHOLDER) for start, end in spans if data[start:end] != PLACEHOLDER]
+
+    def _learn_header(self, value: bytes) -> None:
+        scheme, _, token = value.strip().partition(b" ")
+        self._learn(token.strip() if token and scheme.lower() in (b"bearer", b"basic", b"token", b"key") else value)
+        if scheme.lower() == b"basic":
+            with suppress(ValueError):
+                user, _, password = base64.b64decode(token).partition(b":")
+                self._learn(password or user)
+
+    def _learn(self, value: bytes) -> None:
+        if len(value) < SHORTEST:
+            self.short_values.add(value)
+        self.values.add(value)
+
+
+def scrubbed(cassette: Cassette, secrets: Secrets, scrubber: Scrubber | None = None) -> Cassette:
+    """The run with every credential removed, also from the calls before the one that showed it."""
+    scrubber = scrubber or Scrubber(secrets)
+    outcome = cassette.outcome and scrubber.outcome(cassette.outcome)
+    calls, known_at_first = Shelf(), None
+    for call in cassette.calls:
+        calls.append(scrubber.call(call))
+        known_at_first = len(scrubber.values) if known_at_first is None else known_at_first
+    if len(scrubber.values) != known_at_first:
+        calls = Shelf(scrubber.call(call) for call in calls)
+    return Cassette(scrubber.run(cassette.run), calls, outcome and scrubber.outcome(outcome))

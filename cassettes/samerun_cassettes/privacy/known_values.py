@@ -1,0 +1,94 @@
+"""Finds the credentials that a run has shown, wherever else they appear: whole, escaped, or in fragments."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
+from urllib.parse import quote, quote_plus
+
+import msgspec
+
+from samerun_cassettes.wire.events import Edit, spliced
+
+PLACEHOLDER = b"samerun-redacted"
+SHORTEST = 16  # a shorter value, such as the key `test`, could be any word
+
+_FIELD = re.compile(rb'"(\w+)"\s*+:\s*+"((?:[^"\\]++|\\.)*+)"')
+
+
+def _spellings(value: bytes) -> set[bytes]:
+    spellings = {value, quote(value, safe="").encode(), quote(value).encode(), quote_plus(value).encode()}
+    escaped = value
+    for _ in range(2):
+        escaped = msgspec.json.encode(escaped.decode(errors="replace"))[1:-1]
+        spellings |= {escaped, escaped.replace(b"/", b"\\/")}
+    return spellings
+
+
+def apart(spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The spans in order, with those that overlap joined."""
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if joined and start < joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        else:
+            joined.append((start, end))
+    return joined
+
+
+class KnownValues:
+    """A search takes time in proportion to the text, however many values there are.
+
+    Wherever a value of 15 bytes or more lies, it covers a whole aligned 8-byte word. So the words of a text are looked
+    up in an index of each value's last eight windows, and only the values that they name are searched for.
+    """
+
+    def __init__(self) -> None:
+        self._values: set[bytes] = set()
+        self._by_word: defaultdict[int, list[bytes]] = defaultdict(list)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def add(self, value: bytes) -> None:
+        if len(value) < SHORTEST or value in self._values or PLACEHOLDER in value:
+            return
+        self._values.add(value)
+        for spelling in _spellings(value):
+            tail = spelling[-15:]  # keys of one kind share their start, not their end
+            for offset in range(8):
+                self._by_word[memoryview(tail[offset : offset + 8]).cast("Q")[0]].append(spelling)
+
+    def spans(self, data: bytes) -> list[tuple[int, int]]:
+        if not self._values or len(data) < SHORTEST:
+            return []
+        words = self._by_word.keys() & memoryview(data)[: len(data) & ~7].cast("Q")
+        spans = []
+        for value in {value for word in words for value in self._by_word[word]}:
+            start = data.find(value)
+            while start >= 0:
+                spans.append((start, start + len(value)))
+                start = data.find(value, start + len(value))
+        return apart(spans)
+
+    def remove_fragments(self, payloads: list[bytes]) -> list[bytes]:
+        """Removes values that appear only when a stream's events are put together, field by field."""
+        if not self._values or len(payloads) < 2:
+            return payloads
+        fields: defaultdict[bytes, list[tuple[int, int, bytes]]] = defaultdict(list)
+        for number, payload in enumerate(payloads):
+            if b'"' not in payload:
+                fields[b""].append((number, 0, payload))
+            for found in _FIELD.finditer(payload):
+                fields[found[1]].append((number, found.start(2), found[2]))
+        edits: defaultdict[int, list[Edit]] = defaultdict(list)
+        for fragments in fields.values():
+            starts = [0, *accumulate([len(text) for _, _, text in fragments])]
+            for start, end in self.spans(b"".join([text for _, _, text in fragments])):
+                first = bisect_right(starts, start) - 1
+                for index in range(first, bisect_right(starts, end - 1)):
+                    number, offset, text = fragments[index]
+                    cut = (offset + max(start - starts[index], 0), offset + min(end - starts[index], len(text)))
+                    edits[number].append((*cut, PLACEHOLDER if index == first else b""))
+        return [spliced(payload, sorted(edits.get(number, ()))) for number, payload in enumerate(payloads)]

@@ -1,0 +1,108 @@
+"""Where credentials stand in a header, a URL or a body. Each function gives spans of bytes, and changes nothing."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
+
+import msgspec
+
+from samerun_cassettes import known
+from samerun_cassettes.model import Headers
+from samerun_cassettes.wire import forms
+
+_ALWAYS = frozenset(name.encode() for name in known.SECRET_FIELDS)
+_ONLY_WITH = {name.encode(): others for name, others in known.PRESIGNED_ONLY_WITH.items()}
+_ONLY_WITH |= {name.encode(): ("grant_type",) for name in known.OAUTH_FIELDS}
+_NAMES = b"|".join(re.escape(name) for name in sorted({*_ALWAYS, *_ONLY_WITH, b"key"}))
+
+# One pass finds a name in a query, in XML, or in JSON at any depth of escaping. The 6 ends `\u0026`, JSON's `&`.
+_NAMED = re.compile(rb'(["?&;6<])(%s)(?:(=)|(>)|(\\*+)"\s*+:\s*+\5")' % _NAMES)
+_QUERY_VALUE = re.compile(rb"""(?:[^&#\s"'<>\\)]|\\+/)+""")
+_XML_VALUE = re.compile(rb"[^<]+(?=</)")
+_USER_INFO = re.compile(rb"^[a-z]+://([^/?#@]*)@")
+_COOKIE = re.compile(rb"(?:^|;)\s*(?:[^=;]*=)?([^;]+)")
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    value: bytes  # with the escaping of its place undone
+
+
+def _json_string(data: bytes, start: int, slashes: int) -> Found | None:
+    """The string that opens at `start`, in JSON whose quotes stand behind this many backslashes."""
+    end = start - 1
+    while (end := data.find(b'"', end + 1)) >= 0:
+        first = end
+        while first > start and data[first - 1] == 0x5C:
+            first -= 1
+        if end - first < slashes:
+            return None
+        if (end - first - slashes) % (2 * slashes + 2) == 0:
+            value = data[start : end - slashes]
+            with suppress(ValueError):
+                for _ in range(slashes.bit_length() + 1):
+                    value = msgspec.json.decode(b'"%s"' % value).encode()
+            return Found(start, end - slashes, value)
+    return None
+
+
+def in_text(data: bytes, *, key_is_secret: bool = False) -> Iterator[Found]:
+    """The values of secret fields in any text: a URL, JSON, XML, or prose that quotes one of them."""
+    lowered, done = data.lower(), 0
+    in_query = {b"key": key_is_secret} | dict.fromkeys(_ALWAYS, True)
+    for named in _NAMED.finditer(lowered):
+        (opener, name, equals, angle, slashes), start = named.groups(), named.end()
+        found = None
+        if start < done:
+            continue
+        if equals and (opener in b"?&;" or lowered.endswith(b"\\u002", 0, named.start())):
+            if name not in in_query:
+                in_query[name] = any(f"{other}=".encode() in lowered for other in _ONLY_WITH[name])
+            if in_query[name] and (value := _QUERY_VALUE.match(data, start)):
+                found = Found(start, value.end(), unquote_to_bytes(value[0].replace(b"\\", b"")))
+        elif name not in _ALWAYS:
+            continue
+        elif angle and opener == b"<" and (value := _XML_VALUE.match(data, start)):
+            found = Found(start, value.end(), value[0])
+        elif slashes is not None and opener == b'"':
+            found = _json_string(data, start, len(slashes))
+        # As a field, `authorization` is a business word too. A credential has a scheme before it.
+        if found and found.value and (name != b"authorization" or _has_scheme(found.value)):
+            done = found.end
+            yield found
+
+
+def _has_scheme(value: bytes) -> bool:
+    return value.lower().startswith((b"bearer ", b"bearer+", b"basic ", b"token ", b"aws4-"))
+
+
+def in_url(url: bytes, host: str) -> Iterator[Found]:
+    if user := _USER_INFO.match(url):
+        yield Found(*user.span(1), unquote_to_bytes(user[1].rpartition(b":")[2] or user[1]))
+    yield from in_text(url, key_is_secret=host.rsplit(":", 1)[0].endswith(known.KEY_QUERY_HOSTS))
+
+
+def in_body(headers: Headers, body: bytes) -> Iterator[Found]:
+    if forms.is_form(headers) and body[:1] not in (b"{", b"["):
+        position = 0
+        secret = _ALWAYS | {name.encode() for name in known.OAUTH_FIELDS if b"grant_type=" in body}
+        for field in body.split(b"&"):
+            name, _, value = field.partition(b"=")
+            if value and unquote_to_bytes(name).lower() in secret:
+                yield Found(position + len(name) + 1, position + len(field), unquote_to_bytes(value))
+            position += len(field) + 1
+    for part in forms.parts(headers, body):
+        if part.content and part.name.lower() in _ALWAYS:
+            yield Found(part.start, part.start + len(part.content), part.content)
+    yield from in_text(body)
+
+
+def in_cookies(value: bytes, *, first_only: bool) -> Iterator[Found]:
+    """The values in a Cookie header, or the one in a Set-Cookie, whose other fields are attributes."""
+    for cookie in _COOKIE.finditer(value.partition(b";")[0] if first_only else value):
+        # `name=` with no value deletes a cookie, and has to go on doing so.
+        if cookie[0].partition(b"=")[1:] != (b"=", b""):
+            yield Found(*cookie.span(1), cookie[1].strip(b'" '))
