@@ -1,0 +1,192 @@
+"""A call as both of samerun's formats spell it. docs/format.md describes these fields."""
+
+import base64
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from samerun_cassettes.errors import CassetteError
+from samerun_cassettes.model import Call, End, Headers, Message, Outcome, Piece, Request, Response, header
+from samerun_cassettes.wire import codings, jsontext
+
+VERSION = 1
+
+Seconds = Annotated[float, Meta(ge=0, le=1e9)]
+
+
+def check_version(version: object) -> None:
+    if str(version).isdecimal() and int(str(version)) > VERSION:
+        raise CassetteError(f"its format version is {version}, newer than this release's {VERSION}; upgrade samerun")
+    if str(version) not in ("1", "1.0"):
+        raise CassetteError(f"its format version is {version!r}; expected `samerun: {VERSION}`")
+
+
+class Content(Struct, omit_defaults=True, kw_only=True):
+    """Bytes, spelled in one of three ways."""
+
+    body: str | UnsetType = UNSET
+    json: Any = UNSET
+    base64: str | UnsetType = UNSET
+
+    def data(self) -> bytes:
+        if [self.body, self.json, self.base64].count(UNSET) < 2:
+            raise ValueError("give only one of body, json and base64")
+        if self.body is not UNSET:
+            return self.body.encode()
+        if self.base64 is not UNSET:
+            return base64.b64decode("".join(self.base64.split()), validate=True)
+        try:
+            return b"" if self.json is UNSET else jsontext.dump(self.json)
+        except TypeError as error:
+            raise ValueError("a key under json is not text; put it in quotes") from error
+
+
+class RequestEntry(Content):
+    url: str
+    method: str | UnsetType = UNSET
+    headers: Any = ()
+
+
+class Chunk(Content):
+    at: Seconds = 0.0
+
+
+class ResponseEntry(Content):
+    status: Annotated[int, Meta(ge=100, le=999)] | UnsetType = UNSET
+    reason: str = ""
+    at: Seconds = 0.0
+    headers: Any = ()
+    pieces: tuple[tuple[Seconds, Annotated[int, Meta(ge=0)]], ...] = ()
+    stream: tuple[Chunk, ...] = ()
+    trailers: Any = ()
+
+
+class MessageEntry(Content):
+    sender: Literal["agent", "service"] = msgspec.field(name="from")
+    close: bool = False
+    at: Seconds = 0.0
+
+
+class CallEntry(Struct, omit_defaults=True, kw_only=True):
+    step: int = 0
+    at: Seconds | None = None
+    took: Seconds = 0.0
+    request: RequestEntry
+    response: ResponseEntry | None = None
+    messages: tuple[MessageEntry, ...] = ()
+    end: End = "complete"
+    error: str = ""
+
+
+class OutcomeEntry(Struct, omit_defaults=True):
+    exit_code: int | None = None
+    failed: bool | None = None
+    inexact: str = ""
+    lost: int = 0
+    ingress: CallEntry | None = None
+
+
+def content(data: bytes) -> dict[str, Any]:
+    text = codings.as_text(data)
+    if text is None:
+        return {"base64": base64.b64encode(data).decode()}
+    return {"body": text} if text else {}
+
+
+def _message_entry(message: Message) -> MessageEntry:
+    spelled = {"base64": base64.b64encode(message.data).decode()} if message.kind == "binary" else content(message.data)
+    return MessageEntry(sender=message.sender, close=message.kind == "close", at=message.at, **spelled)
+
+
+def entry_of(call: Call, step: int = 0) -> CallEntry:
+    request, response = call.request, call.response
+    answer = None
+    if response:
+        answer = ResponseEntry(
+            status=response.status,
+            reason=response.reason,
+            at=response.at,
+            headers=response.headers,
+            pieces=tuple([(piece.at, piece.size) for piece in response.pieces]),
+            trailers=response.trailers,
+            **content(response.body),
+        )
+    return CallEntry(
+        step=step,
+        at=call.at,
+        took=call.took,
+        request=RequestEntry(method=request.method, url=request.url, headers=request.headers, **content(request.body)),
+        response=answer,
+        messages=tuple([_message_entry(message) for message in call.messages]),
+        end=call.end,
+        error=call.error,
+    )
+
+
+def _field(value: Any) -> str:
+    if isinstance(value, dict | list | bytes):
+        raise ValueError("headers are a mapping of names to values, or a list of [name, value] pairs")
+    text = value if isinstance(value, str) else "" if value is None else jsontext.dump(value).decode()
+    return text if text.isascii() or max(text) <= "\xff" else text.encode().decode("latin-1")
+
+
+def _headers(given: Any, body: Content | None = None) -> Headers:
+    if isinstance(given, dict):
+        given = [(name, one) for name, value in given.items() for one in (value if type(value) is list else [value])]
+    try:
+        headers = msgspec.convert(given or (), tuple[tuple[Any, Any], ...])
+    except msgspec.ValidationError as error:
+        raise ValueError("headers are a mapping of names to values, or a list of [name, value] pairs") from error
+    headers = tuple([(_field(name), _field(value)) for name, value in headers])
+    if body and body.json is not UNSET and not header(headers, "content-type"):
+        headers += (("content-type", "application/json"),)
+    return headers
+
+
+def _request(entry: RequestEntry) -> Request:
+    url = entry.url.strip()
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https", "ws", "wss") or not parts.hostname:
+        raise ValueError("the url must be whole, like https://claims.test/claims/CLM-1")
+    return Request((entry.method or "GET").strip().upper(), url, _headers(entry.headers, entry), entry.data())
+
+
+def _response(entry: ResponseEntry) -> Response:
+    body, pieces = entry.data(), tuple([Piece(*piece) for piece in entry.pieces])
+    if entry.stream:
+        if body:
+            raise ValueError("give a body or a stream, not both")
+        chunks = [chunk.data() for chunk in entry.stream]
+        body = b"".join(chunks)
+        pieces = tuple(Piece(chunk.at, len(data)) for chunk, data in zip(entry.stream, chunks, strict=True))
+    if pieces and sum([piece.size for piece in pieces]) != len(body):
+        raise ValueError("the sizes of the pieces do not add up to the body's")
+    headers = _headers(entry.headers, entry)
+    return Response(entry.status or 200, headers, body, entry.reason, entry.at, pieces, _headers(entry.trailers))
+
+
+def _message(entry: MessageEntry) -> Message:
+    kind: Literal["text", "binary"] = "text" if entry.base64 is UNSET else "binary"
+    return Message(entry.sender, "close" if entry.close else kind, entry.data(), entry.at)
+
+
+def call_of(entry: CallEntry) -> Call:
+    """Raises ValueError."""
+    if entry.response is None and entry.end == "complete":
+        raise ValueError("it has no response; give one, or say `end: dropped` or `end: open`")
+    response = _response(entry.response) if entry.response else None
+    messages = tuple([_message(message) for message in entry.messages])
+    return Call(_request(entry.request), response, entry.end, entry.error, messages, entry.at, entry.took)
+
+
+def outcome_entry(outcome: Outcome) -> OutcomeEntry:
+    ingress = entry_of(outcome.ingress) if outcome.ingress else None
+    return OutcomeEntry(outcome.exit_code, outcome.failed, outcome.inexact, outcome.lost, ingress)
+
+
+def outcome_of(entry: OutcomeEntry) -> Outcome:
+    failed = entry.failed if entry.failed is not None or entry.exit_code is None else entry.exit_code != 0
+    ingress = call_of(entry.ingress) if entry.ingress else None
+    return Outcome(entry.exit_code, failed, entry.inexact, entry.lost, ingress)

@@ -1,0 +1,111 @@
+"""Opens a file of any known format, and writes the format that a name asks for. No credential passes either way."""
+
+import io
+import zlib
+from glob import escape
+from pathlib import Path
+from typing import IO, Any
+
+from samerun_cassettes import limits
+from samerun_cassettes.config import Config, Secrets
+from samerun_cassettes.errors import CassetteError, LimitError, reason
+from samerun_cassettes.formats import atomic, lines
+from samerun_cassettes.model import Cassette
+from samerun_cassettes.privacy.credentials import scrubbed
+
+UNFINISHED = ".unfinished"
+SUFFIXES = (".cassette", ".yaml", ".yml", ".har", ".json", ".yaml.gz")
+
+_GZIP = b"\x1f\x8b"
+_AGE = b"age-encryption.org/"
+
+
+def _tree(file: IO[bytes], name: str, zipped: bool) -> Any:
+    if zipped:
+        import gzip
+
+        try:
+            data = gzip.GzipFile(fileobj=file).read(limits.TEXT_FILE + 1)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(f"it is a damaged gzip file ({error})") from error
+    else:
+        data = file.read(limits.TEXT_FILE + 1)
+    if len(data) > limits.TEXT_FILE:
+        raise LimitError(f"it is past the limit of {limits.TEXT_FILE // limits.MIB} MiB for a text file")
+    if not name.lower().removesuffix(".gz").endswith((".har", ".json")):
+        from samerun_cassettes import yamltext
+
+        return yamltext.load(data)
+    import json
+
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is not valid JSON: {error}") from error
+
+
+def _from_tree(tree: Any) -> Cassette:
+    keys = tree if isinstance(tree, dict) else {}
+    if "samerun" in keys or "calls" in keys:
+        from samerun_cassettes.formats import editable
+
+        return editable.read(tree)
+    if "log" in keys:
+        from samerun_cassettes.formats import har
+
+        return har.read(tree)
+    if "interactions" in keys or "requests" in keys or (isinstance(tree, list) and "request" in str(tree[:1])):
+        from samerun_cassettes.formats import vcr
+
+        return vcr.read(tree)
+    raise ValueError("it is not a cassette, a HAR file or a VCR file")
+
+
+def load(file: IO[bytes], name: str, config: Config | None) -> Cassette:
+    """The run in a seekable file. With no configuration it is left as it is, credentials and all."""
+    try:
+        start = file.read(len(_AGE))
+        file.seek(0)
+        if not start:
+            raise ValueError("it is empty")
+        if start == _AGE:
+            raise ValueError("it is encrypted; give its identity with --identity FILE or SAMERUN_IDENTITY")
+        native = start.startswith(lines.MAGIC)
+        cassette = lines.read(file) if native else _from_tree(_tree(file, name, start.startswith(_GZIP)))
+        # A finished .cassette was scrubbed as it was written, under the built-in rules at least.
+        if config is None or (native and cassette.outcome and config.secrets == Secrets()):
+            return cassette
+        return scrubbed(cassette, config.secrets)
+    except OSError as error:
+        raise CassetteError(f"cannot read {name}: {reason(error)}") from error
+    except (ValueError, CassetteError, LimitError) as error:
+        raise CassetteError(f"cannot read {name}: {error}") from error
+
+
+def read(path: Path, config: Config | None) -> Cassette:
+    try:
+        with path.open("rb") as file:
+            return load(file if file.seekable() else io.BytesIO(file.read(limits.TEXT_FILE)), str(path), config)
+    except OSError as error:
+        beside = sorted(path.parent.glob(f"{escape(path.name)}.*{UNFINISHED}")) if path.name else []
+        hint = f"; an unfinished recording lies beside it: {beside[0]}" if beside else ""
+        raise CassetteError(f"cannot read {path}: {reason(error)}{hint}") from error
+
+
+def is_native(path: Path) -> bool:
+    return path.suffix.lower() not in (".yaml", ".yml", ".har")
+
+
+def write(path: Path, cassette: Cassette, config: Config) -> None:
+    """Writes YAML or HAR for those suffixes, and a .cassette for any other."""
+    try:
+        cassette = scrubbed(cassette, config.secrets)
+        with atomic.replacing(path) as file:
+            if is_native(path):
+                lines.write(file, cassette)
+            else:
+                from samerun_cassettes.formats import editable, har
+
+                file.write(har.dump(cassette) if path.suffix.lower() == ".har" else editable.dump(cassette))
+    except OSError as error:
+        raise CassetteError(f"cannot write {path}: {reason(error)}") from error

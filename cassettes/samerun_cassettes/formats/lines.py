@@ -1,0 +1,138 @@
+"""The `.cassette` format: JSON Lines in a zstd stream.
+
+Invariants:
+- The first line is the run, the last is its outcome, and calls lie between them in the order in which they finished.
+- Each line ends with a CRC-32 of itself and every line before it, so a changed, lost or moved line is noticed.
+- A flushed call can be read whatever happens to the writer afterwards.
+"""
+
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any
+
+import msgspec
+import zstandard
+
+from samerun_cassettes import limits
+from samerun_cassettes.errors import CassetteError, LimitError
+from samerun_cassettes.formats import entries
+from samerun_cassettes.model import Call, Cassette, Outcome, Parent, Run, Tier
+from samerun_cassettes.shelf import Shelf
+
+MAGIC = b"\x28\xb5\x2f\xfd"
+
+_SUFFIX = b',"crc":"%08x"}'
+_SUFFIX_SIZE = len(_SUFFIX % 0)
+_WINDOW_LOG = 23  # 8 MiB: a prompt is found in the one before it, and every zstd reads the file without flags
+_BITE = 1024  # zstd expands this to 32 MiB at most
+
+
+class _First(msgspec.Struct, omit_defaults=True):
+    samerun: int
+    run: str
+    time: str
+    tier: Tier
+    labels: dict[str, str]
+    parent: Parent | None = None
+
+
+class _Last(msgspec.Struct):
+    outcome: entries.OutcomeEntry
+
+
+_CALL = msgspec.json.Decoder(entries.CallEntry)
+
+
+class Writer:
+    def __init__(self, file: IO[bytes], run: Run, level: int = 3) -> None:
+        settings = zstandard.ZstdCompressionParameters.from_level(level, window_log=_WINDOW_LOG, write_checksum=True)
+        self._zstd = zstandard.ZstdCompressor(compression_params=settings).compressobj()
+        self._file = file
+        self._crc = 0
+        self._line(_First(entries.VERSION, run.id, run.time, run.tier, run.labels, run.parent))
+
+    def _line(self, record: msgspec.Struct) -> None:
+        opened = msgspec.json.encode(record)[:-1]
+        self._crc = zlib.crc32(opened, self._crc)
+        self._file.write(self._zstd.compress(opened + _SUFFIX % self._crc + b"\n"))
+
+    def add(self, step: int, call: Call) -> None:
+        self._line(entries.entry_of(call, step))
+
+    def flush(self) -> None:
+        self._file.write(self._zstd.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK))
+        self._file.flush()
+
+    def end(self, outcome: Outcome | None) -> None:
+        if outcome is not None:
+            self._line(_Last(entries.outcome_entry(outcome)))
+        self._file.write(self._zstd.flush())
+        self._file.flush()
+
+
+def write(file: IO[bytes], cassette: Cassette, level: int = 9) -> None:
+    writer = Writer(file, cassette.run, level)
+    for step, call in enumerate(cassette.calls, 1):
+        writer.add(step, call)
+    writer.end(cassette.outcome)
+
+
+def _whole_lines(file: IO[bytes]) -> Iterator[bytes]:
+    zstd = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
+    pending, total = bytearray(), 0
+    while bite := file.read(_BITE):
+        try:
+            data = zstd.decompress(bite)
+        except zstandard.ZstdError as error:
+            raise CassetteError(f"it is damaged ({error})") from error
+        total += len(data)
+        if total > limits.CASSETTE or len(pending) > limits.LINE:
+            raise LimitError("it expands past the limit on the size of a call or of a cassette")
+        start = 0
+        while (end := data.find(b"\n", start)) >= 0:
+            line = b"".join((pending, data[start:end]))
+            pending.clear()
+            start = end + 1
+            yield line
+        pending += data[start:]
+
+
+def _first(line: bytes) -> Run:
+    try:
+        tree: Any = msgspec.json.decode(line, type=dict)
+        version = tree["samerun"]
+    except (ValueError, KeyError, RecursionError) as error:
+        raise CassetteError("it is not a cassette, or is damaged: its first line has no format version") from error
+    entries.check_version(version)
+    try:
+        first = msgspec.convert(tree, _First)
+    except msgspec.ValidationError as error:
+        raise CassetteError(f"it is damaged at line 1: {error}") from error
+    return Run(first.run, first.time, first.tier, first.labels, first.parent)
+
+
+def read(file: IO[bytes]) -> Cassette:
+    """Raises CassetteError or LimitError. A file that stops short gives its whole calls, and no outcome."""
+    run, outcome, crc = None, None, 0
+    calls, steps = Shelf(), []
+    for number, line in enumerate(_whole_lines(file), 1):
+        if number == 1:
+            run = _first(line)  # before the checksum, which a newer version may compute differently
+        crc = zlib.crc32(memoryview(line)[:-_SUFFIX_SIZE], crc)
+        try:
+            if not line.endswith(_SUFFIX % crc):
+                raise ValueError("the checksum is wrong (to edit a cassette, convert it to .yaml)")
+            if outcome is not None:
+                raise ValueError("it goes on after its outcome")
+            if line.startswith(b'{"outcome":'):
+                outcome = entries.outcome_of(msgspec.json.decode(line, type=_Last).outcome)
+            elif number > 1:
+                entry = _CALL.decode(line)
+                calls.append(entries.call_of(entry))
+                steps.append(entry.step)
+        except (ValueError, RecursionError) as error:
+            raise CassetteError(f"it is damaged at line {number}: {error}") from error
+    if run is None or (outcome is None and not calls):
+        raise CassetteError("it is cut short, or is an unfinished recording, and holds no whole call")
+    calls.sort(steps)
+    return Cassette(run, calls, outcome)
