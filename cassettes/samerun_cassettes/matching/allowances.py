@@ -1,0 +1,49 @@
+"""Differences that are there only because the cassette does not hold a value."""
+
+import re
+
+from samerun_cassettes import known
+from samerun_cassettes.matching.differences import ABSENT, Change
+from samerun_cassettes.model import Request
+from samerun_cassettes.privacy.credentials import Scrubber
+from samerun_cassettes.privacy.known_values import PLACEHOLDER, SHORTEST
+
+_REMOVED = PLACEHOLDER.decode()
+_LONGEST = 4096
+
+
+def _is_credential(text: str, change: Change, scrubber: Scrubber) -> bool:
+    if text == _REMOVED or text.encode() in scrubber.short_values:
+        return True
+    characters = r"[\w.~+=:%-]" if change.part == "path" else r"[\w.~+=:%/-]"
+    return _REMOVED not in text and bool(re.fullmatch(f"{characters}{{{SHORTEST},}}", text))
+
+
+def _fills_placeholders(change: Change, scrubber: Scrubber) -> bool:
+    """Whether the replayed text is the recorded one with a credential wherever one was removed.
+
+    A recording loses a key from every call once it has seen it in a header. A replay may send its key before that.
+    """
+    if not (isinstance(change.recorded, str) and isinstance(change.replayed, str) and _REMOVED in change.recorded):
+        return False
+    first, *between, last = change.recorded.split(_REMOVED)
+    text = change.replayed
+    if not (text.startswith(first) and text.endswith(last)):
+        return False
+    position = len(first)
+    for literal in between:
+        end = position
+        while True:
+            end = text.find(literal, end + 1, position + _LONGEST + len(literal))
+            if end < 0:
+                return False
+            if _is_credential(text[position:end], change, scrubber):
+                break
+        position = end + len(literal)
+    return _is_credential(text[position : len(text) - len(last)], change, scrubber)
+
+
+def is_allowed(change: Change, recorded: Request, scrubber: Scrubber) -> bool:
+    if change.part == "header" and change.recorded is ABSENT:
+        return not recorded.headers and change.location[0] in known.IMPLIED_HEADERS
+    return _fills_placeholders(change, scrubber)

@@ -1,0 +1,54 @@
+"""The keys of a cassette's calls, under today's configuration."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from samerun_cassettes.config import Config, Rules
+from samerun_cassettes.matching.canonical import Body, Form, body_of, form_of
+from samerun_cassettes.model import Cassette, Headers, Request, Tier, header
+
+
+class Key(Struct, frozen=True):
+    step: int
+    host: str
+    index: int
+    hash: str
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.index}:{self.hash}"
+
+
+def is_listening(request: Request) -> bool:
+    """Whether this is the GET that an MCP client opens in the background, if it gets to it before it is done."""
+    return (
+        request.method == "GET"
+        and "text/event-stream" in header(request.headers, "accept")
+        and bool(header(request.headers, "mcp-session-id") or header(request.headers, "mcp-protocol-version"))
+    )
+
+
+class Keyer:
+    """Gives requests, which hold no credentials, the form by which a cassette of this tier compares them."""
+
+    def __init__(self, config: Config, tier: Tier) -> None:
+        self.config = config
+        self._tier = tier
+
+    def host(self, request: Request) -> str:
+        return self.config.rules(request).alias or request.host
+
+    def form(self, request: Request) -> Form:
+        return form_of(request, self.config.rules(request))
+
+    def message(self, headers: Headers, data: bytes, rules: Rules) -> Body:
+        return body_of((), data, rules)
+
+
+def keys_of(cassette: Cassette, config: Config) -> list[Key]:
+    keyer, counts, keys = Keyer(config, cassette.run.tier), Counter[str](), []
+    for step, call in enumerate(cassette.calls, 1):
+        host = keyer.host(call.request)
+        counts[host] += 1
+        keys.append(Key(step, host, counts[host], keyer.form(call.request).digest()))
+    return keys

@@ -1,0 +1,157 @@
+"""Decides which recorded call a request is. It does no I/O and reads no clock.
+
+Invariants:
+- A request is a recorded call only if their canonical forms are equal, but for values that the cassette does not hold.
+- Each recorded call is given out once, and identical ones in their recorded order.
+- A request that is no recorded call changes nothing here.
+"""
+
+from collections import Counter, defaultdict, deque
+from itertools import islice
+from typing import NamedTuple
+
+from samerun_cassettes.config import Config
+from samerun_cassettes.matching import allowances, differences, misses
+from samerun_cassettes.matching.bindings import Bindings
+from samerun_cassettes.matching.canonical import Body, Form
+from samerun_cassettes.matching.differences import Change
+from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.matching.keys import Key, Keyer, keys_of
+from samerun_cassettes.matching.timeline import timeline
+from samerun_cassettes.model import Call, Cassette, Message, Request
+from samerun_cassettes.privacy.credentials import Scrubber
+
+_MOST_CANDIDATES = 200
+
+
+class Hit(NamedTuple):
+    step: int
+
+
+class Skip:
+    """The configuration leaves this request out of the run."""
+
+
+class Matcher:
+    def __init__(self, cassette: Cassette, config: Config) -> None:
+        self.cassette = cassette
+        self.keys = keys_of(cassette, config)
+        self.spans = timeline(cassette.calls, config)
+        self.bindings = Bindings()
+        self.played: set[int] = set()
+        self._keyer = Keyer(config, cassette.run.tier)
+        self._scrubber = Scrubber(config.secrets)
+        self._heard = Counter[int]()
+        self._said: dict[int, list[Message]] = {}
+        self._by_host: defaultdict[str, list[Key]] = defaultdict(list)
+        self._by_hash: defaultdict[tuple[str, str], deque[int]] = defaultdict(deque)
+        self._left: dict[str, dict[int, None]] = {}  # each host's unplayed steps, in order
+        for key, span in zip(self.keys, self.spans, strict=True):
+            if not span.skipped:
+                self._by_host[key.host].append(key)
+                self._by_hash[key.host, key.hash].append(key.step)
+                self._left.setdefault(key.host, {})[key.step] = None
+
+    @property
+    def recorded(self) -> int:
+        """How many calls a whole replay plays: an optional one counts only if it was asked for."""
+        return sum(not span.skipped and (not span.optional or span.step in self.played) for span in self.spans)
+
+    def ask(self, request: Request) -> Hit | Skip | Divergence:
+        if self._keyer.config.rules(request).skip:
+            return Skip()
+        request = self._scrubber.request(request)
+        host, form = self._keyer.host(request), self._keyer.form(self.bindings.as_recorded(request))
+        if steps := self._by_hash.get((host, form.digest())):
+            return self._play(steps[0], form)
+        nearest: tuple[tuple[bool, bool, int], int, list[Change]] | None = None
+        for step in self._candidates(host):
+            recorded = self._request(step)
+            changes = differences.between(self._keyer.form(recorded), form)
+            changes = [change for change in changes if not allowances.is_allowed(change, recorded, self._scrubber)]
+            if not changes:
+                return self._play(step, form)
+            elsewhere = any(change.part in ("method", "path") for change in changes)
+            rank = (elsewhere, self.spans[step - 1].optional, len(changes))
+            if not (elsewhere and rank[1]) and (nearest is None or rank < nearest[0]):
+                nearest = (rank, step, changes)
+        asked = misses.Asked(request, host, form.digest(), len(self.played) + 1)
+        hint = misses.hint(request, (self.cassette.calls[step - 1] for step in sorted(self.played)))
+        if nearest:
+            _, step, changes = nearest
+            return misses.changed(asked, self.keys[step - 1], changes, self._body(step).value, hint)
+        return misses.unrecorded(asked, self._by_host, hint)
+
+    def hear(self, step: int, message: Message) -> int | Divergence:
+        """Checks the agent's next message on a call. Gives how many it has now sent."""
+        request, key = self._request(step), self.keys[step - 1]
+        said, number = self._messages(step), self._heard[step]
+        expected = said[number] if number < len(said) else None
+        if message.kind == "close":
+            # The agent may hang up when it likes. What it had yet to say is found unused when it ends.
+            return number + (expected is not None and expected.kind == "close")
+        rules = self._keyer.config.rules(request)
+        data = self.bindings.data_as_recorded(self._scrubber.message(message, request.headers).data)
+        body = self._keyer.message(request.headers, data, rules)
+        if expected is None or expected.kind == "close":
+            return misses.changed_message(key, request, number + 1, None, body, [])
+        recorded = self._keyer.message(request.headers, expected.data, rules)
+        changes = differences.between_bodies(recorded, body) or list(
+            differences.walk(expected.kind, message.kind, "kind")
+        )
+        if changes := [change for change in changes if not allowances.is_allowed(change, request, self._scrubber)]:
+            return misses.changed_message(key, request, number + 1, recorded, body, changes)
+        self.bindings.learn(key.host, step, recorded, body)
+        self._heard[step] += 1
+        return number + 1
+
+    def answer(self, step: int) -> Call:
+        """The recorded call, with the ids that the replay has made up so far in its answer."""
+        return self.bindings.as_replayed(self.keys[step - 1].host, step, self.cassette.calls[step - 1])
+
+    def out_of_order(self, step: int, missing: int) -> Divergence:
+        expected = self._keyer.form(self._request(missing))
+        changes = differences.between(expected, self._keyer.form(self._request(step)))
+        return misses.out_of_order(self.keys[step - 1], self._request(step), self.keys[missing - 1], expected, changes)
+
+    def unused(self) -> Divergence | None:
+        """The first recorded call, or message, that the agent has not sent."""
+        unmade = [span.step for span in self.spans if not (span.skipped or span.optional or span.step in self.played)]
+        if unmade:
+            return misses.unused(self.keys[unmade[0] - 1], self._request(unmade[0]), len(unmade), "recorded call")
+        for step in sorted(step for step in self.played if self.spans[step - 1].said):
+            unsent = sum(message.kind != "close" for message in self._messages(step)) - self._heard[step]
+            if unsent > 0:
+                return misses.unused(self.keys[step - 1], self._request(step), unsent, "recorded message")
+        return None
+
+    def _request(self, step: int) -> Request:
+        return self.cassette.calls[step - 1].request
+
+    def _body(self, step: int) -> Body:
+        return self._keyer.form(self._request(step)).body
+
+    def _messages(self, step: int) -> list[Message]:
+        if step not in self._said:
+            self._said[step] = [one for one in self.cassette.calls[step - 1].messages if one.sender == "agent"]
+        return self._said[step]
+
+    def _candidates(self, host: str) -> list[int]:
+        """The host's calls that could come now: those before which no other had to finish."""
+        steps, horizon = [], float("inf")
+        for step in islice(self._left.get(host, ()), _MOST_CANDIDATES):
+            span = self.spans[step - 1]
+            if span.start < horizon or not span.ordered:
+                steps.append(step)
+            if span.ordered:
+                horizon = min(horizon, span.end)
+        return steps
+
+    def _play(self, step: int, form: Form) -> Hit:
+        key = self.keys[step - 1]
+        self._by_hash[key.host, key.hash].remove(step)
+        del self._left[key.host][step]
+        self.played.add(step)
+        if form.body.bound or form.body.rpc_ids:
+            self.bindings.learn(key.host, step, self._body(step), form.body)
+        return Hit(step)

@@ -1,0 +1,135 @@
+"""Words each kind of divergence, with only the remedies that fit it."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from samerun_cassettes import known
+from samerun_cassettes.config import host_matches
+from samerun_cassettes.matching import causes, differences, words
+from samerun_cassettes.matching.canonical import Body, Form
+from samerun_cassettes.matching.differences import Change
+from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.matching.keys import Key
+from samerun_cassettes.model import Call, Request
+
+_MOST_SHOWN = 20
+
+
+class Asked(NamedTuple):
+    """A request that matched nothing, and the step that it would have been."""
+
+    request: Request
+    host: str
+    hash: str
+    step: int
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _brief(request: Request | Form) -> str:
+    return f"{request.method} {words.clip(request.path, 120)}"
+
+
+def _add_rule(glob: str, rule: str) -> str:
+    return f"add this to samerun.yaml:\nhosts:\n  {json.dumps(glob)}: {{{rule}}}"
+
+
+def _place(key: Key, request: Request) -> dict[str, Any]:
+    return {"step": key.step, "host": key.host, "index": key.index, "method": request.method, "url": request.url}
+
+
+def _explained(host: str, changes: Sequence[Change], body: Any, prefix: str = "") -> dict[str, Any]:
+    cause, remedy, changes = causes.explain(host, changes, body)
+    shown = tuple(differences.shown(change) for change in changes[:_MOST_SHOWN])
+    more = f" (and {counted(len(changes) - 1, 'more difference')})" if len(changes) > 1 else ""
+    return {"differences": shown, "cause": cause, "remedy": remedy, "summary": prefix + shown[0].sentence() + more}
+
+
+def hint(request: Request, played: Iterable[Call]) -> str:
+    """What else could have made an unchanged agent send this request, if anything is known to."""
+    for glob, (library, way) in known.CACHED_DOWNLOADS.items():
+        if host_matches(glob, request.host, request.path):
+            return f"{library} downloads this once, and had it cached in the recording. In the replay, {way}."
+    refreshes = b"refresh_token" in request.body
+    for call in played:
+        is_same_service = call.request.host == request.host and (refreshes or call.request.path == request.path)
+        answer = call.response.body[:16384].lower() if call.response and is_same_service else b""
+        if b"token" in answer and (
+            field := next((name for name in known.EXPIRY_FIELDS if name.encode() in answer), "")
+        ):
+            return (
+                f"The likely cause is an expired token: an earlier answer from {request.host} has `{field}`, and the "
+                "agent asks for a new one. Convert the cassette to YAML and move that expiry into the future."
+            )
+    return ""
+
+
+def changed(asked: Asked, key: Key, changes: Sequence[Change], body: Any, hint: str) -> Divergence:
+    fields = _explained(key.host, changes, body)
+    if hint and fields["cause"] == "content":
+        fields["remedy"] = hint
+    return Divergence(kind="changed", hash=asked.hash, recorded_hash=key.hash, **_place(key, asked.request), **fields)
+
+
+def changed_message(
+    key: Key, request: Request, number: int, recorded: Body | None, replayed: Body, changes: Sequence[Change]
+) -> Divergence:
+    changes = changes or [Change("body", (), differences.ABSENT, replayed.value)]
+    fields = _explained(key.host, changes, recorded and recorded.value, f"in the agent's message {number}, ")
+    if fields["cause"] not in ("timestamp", "random-id"):
+        fields["remedy"] = "If the change is meant, record again."
+    old, new = (Form("", "", {}, {}, body).digest() if body else None for body in (recorded, replayed))
+    return Divergence(kind="changed", hash=new, recorded_hash=old, **_place(key, request), **fields)
+
+
+def _unknown_host_remedy(host: str, recorded_hosts: Iterable[str]) -> str:
+    name = host.rsplit(":", 1)[0]
+    if name != host and any(other.rsplit(":", 1)[0] == name for other in recorded_hosts):
+        rule = _add_rule(f"{name}:*", "as: tools.local")
+        return f"The recording called {name} on another port. If it is one service, {rule}"
+    return f"Record again, or let it through with --live {host}. If it is telemetry, {_add_rule(host, 'skip: true')}"
+
+
+def unrecorded(asked: Asked, by_host: Mapping[str, Sequence[Key]], hint: str) -> Divergence:
+    keys, what = by_host.get(asked.host, ()), _brief(asked.request)
+    place = _place(Key(asked.step, asked.host, keys[-1].index + 1 if keys else 1, ""), asked.request)
+    if keys:
+        summary = f"the recording has {counted(len(keys), 'call')} to this host, and {what} is call {len(keys) + 1}"
+        remedy = f"If the new call is meant, record again, or go on from here with --live {asked.host}."
+    else:
+        summary = f"the recorded run never called this host ({what})"
+        remedy = _unknown_host_remedy(asked.host, by_host)
+    return Divergence(
+        kind="extra" if keys else "unknown-host",
+        hash=asked.hash,
+        recorded_hash=None,
+        summary=summary,
+        remedy=hint or remedy,
+        **place,
+    )
+
+
+def out_of_order(key: Key, request: Request, missing: Key, expected: Form, changes: Sequence[Change]) -> Divergence:
+    return Divergence(
+        kind="out-of-order",
+        hash=key.hash,
+        recorded_hash=missing.hash,
+        differences=tuple(differences.shown(change) for change in changes[:_MOST_SHOWN]),
+        summary=f"{_brief(request)} was recorded as step {key.step}, after {_brief(expected)}, which has not come",
+        remedy=f"If the order does not matter, {_add_rule(key.host, 'order: any')}",
+        **_place(missing, request),
+    )
+
+
+def unused(key: Key, request: Request, number: int, noun: str) -> Divergence:
+    return Divergence(
+        kind="unused",
+        hash=None,
+        recorded_hash=key.hash,
+        summary=f"the agent ended with {counted(number, noun)} unused, from {_brief(request)} on",
+        remedy="If the agent is meant to stop early, add --allow-unused.",
+        **_place(key, request),
+    )

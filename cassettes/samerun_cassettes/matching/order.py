@@ -1,0 +1,206 @@
+"""Decides when each answer may go. It does no I/O and reads no clock: the time comes in with each event.
+
+Invariants:
+- Every wait is for something that came earlier in the recording, so the recorded schedule itself never stalls.
+- Every wait ends: `grace` without progress either releases the earliest waiting answer or finds a call out of order.
+"""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from samerun_cassettes.matching.timeline import Beat, Span
+
+GRACE = 5.0
+GAP = 0.02  # between the answers to overlapping calls; with less, a busy agent sees them in either order
+SETTLE = 0.5  # how long a whole answer waits for requests that overlapped it, in case the agent is still sending them
+
+
+class Release(NamedTuple):
+    step: int
+    beat: Beat
+
+
+class OutOfOrder(NamedTuple):
+    step: int
+    missing: int
+
+
+class _Awaited:
+    """Events that have yet to happen, earliest first. Each is a step and the number of a message in it, or 0."""
+
+    def __init__(self, events: Iterable[tuple[float, int, int]] = ()) -> None:
+        self._events = deque(sorted(events))
+        self._done: set[tuple[int, int]] = set()
+
+    def done(self, step: int, *numbers: int) -> None:
+        self._done.update([(step, number) for number in numbers])
+
+    def before(self, at: float) -> int | None:
+        """The step of the earliest event, if that is before `at`."""
+        while self._events and self._events[0][1:] in self._done:
+            self._events.popleft()
+        return self._events[0][1] if self._events and self._events[0][0] < at else None
+
+    def give_up(self, at: float) -> list[int]:
+        steps = []
+        while self.before(at):
+            steps.append(self._events.popleft()[1])
+        return steps
+
+
+@dataclass
+class _Waiting:
+    span: Span
+    arrived: float
+    beats: deque[Beat]
+    admitted: bool = False
+    heard: int = 0
+
+    @property
+    def next_at(self) -> float:
+        return self.beats[0].at if self.admitted else self.span.start
+
+
+class Order:
+    def __init__(self, spans: Sequence[Span], *, grace: float = GRACE, pace: bool = False) -> None:
+        self._spans, self._grace, self._pace = spans, grace, pace
+        self._waiting: dict[int, _Waiting] = {}
+        self._arrived: set[int] = set()
+        self._given_up: set[int] = set()
+        self._progress = self._last_finish = -math.inf
+        self._gap = GAP
+        self.late: list[int] = []  # steps that came after later calls had been answered without them
+        self.wake_at = math.inf
+        self._await([span for span in spans if span.ordered])
+
+    def _await(self, spans: list[Span]) -> None:
+        inputs = [(at, span.step, number) for span in spans for number, at in enumerate((span.start, *span.said))]
+        self._inputs, self._unsettled = _Awaited(inputs), _Awaited(inputs)
+        self._finishes = _Awaited((span.finish, span.step, 0) for span in spans if span.finish is not None)
+        by_host = defaultdict(list)
+        for span in spans:
+            by_host[span.host].append((span.end, span.step, 0))
+        self._earlier = defaultdict(_Awaited, {host: _Awaited(ends) for host, ends in by_host.items()})
+
+    def loosen(self) -> None:
+        """From here on calls may come in any order: the run has gone live, and is no longer the recorded one."""
+        self._await([])
+        self._gap = 0
+
+    def arrive(self, step: int, now: float) -> None:
+        span = self._spans[step - 1]
+        self._waiting[step] = _Waiting(span, now, deque(span.beats))
+        self._arrived.add(step)
+        if step in self._given_up:
+            self.late.append(step)
+        self._happened(step, now, 0)
+
+    def hear(self, step: int, number: int, now: float) -> None:
+        """The agent has sent its `number`th message on this call."""
+        if waiting := self._waiting.get(step):
+            waiting.heard = max(waiting.heard, number)
+        self._happened(step, now, number)
+
+    def leave(self, step: int, now: float) -> None:
+        """The agent has stopped listening to this call."""
+        if waiting := self._waiting.get(step):
+            waiting.beats.clear()
+            if waiting.admitted:
+                del self._waiting[step]
+        self._forget(step)
+        self._progress = now
+
+    def unadmitted(self) -> OutOfOrder | None:
+        """The earliest request that is still waiting for an earlier call to its host."""
+        for step, waiting in sorted(self._waiting.items()):
+            if not waiting.admitted and (missing := self._missing(waiting.span)):
+                return OutOfOrder(step, missing)
+        return None
+
+    def due(self, now: float) -> list[Release | OutOfOrder]:
+        """What is to happen now. Ask again after each event, and at `wake_at`."""
+        outcomes: list[Release | OutOfOrder] = []
+        while True:
+            self.wake_at = math.inf
+            moved = False
+            for waiting in sorted(self._waiting.values(), key=lambda waiting: waiting.next_at):
+                moved |= self._advance(waiting, now, outcomes)
+            if not self._waiting:
+                return outcomes
+            if moved:
+                continue
+            if self.wake_at == math.inf:
+                self.wake_at = self._progress + self._grace
+            if now < self.wake_at:
+                return outcomes
+            first = min(self._waiting.values(), key=lambda waiting: waiting.next_at)
+            if not first.admitted:
+                self.wake_at = math.inf
+                return [*outcomes, OutOfOrder(first.span.step, self._missing(first.span) or 0)]
+            self._give_up(first, now)
+
+    def _missing(self, span: Span) -> int | None:
+        return self._earlier[span.host].before(span.start) if span.ordered else None
+
+    def _advance(self, waiting: _Waiting, now: float, outcomes: list[Release | OutOfOrder]) -> bool:
+        span, moved = waiting.span, not waiting.admitted
+        if not waiting.admitted:
+            if self._missing(span):
+                return False
+            waiting.admitted = True
+            self._earlier[span.host].done(span.step, 0)
+        while waiting.beats:
+            ready_at = self._ready_at(waiting, waiting.beats[0])
+            if ready_at > now:
+                self.wake_at = min(self.wake_at, ready_at)
+                return moved
+            beat = waiting.beats.popleft()
+            outcomes.append(Release(span.step, beat))
+            self._progress, moved = now, True
+            if beat.kind == "end" and span.ordered:
+                self._unsettled.give_up(beat.at)
+                self._finishes.done(span.step, 0)
+                self._last_finish = now
+        del self._waiting[span.step]
+        return True
+
+    def _ready_at(self, waiting: _Waiting, beat: Beat) -> float:
+        """When the beat may go if nothing else happens; never, if it is waiting for the agent."""
+        span = waiting.span
+        if waiting.heard < beat.heard:
+            return math.inf
+        times = [waiting.arrived + (beat.at - span.start) * self._pace]
+        is_stream_event = beat.kind != "head" and len(span.beats) > 1
+        if is_stream_event and self._inputs.before(beat.at):
+            return math.inf
+        if span.ordered and beat.kind != "head":
+            if self._finishes.before(beat.at):
+                return math.inf
+            if self._unsettled.before(beat.at):
+                times.append(self._progress + min(SETTLE, self._grace))
+            if beat.kind == "end" and (span.crowded or waiting.arrived < self._last_finish):
+                times.append(self._last_finish + self._gap)
+        return max(times)
+
+    def _happened(self, step: int, now: float, *numbers: int) -> None:
+        self._inputs.done(step, *numbers)
+        self._unsettled.done(step, *numbers)
+        self._progress = now
+
+    def _forget(self, step: int) -> None:
+        numbers = range(len(self._spans[step - 1].said) + 1)
+        self._inputs.done(step, *numbers)
+        self._unsettled.done(step, *numbers)
+        self._finishes.done(step, 0)
+
+    def _give_up(self, waiting: _Waiting, now: float) -> None:
+        beat = waiting.beats[0]
+        waiting.heard = max(waiting.heard, beat.heard)
+        self._unsettled.give_up(beat.at)
+        for step in {*self._inputs.give_up(beat.at), *self._finishes.give_up(beat.at)} - self._arrived:
+            self._given_up.add(step)
+            self._forget(step)
+        self._progress = now

@@ -1,0 +1,113 @@
+"""The recorded order of a run's events, on one clock that starts with the run."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from samerun_cassettes.config import Config
+from samerun_cassettes.matching.keys import is_listening
+from samerun_cassettes.model import Call
+
+_TICK = 1e-7  # keeps apart events that have one time, or none; recorded times are whole microseconds
+_WITH_LAST_PIECE = 0.05  # an end this soon after the last piece is one event with it
+
+
+class Beat(NamedTuple):
+    """Something for the agent. The `end` of a call takes along whatever has not been sent."""
+
+    at: float
+    kind: Literal["head", "piece", "message", "end"]
+    number: int = 0  # of the piece or the message
+    heard: int = 0  # how many messages the agent had sent on this call by then
+
+
+class Span(Struct):
+    step: int
+    host: str
+    start: float
+    end: float
+    beats: list[Beat]
+    said: list[float]  # when the agent sent each of its messages
+    skipped: bool
+    optional: bool
+    ordered: bool  # whether other calls wait for it, and it for them
+    crowded: bool = False  # whether the agent was waiting for another answer at the same time
+
+    @property
+    def finish(self) -> float | None:
+        return self.beats[-1].at if self.beats and self.beats[-1].kind == "end" else None
+
+
+def _events(call: Call, start: float) -> tuple[list[Beat], list[float], float]:
+    response = call.response
+    beats: list[Beat] = []
+    said: list[float] = []
+    offsets: list[tuple[float, Literal["head", "piece", "message", "said"], int]] = []
+    streamed = response and (response.pieces or response.status == 101 or call.end != "complete")
+    if response and streamed:
+        offsets.append((response.at, "head", 0))
+        for number, at in enumerate([piece.at for piece in response.pieces] or [response.at] * bool(response.body)):
+            offsets.append((max(at, offsets[-1][0]), "piece", number))
+    latest = response.at if response and response.status == 101 else 0.0
+    for number, message in enumerate(call.messages):
+        latest = max(latest, message.at)
+        offsets.append((latest, "said" if message.sender == "agent" else "message", number))
+    now = start
+    for offset, kind, number in sorted(offsets, key=lambda event: event[0]):
+        now = max(start + offset, now + _TICK)
+        if kind == "said":
+            said.append(now)
+        else:
+            beats.append(Beat(now, kind, number, len(said)))
+    end = max(start + call.took, now + _TICK)
+    if call.end != "open":
+        beats.append(Beat(end, "end", 0, len(said)))
+    return beats, said, end
+
+
+def _join_last_pieces(spans: list[Span]) -> None:
+    # A client is done with a stream at its last event, so that is where its place among the answers is decided.
+    inputs = sorted(at for span in spans for at in (span.start, *span.said))
+    for span in spans:
+        if span.finish is not None and len(span.beats) > 1 and span.beats[-2].kind == "piece":
+            piece, end = span.beats[-2:]
+            if end.at - piece.at < _WITH_LAST_PIECE and bisect_left(inputs, piece.at) == bisect_left(inputs, end.at):
+                span.beats[-2:] = [end._replace(at=piece.at)]
+
+
+def _mark_crowds(spans: list[Span]) -> None:
+    longest: Span | None = None
+    for span in spans:
+        if span.ordered and span.finish is not None and len(span.said) < 2:
+            if longest and span.start < longest.end:
+                span.crowded = longest.crowded = True
+            if longest is None or span.end > longest.end:
+                longest = span
+
+
+def timeline(calls: Iterable[Call], config: Config) -> list[Span]:
+    spans: list[Span] = []
+    listening: list[Span] = []
+    start = latest = 0.0
+    for step, call in enumerate(calls, 1):
+        start = max(latest if call.at is None else call.at, start) + _TICK
+        beats, said, end = _events(call, start)
+        latest = max(latest, end)
+        rules = config.rules(call.request)
+        listens = is_listening(call.request)
+        optional = listens if rules.optional is None else rules.optional
+        ordered = not (rules.skip or optional or rules.order == "any")
+        host = rules.alias or call.request.host
+        spans.append(Span(step, host, start, end, beats, said, bool(rules.skip), optional, ordered))
+        if listens and call.end == "complete" and call.response and call.response.status == 200:
+            listening.append(spans[-1])
+    for span in listening:
+        # It ended with its session. Ended any sooner, the client would connect again, and that was not recorded.
+        if not any(other.host == span.host and other.start > span.end for other in listening):
+            del span.beats[-1]
+            span.beats = span.beats or [Beat(span.start, "head"), Beat(span.start, "piece")]
+    _join_last_pieces(spans)
+    _mark_crowds(spans)
+    return spans
