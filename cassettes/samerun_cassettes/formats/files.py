@@ -54,7 +54,8 @@ def _from_tree(tree: Any) -> Cassette:
         from samerun_cassettes.formats import har
 
         return har.read(tree)
-    if "interactions" in keys or "requests" in keys or (isinstance(tree, list) and "request" in str(tree[:1])):
+    is_first_layout = isinstance(tree, list) and "request" in str(tree[:1])
+    if is_first_layout or keys.keys() & {"interactions", "http_interactions", "requests"}:
         from samerun_cassettes.formats import vcr
 
         return vcr.read(tree)

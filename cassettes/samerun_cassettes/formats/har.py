@@ -182,9 +182,10 @@ def _stamp(moment: datetime) -> str:
 
 def _start(entry: _Entry) -> datetime | None:
     try:
-        return _moment(entry.started_date_time) if entry.started_date_time else None
+        start = _moment(entry.started_date_time) if entry.started_date_time else _EPOCH
     except ValueError as error:
         raise ValueError(f"startedDateTime {entry.started_date_time!r:.60} is not an ISO 8601 time") from error
+    return start if start.year > _EPOCH.year else None  # a browser gives a request that never started the time zero
 
 
 def _seconds(milliseconds: float | None) -> float:

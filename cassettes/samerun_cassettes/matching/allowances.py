@@ -43,7 +43,10 @@ def _fills_placeholders(change: Change, scrubber: Scrubber) -> bool:
     return _is_credential(text[position : len(text) - len(last)], change, scrubber)
 
 
-def is_allowed(change: Change, recorded: Request, scrubber: Scrubber) -> bool:
+def is_allowed(change: Change, recorded: Request, scrubber: Scrubber, *, filtered: bool = False) -> bool:
+    """`filtered` is for a run that samerun did not record: other recorders delete what they will not keep."""
     if change.part == "header" and change.recorded is ABSENT:
-        return not recorded.headers and change.location[0] in known.IMPLIED_HEADERS
+        return (filtered or not recorded.headers) and change.location[0] in known.IMPLIED_HEADERS
+    if change.recorded is ABSENT:
+        return filtered and change.replayed == _REMOVED
     return _fills_placeholders(change, scrubber)

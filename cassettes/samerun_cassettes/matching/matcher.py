@@ -68,7 +68,11 @@ class Matcher:
         for step in self._candidates(host):
             recorded = self._request(step)
             changes = differences.between(self._keyer.form(recorded), form)
-            changes = [change for change in changes if not allowances.is_allowed(change, recorded, self._scrubber)]
+            changes = [
+                change
+                for change in changes
+                if not allowances.is_allowed(change, recorded, self._scrubber, filtered=not self.cassette.run.id)
+            ]
             if not changes:
                 return self._play(step, form)
             elsewhere = any(change.part in ("method", "path") for change in changes)

@@ -49,8 +49,9 @@ def test_calls_are_in_order_of_start_and_keep_their_overlap():
     assert cassette.run.time == START
 
 
-def test_entries_with_no_times_follow_one_another():
-    assert [one.at for one in read(entry(), entry(startedDateTime=None)).calls] == [None, None]
+@pytest.mark.parametrize("unknown", [None, "1970-01-01T00:00:00.000Z"])
+def test_entries_with_no_times_follow_one_another(unknown):
+    assert [one.at for one in read(entry(), entry(startedDateTime=unknown)).calls] == [None, None]
 
 
 def test_what_is_not_an_http_call_is_left_out():

@@ -10,10 +10,13 @@ import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from samerun_cassettes import yamltext
-from samerun_cassettes.formats import vcr
-from samerun_cassettes.model import Call, Request, Response, header
+from samerun_cassettes.config import Config
+from samerun_cassettes.formats import files, vcr
+from samerun_cassettes.matching.matcher import Hit, Matcher
+from samerun_cassettes.model import Call, Request, Response, Run, header
 
 URL = "https://api.test/v1/chat"
 EVENTS = b'event: ping\ndata: {"n": 1}\n\n'
@@ -193,3 +196,16 @@ def test_any_tree_is_read_or_refused_with_a_value_error(side, key, value):
     for tree in (value, {"interactions": value}, [changed]):
         with suppress(ValueError):
             assert all(type(one.request.body) is type(one.response.body) is bytes for one in vcr.read(tree).calls)
+
+
+def test_a_request_matches_though_the_recorder_deleted_its_key_and_its_version_header(tmp_path):
+    url = "https://generativelanguage.googleapis.com/v1/chat?alt=sse"
+    path = tmp_path / "filtered.yaml"
+    saved = interaction({"uri": url, "body": '{"q": 1}', "headers": {"accept": ["*/*"]}})
+    path.write_text(yaml.dump({"http_interactions": [saved]}))
+    imported = files.read(path, Config())
+    sent = Request("POST", url + "&key=test", (("anthropic-version", "2023-06-01"),), b'{"q": 1, "api_key": "test"}')
+    assert Matcher(imported, Config()).ask(sent) == Hit(1)
+    assert Matcher(imported, Config()).ask(replace(sent, url=url + "&page=2")).kind == "changed"
+    recorded_here = replace(imported, run=Run(id="r1"))
+    assert len(Matcher(recorded_here, Config()).ask(sent).differences) == 3
