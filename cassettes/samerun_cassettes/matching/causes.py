@@ -32,9 +32,9 @@ _GO_ON = "If the change is meant, record again, or go on from here with --live {
 
 
 class Rule(NamedTuple):
-    """One item of a list in an entry of `hosts`."""
+    """One item of a list in an entry of `hosts`, or its `order`."""
 
-    name: Literal["ignore", "mask", "ignore_query", "bind"]
+    name: Literal["ignore", "mask", "ignore_query", "bind", "order"]
     value: str
     cause: Cause
 
@@ -104,6 +104,7 @@ def spell_rules(by_host: dict[str, Iterable[Rule]]) -> str:
         order = list(VOLATILE)
         for rule in sorted(set(rules), key=lambda rule: (order.index(rule.value) if rule.value in order else -1, rule)):
             values.setdefault(rule.name, []).append("'" + rule.value.replace("'", "''") + "'")
+        lines += [f"    order: {choice}" for choice in values.pop("order", ())]
         lines += [f"    {name}: [{', '.join(items)}]" for name, items in values.items()]
     return "\n".join(lines)
 

@@ -1,0 +1,1 @@
+"""Finds what will break a replay, and credentials, before either costs anything."""

@@ -1,0 +1,143 @@
+"""Credentials in a file as it lies on disk: those that samerun removes by position, and those that only look like one.
+
+A finding gives a place and never a value.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote, urlsplit
+
+from samerun_cassettes import jsonpaths
+from samerun_cassettes.formats.foreign import is_placeholder
+from samerun_cassettes.jsonpaths import Location
+from samerun_cassettes.lint.finding import Finding
+from samerun_cassettes.lint.turns import answer_texts, leaves, parsed
+from samerun_cassettes.model import Call, Cassette, Headers
+from samerun_cassettes.privacy.known_values import PLACEHOLDER, SHORTEST
+from samerun_cassettes.wire import forms
+
+# After three characters: they began a word. A rule is applied to raw JSON, where a line break is spelled with a letter.
+_BEGAN = r"(?:(?<![\w-]...)|(?<=\\[nrt]...))"
+# Each pattern is also the rule that a finding prints. Each starts with a literal, which keeps the search fast.
+SHAPES = {
+    rf"sk-{_BEGAN}(?=[a-z_-]{{0,40}}[A-Z0-9])[\w-]{{20,}}": "a provider's API key",
+    r"sk_(?:live|test)_[A-Za-z0-9]{16,}": "a Stripe key",
+    r"A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9+/=])": "an AWS access key id",
+    r"AIza[A-Za-z0-9_-]{35}(?![A-Za-z0-9+/_=-])": "a Google API key",
+    r"ya29\.[A-Za-z0-9_.-]{20,}": "a Google access token",
+    rf"g(?:h[pousr]{_BEGAN}_|ithub_pat_|lpat-|sk{_BEGAN}_)[\w-]{{20,}}": "a GitHub, GitLab or Groq token",
+    rf"hf_{_BEGAN}[A-Za-z0-9]{{30,}}": "a Hugging Face token",
+    r"tvly-[A-Za-z0-9-]{20,}": "a Tavily key",
+    r"xox[abeprs]-[A-Za-z0-9-]{16,}": "a Slack token",
+    rf"eyJ{_BEGAN}[\w-]+\.eyJ[\w-]+\.[\w-]+": "a JSON web token",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\s\\]*": "a private key",
+    r"://[^\s/:@]{1,100}:[^\s/@<>{}$]{3,200}@": "a password in a URL",
+    r"Bearer (?=[A-Za-z._~+/-]{0,200}\d)[\w.~+/-]{20,}": "a bearer token",
+}
+_SHAPES = [(re.compile(pattern), what) for pattern, what in SHAPES.items()]
+_SECRET_NAME = re.compile(r"(?:secret|passw(?:or)?d|passcode|token|(?:api|access|secret).?key|auth)$", re.IGNORECASE)
+_HARMLESS_NAME = re.compile("page|next|prev|continu|cursor|sync|resum|progress|client.*token|idempot", re.IGNORECASE)
+_OPAQUE = re.compile(rf"(?=\D*\d)[\w.~+/=-]{{{SHORTEST},}}")
+_SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
+_REMOVED = PLACEHOLDER.decode()
+
+_Texts = dict[tuple[str, Location], str]
+
+
+def hidden(text: str) -> str:
+    """The text without whatever looks like a credential: one may be the name of a field, or of a host."""
+    for shape, _ in _SHAPES:
+        text = shape.sub(_REMOVED, text)
+    return text
+
+
+def _header_texts(where: str, headers: Headers) -> _Texts:
+    texts: _Texts = {}
+    for name, value in headers:
+        key = (where, (name.lower(),))
+        texts[key] = f"{texts[key]}\n{value}" if key in texts else value
+    return texts
+
+
+def _texts(call: Call) -> _Texts:
+    """All the text of a call, by its place."""
+    request, url = call.request, urlsplit(call.request.url)
+    texts: _Texts = {("the URL", ()): unquote(url.netloc + url.path), ("the error", ()): call.error}
+    for name, value in forms.fields(url.query.encode(errors="replace")):
+        key = ("the query field", (name.decode(errors="replace"),))
+        texts[key] = texts.get(key, "") + (value or b"").decode(errors="replace")
+    texts |= _header_texts("the request's header", request.headers)
+    texts |= {("the request's body", at): str(value) for at, value in leaves(parsed(request.headers, request.body))}
+    if response := call.response:
+        texts |= _header_texts("the answer's header", response.headers + response.trailers)
+        texts |= {("the answer's body", at): text for at, text in answer_texts(response).items()}
+    for number, message in enumerate(call.messages, 1):
+        texts |= {(f"message {number}", at): str(value) for at, value in leaves(parsed((), message.data))}
+    return texts
+
+
+def _was_real(where: str, saved: str, scrubbed: str) -> bool:
+    """Whether what was removed was more than a filter's placeholder, or a header such as `Cookie: lang=en`."""
+    gone: list[str] = []
+    position = 0
+    for kept in scrubbed.split(_REMOVED):
+        end = saved.find(kept, position) if kept else len(saved) * bool(gone)
+        gone.append(saved[position:end])
+        position = end + len(kept)
+    values = [_SCHEME.sub("", value, count=1) for value in gone[1:]]
+    shortest = SHORTEST // 2 if where.endswith("header") else 1
+    return any(len(value) >= shortest and _REMOVED not in value and not is_placeholder(value) for value in values)
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _problem(where: str, at: Location, text: str) -> str:
+    for shape, what in _SHAPES:
+        if any(_REMOVED not in found for found in shape.findall(text)):
+            return f"it looks like {what}. To remove it: secrets: {{patterns: [{_quoted(shape.pattern)}]}}"
+    name = str(at[-1]) if at else ""
+    is_named = _SECRET_NAME.search(name) and not _HARMLESS_NAME.search(name)
+    if not is_named or not _OPAQUE.fullmatch(text) or is_placeholder(text) or _REMOVED in text:
+        return ""
+    if where == "the query field":
+        return "it is named like a credential. To remove it, give its form under secrets: {patterns: [...]}"
+    rule = f"headers: [{_quoted(name)}]" if where.endswith("header") else f"fields: [{_quoted(jsonpaths.spell(at))}]"
+    return f"it is named like a credential. To remove it: secrets: {{{rule}}}"
+
+
+def _place(where: str, at: Location) -> str:
+    if where.endswith(("header", "field", "label")):
+        return f"{where} {json.dumps(at[0])}"
+    return f"{jsonpaths.spell(at)} in {where}" if at else where
+
+
+def _in_texts(steps: tuple[int, ...], host: str, saved: _Texts, clean: _Texts, done: set[int]) -> Iterator[Finding]:
+    # Places come from the scrubbed side, whose names hold no known credential.
+    for (where, at), text in clean.items():
+        before = saved.get((where, at), "")
+        if before != text and _REMOVED in text and _was_real(where, before, text):
+            yield Finding("credential", steps, host, _place(where, at), "a credential. `samerun convert` removes it.")
+        if (mark := hash((where, at, text))) not in done:  # a conversation repeats its history in every request
+            done.add(mark)
+            if problem := _problem(where, at, "\n".join([*map(str, at), text]) if _in_a_name(at) else text):
+                yield Finding("credential", steps, host, _place(where, at), problem)
+
+
+def _in_a_name(at: Location) -> bool:
+    return any(isinstance(name, str) and len(name) >= SHORTEST and hidden(name) != name for name in at)
+
+
+def find(saved: Cassette, scrubbed: Cassette) -> Iterator[Finding]:
+    done: set[int] = set()
+    labels: list[_Texts] = [
+        {("the label", (name,)): value for name, value in one.run.labels.items()} for one in (saved, scrubbed)
+    ]
+    yield from _in_texts((), "the run", labels[0], labels[1], done)
+    if saved.outcome and saved.outcome.ingress and scrubbed.outcome and scrubbed.outcome.ingress:
+        yield from _in_texts((), "the ingress", _texts(saved.outcome.ingress), _texts(scrubbed.outcome.ingress), done)
+    for step, (before, after) in enumerate(zip(saved.calls, scrubbed.calls, strict=True), 1):
+        clean = _texts(after)
+        yield from _in_texts((step,), after.request.host, clean if before == after else _texts(before), clean, done)

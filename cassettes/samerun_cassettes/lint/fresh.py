@@ -1,0 +1,124 @@
+"""Timestamps and random ids in one recording's requests: values that the agent will make afresh on its next run."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from samerun_cassettes import known
+from samerun_cassettes.config import Config
+from samerun_cassettes.lint.finding import Finding
+from samerun_cassettes.lint.turns import Transcript, Turn, leaves
+from samerun_cassettes.matching import causes
+from samerun_cassettes.matching.canonical import Form, form_of
+from samerun_cassettes.matching.differences import Change, Part
+from samerun_cassettes.model import Cassette, header
+
+_VERSION = re.compile("version|model|beta|schema", re.IGNORECASE)
+_CLOCK = re.compile(r"today|current|now|time|\bts\b|_at\b", re.IGNORECASE)
+_TIME_OF_DAY = re.compile(r":|\dT\d")
+_NEAR = timedelta(days=31)  # "since last month" moves with the clock too
+_LAST_DIGIT = re.compile(r"\d(?=\D*$)")
+
+
+def finding(turn: Turn, host: str, change: Change, cures: tuple[causes.Rule, ...], stamp: str = "") -> Finding:
+    """An id is never shown, since a credential of an unknown kind looks the same."""
+    place = change.path if turn.message < 0 else f"{change.path} of a message"
+    note = f" {causes.CACHE_NOTE}" * causes.in_prompt(change)
+    if not cures:
+        return Finding("difference", (turn.step,), host, place, "it differs, and no narrow rule covers that.")
+    if cures[0].cause == "timestamp":
+        return Finding(
+            "timestamp", (turn.step,), host, place, f"a timestamp{f' ({stamp})' * bool(stamp)}.{note}", cures
+        )
+    if cures[0].cause == "random-id":
+        return Finding("random-id", (turn.step,), host, place, f"a random id.{note}", cures)
+    return Finding("difference", (turn.step,), host, place, f"it differs between the runs.{note}", cures)
+
+
+def _recorded_at(cassette: Cassette) -> datetime | None:
+    with suppress(ValueError):
+        return datetime.fromisoformat(cassette.run.time).replace(tzinfo=UTC)
+    for call in cassette.calls:
+        with suppress(ValueError, OverflowError):
+            return parsedate_to_datetime(header(call.response.headers if call.response else (), "date"))
+    return None
+
+
+def _is_date(stamp: str) -> bool:
+    return not (_TIME_OF_DAY.search(stamp) or stamp[:10].isdigit())
+
+
+def _is_near(stamp: str, moment: datetime) -> bool:
+    if stamp[:10].isdigit():
+        return abs(int(stamp[:10]) - moment.timestamp()) <= _NEAR.total_seconds()
+    with suppress(OverflowError):
+        for day in (moment - _NEAR, moment - _NEAR / 2, moment, moment + _NEAR / 2, moment + _NEAR):
+            has_its_year = f"{day:%Y}" in stamp or not re.search(r"\d{4}", stamp)
+            if stamp.startswith((f"{day:%Y-%m}", f"{day:%Y%m}")) or (day.ctime()[4:7] in stamp and has_its_year):
+                return True
+    return False
+
+
+def _is_clock_reading(found: re.Match[str], change: Change, moment: datetime | None) -> bool:
+    """A date may as well be a birthday, or part of a model's name."""
+    stamp, before = found[0], found.string[max(found.start() - 30, 0) : found.start()]
+    name = str(change.location[-1]) if change.location else ""
+    has_time = bool(_TIME_OF_DAY.search(stamp))
+    if not has_time and (_VERSION.search(name) or re.search(r"[A-Za-z0-9][-@]$", before)):
+        return False
+    if moment and _is_near(stamp, moment):
+        return True
+    if change.part == "body" and change.location and change.location[0] in known.TOOL_FIELDS:
+        return False  # an example in a tool's description
+    return has_time or moment is None or bool(_CLOCK.search(f"{name} {before}"))
+
+
+def _next_run(change: Change) -> Change:
+    """The change that a replay would report for a value that is nothing but a timestamp or an id."""
+    other = _LAST_DIGIT.sub(lambda digit: "0" if digit[0] == "1" else "1", str(change.recorded))
+    return Change(change.part, change.location, change.recorded, other)
+
+
+def _values(form: Form) -> Iterator[Change]:
+    parts: dict[Part, Any] = {"path": form.path, "query": form.query, "header": form.headers, "body": form.body.value}
+    for part, tree in parts.items():
+        # Matching stands a digest in for bytes that are not text.
+        yield from (Change(part, at, value, value) for at, value in leaves(tree) if at[-1:] != ("sha256",))
+
+
+def _matches(text: str) -> Iterator[tuple[re.Match[str], causes.Rule]]:
+    for pattern, cause in causes.VOLATILE.items():
+        for found in re.finditer(pattern, text):
+            yield found, causes.Rule("mask", pattern, cause)
+        text = re.sub(pattern, "\0", text)
+
+
+def find(cassette: Cassette, config: Config, *, dates_only: bool = False) -> Iterator[Finding]:
+    transcript, moment = Transcript(cassette, config), _recorded_at(cassette)
+    bound: set[str] = set()  # a replay puts these back wherever they stand in later requests
+    searched: set[int] = set()  # a conversation repeats its history in every request
+    for turn in transcript.turns:
+        request = transcript.request(turn)
+        rules = config.rules(request)
+        host, form = rules.alias or request.host, form_of(request, rules)
+        to_bind = [str(value) for value in form.body.bound.values()]
+        for change in _values(form):
+            text = str(change.recorded)
+            if len(text) < 8 or (mark := hash((host, change.part, change.location, text))) in searched:
+                continue
+            searched.add(mark)
+            for found, mask in _matches(text):
+                if found[0] in bound or transcript.was_given(found[0], turn):
+                    continue
+                if mask.cause == "timestamp" and not _is_clock_reading(found, change, moment):
+                    continue
+                if dates_only and not (mask.cause == "timestamp" and _is_date(found[0])):
+                    continue
+                is_whole = found[0] == text
+                cures = tuple((is_whole and causes.volatile_rules(_next_run(change))) or [mask])
+                to_bind += [found[0]] * (cures[0].name == "bind")
+                yield finding(turn, host, change, cures, found[0])
+        bound.update(to_bind)

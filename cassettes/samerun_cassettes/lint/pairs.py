@@ -1,0 +1,195 @@
+"""Two recordings of one input: the rules under which the agent of one would replay against the other.
+
+Every rule is tried before it is offered, and what it does not cover is reported as it is.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from samerun_cassettes import config as configuration
+from samerun_cassettes import known, yamltext
+from samerun_cassettes.config import Config, Rules
+from samerun_cassettes.lint import fresh
+from samerun_cassettes.lint.finding import Finding
+from samerun_cassettes.lint.turns import WORD, Transcript, Turn, leaves
+from samerun_cassettes.matching import causes, differences
+from samerun_cassettes.matching.bindings import Bindings
+from samerun_cassettes.matching.canonical import MASKED, Form, form_of
+from samerun_cassettes.matching.causes import Rule
+from samerun_cassettes.matching.differences import ABSENT, Change
+from samerun_cassettes.matching.timeline import timeline
+from samerun_cassettes.model import Cassette
+
+_ID_SEGMENT = re.compile(r"(?<=/)(?=[^/]*\d)[^/]{8,}")
+_LABEL = re.compile(r"(?<![\w>])[A-Za-z_]{2,20}[^\w<>]{1,4}$")
+_SHORTEST_ID = 6
+_ALL_MASKS = Rules(mask=tuple(causes.VOLATILE))
+_WINDOW = 50
+_ROUNDS = 3  # one text may need a rule for its timestamps, and then one for what is left
+
+
+def _routes(transcript: Transcript, config: Config) -> dict[tuple[Any, ...], list[Turn]]:
+    routes = defaultdict(list)
+    for turn in transcript.turns:
+        request = transcript.request(turn)
+        rules = config.rules(request)
+        if not rules.optional:
+            route = (rules.alias or request.host, request.method, _ID_SEGMENT.sub("*", request.path), turn.message < 0)
+            routes[route].append(turn)
+    return routes
+
+
+def _forms(transcript: Transcript, turns: list[Turn], config: Config) -> Iterator[tuple[Turn, Form]]:
+    for turn in turns:
+        request = transcript.request(turn)
+        yield turn, form_of(request, config.rules(request).then(_ALL_MASKS))
+
+
+def _paired(old: Transcript, new: Transcript, config: Config) -> list[tuple[Turn, Turn]] | None:
+    before, after = _routes(old, config), _routes(new, config)
+    if not before or {key: len(turns) for key, turns in before.items()} != {key: len(after[key]) for key in after}:
+        return None
+    pairs = []
+    for route, turns in before.items():
+        # Parallel calls start in any order, so each goes with the most alike of the next few.
+        coming = _forms(new, after[route], config)
+        waiting = dict(islice(coming, _WINDOW))
+        for turn, form in _forms(old, turns, config):
+            distances = {}
+            for other, other_form in waiting.items():
+                distances[other] = len(differences.between(form, other_form))
+                if not distances[other]:
+                    break
+            nearest = min(distances, key=distances.__getitem__)
+            pairs.append((turn, nearest))
+            del waiting[nearest]
+            waiting.update(islice(coming, 1))
+    return sorted(pairs)
+
+
+def _reordered(first: Cassette, turns: list[tuple[Turn, Turn]], config: Config) -> Iterator[Finding]:
+    """The calls that the second run made too late: after one that the first had waited with until they were over."""
+    spans = timeline(first.calls, config)
+    latest: dict[str, float] = {}
+    for turn, _ in sorted(turns, key=lambda pair: pair[1]):
+        span = spans[turn.step - 1]
+        if span.ordered and turn.message < 0:
+            if span.finish is not None and span.end < latest.get(span.host, 0):
+                rule = Rule("order", "any", "content")
+                yield Finding(
+                    "difference", (span.step,), span.host, "order", "it came later in the other run.", (rule,)
+                )
+            latest[span.host] = max(span.start, latest.get(span.host, 0))
+
+
+def _with_rules(config: Config, by_host: dict[str, set[Rule]]) -> Config:
+    """The configuration as it would be with the printed rules pasted in."""
+    pasted = configuration.parse(yamltext.load(causes.spell_rules(dict(by_host)).encode()))
+    hosts = {host: config.hosts.get(host, Rules()).then(rules) for host, rules in pasted.hosts.items()}
+    return replace(config, hosts=config.hosts | hosts)
+
+
+def _words(value: Any) -> set[str]:
+    texts = [] if value is ABSENT else [str(leaf) for _, leaf in leaves(value)]
+    return set(WORD.findall("\n".join(texts).replace("\\n", "\n")))
+
+
+def _is_id(one: str, other: str) -> bool:
+    return min(len(one), len(other)) >= _SHORTEST_ID and bool(re.search(r"\d", one + other))
+
+
+class _Pair:
+    """One turn in both runs."""
+
+    def __init__(self, old: Transcript, old_turn: Turn, new: Transcript, new_turn: Turn) -> None:
+        self._sides = ((old, old_turn), (new, new_turn))
+
+    def _given(self, side: int, text: str) -> bool:
+        transcript, turn = self._sides[side]
+        return transcript.was_given(text, turn)
+
+    def follows_the_answers(self, change: Change) -> bool:
+        """Whether each run only repeats what it was told, which is no miss: a replay is told the same again."""
+        old, new = _words(change.recorded), _words(change.replayed)
+        only = list(enumerate([" ".join(old - new), " ".join(new - old)]))
+        return all(self._given(side, text) for side, text in only) and not all(
+            self._given(1 - side, text) for side, text in only
+        )
+
+    def cures(self, change: Change) -> list[Rule]:
+        if rules := causes.volatile_rules(change):
+            return rules
+        old, new = change.recorded, change.replayed
+        if not (isinstance(old, str | int | Decimal) and isinstance(new, str | int | Decimal)):
+            return []
+        if change.part == "query":
+            return [Rule("ignore_query", str(change.location[0]), "content")]
+        steers = ("model", *known.PROMPT_FIELDS, *known.TOOL_FIELDS)
+        if change.part == "body" and change.location and change.location[0] not in steers and not change.inner:
+            if WORD.fullmatch(str(old)) and isinstance(old, str) and isinstance(new, str) and _is_id(old, new):
+                return [Rule("bind", change.path, "random-id")]
+            if " " not in f"{old}{new}":
+                return [Rule("ignore", change.path, "content")]
+        if not (isinstance(old, str) and isinstance(new, str)) or change.location[:1] == ("model",):
+            return []
+        return self._volatile_masks(old, new) or list(self._word_masks(old, new))
+
+    def _volatile_masks(self, old: str, new: str) -> list[Rule]:
+        masks = []
+        for pattern, cause in causes.VOLATILE.items():
+            made = [
+                [value for value in re.findall(pattern, text) if not self._given(side, value)]
+                for side, text in enumerate((old, new))
+            ]
+            masks += [Rule("mask", pattern, cause)] * (made[0] != made[1])
+            old, new = re.sub(pattern, MASKED, old), re.sub(pattern, MASKED, new)
+        return masks
+
+    def _word_masks(self, old: str, new: str) -> Iterator[Rule]:
+        """An id of no known form is told by the word before it, so that the mask hides nothing else."""
+        if WORD.sub("", old) != WORD.sub("", new):
+            return
+        for one, other in zip(WORD.finditer(old), WORD.finditer(new), strict=False):
+            if one[0] != other[0] and _is_id(one[0], other[0]) and not self._given(0, one[0]):
+                label = _LABEL.search(old, max(one.start() - 25, 0), one.start())
+                if label and label[0].isprintable():
+                    literal = re.escape(label[0]).replace("\\ ", " ")
+                    yield Rule("mask", rf"\b{literal}\w[\w.:+-]{{{_SHORTEST_ID - 2},}}\w", "random-id")
+
+
+def compare(first: Cassette, second: Cassette, config: Config) -> list[Finding] | None:
+    """The findings, at the first run's steps. None if the runs made different calls, or had different labels."""
+    if any(second.run.labels.get(name, value) != value for name, value in first.run.labels.items()):
+        return None
+    old, new = Transcript(first, config), Transcript(second, config)
+    turns = _paired(old, new, config)
+    if turns is None:
+        return None
+    findings: list[Finding] = []
+    by_host: dict[str, set[Rule]] = {}
+    bindings, tried = Bindings(), config
+    for old_turn, new_turn in turns:
+        pair = _Pair(old, old_turn, new, new_turn)
+        requests = (old.request(old_turn), bindings.as_recorded(new.request(new_turn)))
+        host = config.rules(requests[0]).alias or requests[0].host
+        for rounds_left in reversed(range(_ROUNDS + 1)):
+            recorded, replayed = (form_of(request, tried.rules(request)) for request in requests)
+            changes = [one for one in differences.between(recorded, replayed) if not pair.follows_the_answers(one)]
+            have = by_host.get(host, set())
+            cures = [(one, tuple(rule for rule in pair.cures(one) if rule not in have)) for one in changes]
+            cures = [(change, rules) for change, rules in cures if rules]
+            if not (cures and rounds_left):
+                break
+            findings += [fresh.finding(old_turn, host, change, rules) for change, rules in cures]
+            by_host[host] = have.union(*[rules for _, rules in cures])
+            tried = _with_rules(config, by_host)
+        findings += [fresh.finding(old_turn, host, change, ()) for change in changes]
+        bindings.learn(host, old_turn.step, recorded.body, replayed.body)
+    # Two runs of one day agree on the date, and tomorrow's replay will not.
+    return [*findings, *_reordered(first, turns, config), *fresh.find(first, tried, dates_only=True)]
