@@ -90,7 +90,10 @@ class _Reader:
             return None
         reply = (replies.reply_of(call.response) if call.response else None) or Reply()
         news = self._history.add(step.number, prompt.parts, reply.parts)
-        for lines, parts in zip(self._lists[-1], (news.parts, reply.parts), strict=True):
+        # An agent may send a call back under an id of its own, and then only the name ties its result to it.
+        names = {part.id: part.name for part in prompt.parts if part.kind == "call" and part.id}
+        new = [replace(part, name=part.name or names.get(part.id, "")) for part in news.parts]
+        for lines, parts in zip(self._lists[-1], (new, reply.parts), strict=True):
             for part in parts:
                 self._place(step.number, lines, part)
         remark = ""
