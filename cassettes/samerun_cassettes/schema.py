@@ -1,7 +1,7 @@
 """Turns what a user wrote into a typed record, or into a message that says where it is wrong."""
 
 import re
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
@@ -34,6 +34,11 @@ def _checked(value: Any, kind: Any, where: str) -> Any:
     kind = options[0]
     if kind is bool and isinstance(value, str):
         return {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), value)
+    if get_origin(kind) is Literal and isinstance(value, str):
+        if value.strip().lower() not in get_args(kind):
+            choices = " or ".join(map(repr, get_args(kind)))
+            raise ValueError(f"{where.lstrip('.')}: {value!r} is not a choice here; write {choices}")
+        return value.strip().lower()
     if get_origin(kind) in (tuple, list) and isinstance(value, list):
         return [_checked(item, get_args(kind)[0], f"{where}[{index}]") for index, item in enumerate(value)]
     if not (isinstance(kind, type) and issubclass(kind, msgspec.Struct) and isinstance(value, dict)):

@@ -20,6 +20,7 @@ _STANDARD = "tag:yaml.org,2002:"
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]*)")
 _FRACTION = re.compile(r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+][0-9]+)?")
+_NO_BREAK = "\N{NO-BREAK SPACE}".encode()
 _NO_KEY = object()
 
 
@@ -152,10 +153,15 @@ def load(data: bytes) -> Any:
 
 def _explain(error: yaml.MarkedYAMLError, data: bytes) -> str:
     line = error.problem_mark.line if error.problem_mark else 0
-    text = b"".join(data.splitlines()[line : line + 1])
+    lines = data.splitlines()
+    text = b"".join(lines[line : line + 1])
     hint = ""
     if b"\t" in text[: len(text) - len(text.lstrip())]:
         hint = "; indent with spaces, not tabs"
+    elif text.lstrip().startswith(b"```"):
+        hint = "; remove the ``` lines of the Markdown fence"
+    elif spaced := [n + 1 for n in range(max(line - 1, 0), min(line + 1, len(lines))) if _NO_BREAK in lines[n]]:
+        hint = f"; line {spaced[0]} has a no-break space, where YAML needs a plain one"
     elif "alias" in (error.context or ""):
         hint = "; put a glob that starts with * in quotes"
     return f"line {line + 1}: not valid YAML: {error.problem}{hint}"

@@ -1,5 +1,7 @@
 """The YAML form of a cassette: the same run as text, and how synthetic runs are written."""
 
+import re
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -28,6 +30,8 @@ class _Document(msgspec.Struct, kw_only=True, omit_defaults=True):
 def _call(tree: Any, step: int) -> Call:
     try:
         call = entries.call_of(schema.convert(tree, entries.CallEntry))
+        if not re.fullmatch(r"[A-Z0-9_-]+", call.request.method):
+            raise ValueError(f"{call.request.method!r} is not an HTTP method, such as GET or POST")
     except ValueError as error:
         raise ValueError(f"step {step}: {error}") from error
     call = replace(call, request=codings.decode_request(call.request))
@@ -38,6 +42,14 @@ def _call(tree: Any, step: int) -> Call:
     return replace(call, response=replace(call.response, headers=headers, body=body, pieces=pieces))
 
 
+def _in_utc(time: str) -> str:
+    try:
+        moment = datetime.fromisoformat(time) if time else None
+        return moment.astimezone(UTC).isoformat().replace("+00:00", "Z") if moment and moment.utcoffset() else time
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"time: {time!r} is not an ISO 8601 time; write it like 2026-01-31T09:30:00Z") from error
+
+
 def read(tree: dict[str, Any]) -> Cassette:
     """Raises ValueError."""
     entries.check_version(tree.get("samerun"))
@@ -45,7 +57,7 @@ def read(tree: dict[str, Any]) -> Cassette:
     labels = {
         key: text if isinstance(text, str) else jsontext.dump(text).decode() for key, text in document.labels.items()
     }
-    run = Run(str(document.run), document.time, document.tier, labels, document.parent)
+    run = Run(str(document.run), _in_utc(document.time), document.tier, labels, document.parent)
     outcome = entries.outcome_of(document.outcome) if document.outcome else Outcome()
     calls = [_call(call, step) for step, call in enumerate(document.calls, 1)]
     return Cassette(run, calls, None if document.unfinished else outcome)

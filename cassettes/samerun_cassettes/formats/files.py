@@ -41,7 +41,9 @@ def _tree(file: IO[bytes], name: str, zipped: bool) -> Any:
     try:
         return json.loads(data)
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"it is not valid JSON: {error}") from error
+        stray = isinstance(error, json.JSONDecodeError) and error.doc.startswith(("```", "//", "/*", "#"), error.pos)
+        hint = "; remove the comment or Markdown fence there" * stray
+        raise ValueError(f"it is not valid JSON: {error}{hint}") from error
 
 
 def _from_tree(tree: Any) -> Cassette:

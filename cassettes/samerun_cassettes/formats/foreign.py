@@ -21,6 +21,7 @@ T = TypeVar("T")
 SCHEMES = ("http", "https", "ws", "wss")
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_METHOD = re.compile(r"[A-Za-z0-9_-]+")
 _FOLD = re.compile(r"\r?\n[ \t]+|\r(?!\n)|\0")
 _PLACEHOLDER = re.compile(
     r"[\W_]*(?:(?:[A-Z0-9]+[-_ ])*(?:redacted|filtered|scrubbed|placeholder|dummy|removed|masked|x{3,})[\W_]*|\*{3,})",
@@ -101,7 +102,7 @@ def headers(pairs: Iterable[tuple[Any, Any]]) -> Headers:
 
 
 def checked(request: Request) -> Request:
-    if not _TOKEN.fullmatch(request.method):
+    if not _METHOD.fullmatch(request.method):
         raise ValueError(f"{request.method[:60]!r} is not an HTTP method")
     if is_placeholder(request.url):
         raise ValueError("the URL was filtered out when the file was saved; put the real one back")
@@ -153,7 +154,7 @@ def request(method: str, url: str, saved: Headers, body: bytes, kind: str = "") 
         filtered = not saved or header(saved, "content-type")
         kept = _with_type(kept, kind or (_content_type(body) if filtered else ""))
     sent = quote(url.strip().partition("#")[0], safe="!\"$%&'()*+,/:;<=>?@[\\]^`{|}", errors="surrogateescape")
-    return checked(Request(method.upper(), sent, _sized(kept, body), body))
+    return checked(Request(method.strip().upper(), sent, _sized(kept, body), body))
 
 
 def check_status(status: int) -> None:

@@ -125,7 +125,7 @@ class _OwnRun(Struct):
 
 
 class _Creator(Struct):
-    name: str = ""
+    name: str | None = None
 
 
 class _Log(Struct):
@@ -143,7 +143,7 @@ def read(tree: Any) -> Cassette:
     log = foreign.typed(tree, _File).log
     if log.own and log.own.version > VERSION:
         raise ValueError(f"a newer samerun wrote it (format {log.own.version}); upgrade samerun to read it")
-    creator = log.creator.name.lower() if log.creator else ""
+    creator = (log.creator.name or "").lower() if log.creator else ""
     calls, bodiless = [], []
     starts: list[datetime | None] = []
     for number, item in enumerate(log.entries, 1):
