@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -20,7 +21,7 @@ from samerun_cassettes.lint.finding import Finding
 from samerun_cassettes.lint.turns import WORD, Transcript, Turn, leaves
 from samerun_cassettes.matching import causes, differences
 from samerun_cassettes.matching.bindings import Bindings
-from samerun_cassettes.matching.canonical import MASKED, Form, form_of
+from samerun_cassettes.matching.canonical import MASKED, form_of
 from samerun_cassettes.matching.causes import Rule
 from samerun_cassettes.matching.differences import ABSENT, Change
 from samerun_cassettes.matching.timeline import timeline
@@ -29,7 +30,6 @@ from samerun_cassettes.model import Cassette
 _ID_SEGMENT = re.compile(r"(?<=/)(?=[^/]*\d)[^/]{8,}")
 _LABEL = re.compile(r"(?<![\w>])[A-Za-z_]{2,20}[^\w<>]{1,4}$")
 _SHORTEST_ID = 6
-_ALL_MASKS = Rules(mask=tuple(causes.VOLATILE))
 _WINDOW = 50
 _ROUNDS = 3  # one text may need a rule for its timestamps, and then one for what is left
 
@@ -45,10 +45,20 @@ def _routes(transcript: Transcript, config: Config) -> dict[tuple[Any, ...], lis
     return routes
 
 
-def _forms(transcript: Transcript, turns: list[Turn], config: Config) -> Iterator[tuple[Turn, Form]]:
+@lru_cache(maxsize=4096)  # a conversation repeats its history in every request
+def _steady(text: str) -> int:
+    for pattern in causes.VOLATILE:
+        text = re.sub(pattern, MASKED, text)
+    return hash(text)
+
+
+def _outlines(transcript: Transcript, turns: list[Turn], config: Config) -> Iterator[tuple[Turn, set[int]]]:
+    """Each request as the set of its values at their places, whatever its timestamps and ids."""
     for turn in turns:
         request = transcript.request(turn)
-        yield turn, form_of(request, config.rules(request).then(_ALL_MASKS))
+        form = form_of(request, replace(config.rules(request), mask=()))
+        values = leaves([form.path, form.query, form.headers, form.body.value])
+        yield turn, {hash((at, _steady(str(value)))) for at, value in values}
 
 
 def _paired(old: Transcript, new: Transcript, config: Config) -> list[tuple[Turn, Turn]] | None:
@@ -58,15 +68,10 @@ def _paired(old: Transcript, new: Transcript, config: Config) -> list[tuple[Turn
     pairs = []
     for route, turns in before.items():
         # Parallel calls start in any order, so each goes with the most alike of the next few.
-        coming = _forms(new, after[route], config)
+        coming = _outlines(new, after[route], config)
         waiting = dict(islice(coming, _WINDOW))
-        for turn, form in _forms(old, turns, config):
-            distances = {}
-            for other, other_form in waiting.items():
-                distances[other] = len(differences.between(form, other_form))
-                if not distances[other]:
-                    break
-            nearest = min(distances, key=distances.__getitem__)
+        for turn, outline in _outlines(old, turns, config):
+            _, nearest = min((len(outline ^ theirs), other) for other, theirs in waiting.items())
             pairs.append((turn, nearest))
             del waiting[nearest]
             waiting.update(islice(coming, 1))
