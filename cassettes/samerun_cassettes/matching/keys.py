@@ -39,10 +39,24 @@ class Keyer:
         return self.config.rules(request).alias or request.host
 
     def form(self, request: Request) -> Form:
+        if self._tier == "shape":
+            from samerun_cassettes.shape import structure
+
+            return structure.form(request, self.config.rules(request), self.config)
         return form_of(request, self.config.rules(request))
 
     def message(self, headers: Headers, data: bytes, rules: Rules) -> Body:
+        if self._tier == "shape":
+            from samerun_cassettes.shape import structure
+
+            return structure.message(data, rules, self.config)
         return body_of((), data, rules)
+
+    def likeness(self, recorded: Request, replayed: Request) -> int:
+        """Ranks recorded requests of one form. Only in a shape can those differ."""
+        from samerun_cassettes.shape import structure
+
+        return structure.likeness(recorded, replayed)
 
 
 def keys_of(cassette: Cassette, config: Config) -> list[Key]:

@@ -63,7 +63,7 @@ class Matcher:
         request = self._scrubber.request(request)
         host, form = self._keyer.host(request), self._keyer.form(self.bindings.as_recorded(request))
         if steps := self._by_hash.get((host, form.digest())):
-            return self._play(steps[0], form)
+            return self._play(self._choice(steps, host, request), form)
         nearest: tuple[tuple[bool, bool, int], int, list[Change]] | None = None
         for step in self._candidates(host):
             recorded = self._request(step)
@@ -150,6 +150,13 @@ class Matcher:
             if span.ordered:
                 horizon = min(horizon, span.end)
         return steps
+
+    def _choice(self, steps: deque[int], host: str, request: Request) -> int:
+        """The first of these calls of one form; in a shape, the likest of those that were made side by side."""
+        if self.cassette.run.tier != "shape" or len(steps) == 1:
+            return steps[0]
+        due = [step for step in self._candidates(host) if self.keys[step - 1].hash == self.keys[steps[0] - 1].hash]
+        return max(due or [steps[0]], key=lambda step: self._keyer.likeness(self._request(step), request))
 
     def _play(self, step: int, form: Form) -> Hit:
         key = self.keys[step - 1]

@@ -32,7 +32,7 @@ class Event(NamedTuple):
     wrap: Callable[[bytes], bytes] = bytes  # gives what stands from start to end for another payload
 
 
-def _frame(headers: bytes, payload: bytes) -> bytes:
+def amazon_frame(headers: bytes, payload: bytes) -> bytes:
     lengths = struct.pack(">II", len(headers) + len(payload) + 16, len(headers))
     frame = lengths + zlib.crc32(lengths).to_bytes(4) + headers + payload
     return frame + zlib.crc32(frame).to_bytes(4)
@@ -47,8 +47,8 @@ def _amazon_event(start: int, end: int, headers: bytes, payload: bytes) -> Event
         except binascii.Error:
             pass
         else:
-            return Event(start, end, plain, lambda new: _frame(headers, before + base64.b64encode(new) + after))
-    return Event(start, end, payload, lambda new: _frame(headers, new))
+            return Event(start, end, plain, lambda new: amazon_frame(headers, before + base64.b64encode(new) + after))
+    return Event(start, end, payload, lambda new: amazon_frame(headers, new))
 
 
 def _amazon_events(body: bytes) -> Iterator[Event]:

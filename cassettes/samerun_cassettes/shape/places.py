@@ -1,0 +1,69 @@
+"""Which known protocol a request speaks, and so where its values and those of its answer are kept."""
+
+import re
+from typing import Any, NamedTuple
+
+from samerun_cassettes.known import protocols
+from samerun_cassettes.known.protocols import Places
+
+NOWHERE: Places = {}
+
+_MCP_METHOD = re.compile(protocols.MCP_METHOD)
+
+
+def _folded(key: str) -> str:
+    return key.replace("_", "").lower()
+
+
+def _prepared(places: Places, done: dict[int, Places]) -> Places:
+    # A schema's places contain themselves.
+    if id(places) not in done:
+        result = done[id(places)] = {}
+        for key, inner in places.items():
+            result[_folded(key)] = inner if key == protocols.HERE else _prepared(inner, done)
+    return done[id(places)]
+
+
+_PROTOCOLS = [(re.compile(one.path + "/?$"), one.marks, _prepared(one.places, {})) for one in protocols.PROTOCOLS]
+_JSON_RPC, _MCP = _prepared(protocols.JSON_RPC, {}), _prepared(protocols.MCP, {})
+
+
+def under(places: Places, key: str) -> Places:
+    if not places:
+        return NOWHERE
+    inner: Places = places.get(_folded(key) or "*") or places.get("*", NOWHERE)
+    return inner
+
+
+def _first(tree: Any) -> dict[str, Any]:
+    message = tree[0] if isinstance(tree, list) and tree else tree
+    return message if isinstance(message, dict) else {}
+
+
+def _has_mcp_method(message: dict[str, Any]) -> bool:
+    return "jsonrpc" in message and bool(_MCP_METHOD.fullmatch(str(message.get("method"))))
+
+
+class Dialect(NamedTuple):
+    """What one call speaks."""
+
+    model_places: Places = NOWHERE
+    route: re.Match[str] | None = None  # the protocol's own end of the path
+    may_be_mcp: bool = True  # a call with no body may be the stream or the WebSocket that carries MCP's answers
+
+    def places(self, tree: Any) -> Places:
+        message = _first(tree)
+        if self.model_places or "jsonrpc" not in message:
+            return self.model_places
+        is_mcp = _has_mcp_method(message) if "method" in message else self.may_be_mcp
+        return _MCP if is_mcp else _JSON_RPC
+
+
+def dialect_of(path: str, body: Any) -> Dialect:
+    """`body` is the request's JSON, or None."""
+    if isinstance(body, dict):
+        for pattern, marks, places in _PROTOCOLS:
+            if all(mark in body for mark in marks) and (route := pattern.search(path)):
+                return Dialect(places, route)
+    message = _first(body)
+    return Dialect(may_be_mcp="method" not in message or _has_mcp_method(message))

@@ -1,0 +1,81 @@
+"""The shape of a whole run."""
+
+import re
+from http.client import responses
+
+from msgspec.structs import replace
+
+from samerun_cassettes import jsonpaths
+from samerun_cassettes.config import Config
+from samerun_cassettes.known import protocols
+from samerun_cassettes.model import Call, Cassette, Headers, Message, Parent, Request, Response, Run, header
+from samerun_cassettes.privacy.credentials import Scrubber
+from samerun_cassettes.shape.bodies import Bodies, json_in
+from samerun_cassettes.shape.filling import Filler
+from samerun_cassettes.shape.headers import shaped_headers
+from samerun_cassettes.shape.places import dialect_of
+from samerun_cassettes.shape.routes import method_of, route_of
+from samerun_cassettes.shelf import Shelf
+
+_INEXACT = "its calls were grouped by a guess"
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]{5,18}(?:Z|[+-]\d\d:?\d\d)?")
+_CLOSE_CODE = re.compile(rb"[1-4]\d{3}\b")
+
+
+def _response(response: Response, is_whole: bool, bodies: Bodies, filler: Filler) -> Response:
+    response = bodies.response(response)
+    # A body that was cut short has to stay short of its length, or the client would not notice.
+    headers = shaped_headers(response.headers, filler, len(response.body) + (not is_whole))
+    reason = response.reason and responses.get(response.status, "")
+    return replace(response, headers=headers, reason=reason, trailers=shaped_headers(response.trailers, filler))
+
+
+def _message(message: Message, headers: Headers, bodies: Bodies) -> Message:
+    if message.kind == "close":
+        code = _CLOSE_CODE.match(message.data)
+        data = (code[0] + b" " if code else b"").ljust(len(message.data), b"x")[: len(message.data)]
+    elif "grpc" in header(headers, "content-type"):
+        data = bodies.whole(headers, message.data)
+    else:
+        data = bodies.payload(message.data)
+    return replace(message, data=data)
+
+
+def _error(error: str) -> str:
+    return next((kind for kind in protocols.CONNECTION_ERRORS if kind in error.lower()), "failed") if error else ""
+
+
+def _call(call: Call, filler: Filler, config: Config) -> Call:
+    request = call.request
+    dialect = dialect_of(request.path, json_in(request.body))
+    bodies = Bodies(filler, dialect)
+    url = filler.url(request, route_of(request, config, dialect.route))
+    body = bodies.whole(request.headers, request.body)
+    return replace(
+        call,
+        request=Request(method_of(request), url, shaped_headers(request.headers, filler, len(body)), body),
+        response=call.response and _response(call.response, call.end == "complete", bodies, filler),
+        messages=tuple([_message(message, request.headers, bodies) for message in call.messages]),
+        error=_error(call.error),
+    )
+
+
+def _run(run: Run, filler: Filler, config: Config) -> Run:
+    # A label that names the model or a route goes into the agent's requests, where the shape has kept it already.
+    kept = filler.kept | {
+        value for key, value in run.labels.items() if jsonpaths.find({"labels": {key: value}}, config.shape.keep)
+    }
+    labels = {filler.name(key): value if value in kept else filler.text(value) for key, value in run.labels.items()}
+    parent = run.parent and Parent(filler.standins.text(run.parent.run), run.parent.step)
+    return Run(filler.standins.text(run.id), run.time if _TIME.fullmatch(run.time) else "", "shape", labels, parent)
+
+
+def shaped(cassette: Cassette, config: Config) -> Cassette:
+    """The run in the shape tier. The same run and configuration always give the same shape."""
+    scrubber, filler = Scrubber(config.secrets), Filler(config, (call.request for call in cassette.calls))
+    outcome = cassette.outcome
+    if outcome:
+        ingress = outcome.ingress and _call(scrubber.call(outcome.ingress), filler, config)
+        outcome = replace(outcome, ingress=ingress, inexact=outcome.inexact and _INEXACT)
+    calls = Shelf(_call(scrubber.call(call), filler, config) for call in cassette.calls)
+    return Cassette(_run(scrubber.run(cassette.run), filler, config), calls, outcome)
