@@ -113,6 +113,10 @@ class Order:
         self._forget(step)
         self._progress = now
 
+    def held_back(self) -> set[int]:
+        """The steps whose requests have come, and are waiting for an earlier call to their host."""
+        return {step for step, waiting in self._waiting.items() if not waiting.admitted}
+
     def unadmitted(self) -> OutOfOrder | None:
         """The earliest request that is still waiting for an earlier call to its host."""
         for step, waiting in sorted(self._waiting.items()):

@@ -1,0 +1,99 @@
+"""Sends one recorded answer, beat by beat, framed for the client that asks now."""
+
+from collections.abc import Callable
+
+from samerun_addons import messages
+from samerun_addons.exchange import Exchange, reply
+from samerun_cassettes.matching.timeline import Beat
+from samerun_cassettes.model import Call, Headers, Message, Response, header, without
+from samerun_cassettes.wire import codings
+
+_OF_ONE_CONNECTION = ("transfer-encoding", "keep-alive", "proxy-connection", "trailer")
+
+
+def empty_success(exchange: Exchange) -> None:
+    """The answer to a skipped request: the emptiest that its client can parse."""
+    if messages.is_grpc(exchange.request):
+        exchange.respond(200, "", (("content-type", "application/grpc"),))
+        exchange.send(bytes(5))
+        exchange.finish((("grpc-status", "0"),))
+    elif "json" in header(exchange.request.headers, "accept"):
+        reply(exchange, 200, "", b"{}", (("content-type", "application/json"),))
+    else:
+        reply(exchange, 200, "", b"")
+
+
+def _with_length(headers: Headers, length: int | None) -> Headers:
+    """The headers with this content-length, in the recorded one's place; with None, with none."""
+    rest = without(headers, "content-length")
+    if length is None:
+        return rest
+    place = next((index for index, (name, _) in enumerate(headers) if name.lower() == "content-length"), len(rest))
+    name = headers[place][0] if place < len(headers) else "content-length"
+    return (*rest[:place], (name, str(length)), *rest[place:])
+
+
+class Answer:
+    def __init__(self, exchange: Exchange, latest: Callable[[], Call], pace: bool) -> None:
+        """`latest` gives the call with the ids that the agent has made up by now."""
+        self._exchange, self._latest, self._pace = exchange, latest, pace
+        self._call: Call | None = None
+        self._chunks: list[bytes] = []
+        self._sent = 0
+        self._length_is_fixed = False
+        self.socket: messages.WebSocketEnd | None = None
+
+    def play(self, beat: Beat) -> None:
+        call = self._current()
+        if call.response and not self._exchange.answered:
+            self._head(call, call.response)
+        if beat.kind == "message":
+            self.say(call.messages[beat.number])
+        elif beat.kind != "head":
+            upto = beat.number + 1 if beat.kind == "piece" else len(self._chunks)
+            for chunk in self._chunks[self._sent : upto]:
+                self._exchange.send(chunk)
+            self._sent = upto
+        if beat.kind == "end" and call.response and call.end == "complete":
+            self._exchange.finish(call.response.trailers)
+        elif beat.kind == "end":
+            self._exchange.drop(call.error)
+
+    def say(self, message: Message) -> None:
+        if self.socket:
+            self._exchange.send(self.socket.frame(message))
+
+    def _current(self) -> Call:
+        if self._call is None or not self._length_is_fixed:
+            call = self._latest()
+            if call is not self._call:
+                self._call = call
+                self._chunks = (
+                    codings.chunks_of(call.response) if call.response and self._has_body(call.response) else []
+                )
+        return self._call
+
+    def _has_body(self, response: Response) -> bool:
+        return response.status not in (101, 204, 304) and self._exchange.request.method != "HEAD"
+
+    def _head(self, call: Call, response: Response) -> None:
+        headers = without(response.headers, *_OF_ONE_CONNECTION)
+        recorded = header(headers, "content-length")
+        length: int | None = len(response.body)
+        if response.status == 101:
+            headers, length = messages.handshake(self._exchange.request, headers), None
+            self.socket = messages.WebSocketEnd("agent")
+        elif not self._has_body(response):
+            length = int(recorded) if recorded.isdecimal() and response.status != 204 else None
+        elif call.end != "complete":  # the client has to notice that the rest is missing
+            length = int(recorded) if recorded.isdecimal() and int(recorded) > len(response.body) else None
+        elif (not recorded and (response.pieces or response.trailers or not response.body)) or (
+            not recorded and header(response.headers, "transfer-encoding")
+        ):
+            length = None
+        headers = _with_length(headers, length)
+        self._length_is_fixed = length is not None
+        if not self._pace and (header(headers, "retry-after") or header(headers, "retry-after-ms")):
+            headers = (*without(headers, "retry-after-ms"), ("retry-after-ms", "1"))
+        empty = call.end == "complete" and not (any(self._chunks) or response.trailers or self.socket)
+        self._exchange.respond(response.status, response.reason, headers, empty=empty)

@@ -1,0 +1,173 @@
+"""The HTTP layer of one client connection. It makes a `Stream` of each request."""
+
+import base64
+import hmac
+import re
+import string
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote_from_bytes
+
+import h11
+from mitmproxy import http
+from mitmproxy.net.http import url
+from mitmproxy.net.http.validate import validate_headers
+from mitmproxy.proxy import commands, events, layer
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layers import http as proto
+from mitmproxy.proxy.layers.http import _events, _http1
+
+from samerun_addons.engine.stream import Stream, Target
+from samerun_addons.exchange import Addon, Caller, Exchange, reply
+from samerun_addons.upstream import Upstream
+from samerun_cassettes.model import Request
+
+CHALLENGE = ("proxy-authenticate", 'Basic realm="samerun"')
+
+_INTERIM = re.compile(rb"HTTP/1\.1 1(?!01)\d\d.*?\r\n\r\n", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What one listening socket serves."""
+
+    addon: Addon
+    upstream: Upstream = field(default_factory=lambda: Upstream({}))
+    token: str = ""  # if set, the password that a client must give to be proxied
+    origin: Target | None = None  # if set, this is a reverse proxy for that service
+    on_untrusted: Callable[[str], None] = lambda host: None  # a client gave up on the certificate for this host
+
+    def admits(self, caller: Caller) -> bool:
+        return not self.token or hmac.compare_digest(caller.password.encode(), self.token.encode())
+
+
+def caller_of(context: Context, request: http.Request) -> Caller:
+    scheme, _, login = request.headers.get("proxy-authorization", "").partition(" ")
+    try:
+        user, _, password = base64.b64decode(login if scheme.lower() == "basic" else "").decode().partition(":")
+    except ValueError:
+        user = password = ""
+    return Caller(context.client.peername[0], user, password)
+
+
+class _Http1Client(_http1.Http1Client):
+    """mitmproxy's takes a 103 for the answer, and raises on trailers. Here both are left out, and the answer passes."""
+
+    def read_headers(self, event: events.ConnectionEvent) -> layer.CommandGenerator[None]:
+        while bytes(self.buf._data[9:10]) == b"1" and (interim := _INTERIM.match(bytes(self.buf))):
+            self.buf.maybe_extract_at_most(interim.end())
+        yield from super().read_headers(event)
+
+    def read_body(self, event: events.Event) -> layer.CommandGenerator[None]:
+        if isinstance(self.body_reader, _http1.ChunkedReader):  # type: ignore[attr-defined]
+            self.body_reader = _WithoutTrailers(self.body_reader)  # type: ignore[assignment]
+        # Run to its end first: the connection must be free again before a pipelined request can ask for it.
+        yield from list(super().read_body(event))
+
+
+class _WithoutTrailers:
+    def __init__(self, reader: Any) -> None:
+        self._reader, self.read_eof = reader, reader.read_eof
+
+    def __call__(self, buffer: Any) -> Any:
+        event = self._reader(buffer)
+        return h11.EndOfMessage() if isinstance(event, h11.EndOfMessage) else event
+
+
+proto.Http1Client = _Http1Client  # type: ignore[attr-defined]
+
+
+@dataclass
+class _Refusal:
+    """Stands in for the addon, for a request that it is not to see."""
+
+    status: int
+    reason: str
+    may_connect = False
+
+    def open(self, exchange: Exchange) -> None:
+        reply(exchange, self.status, self.reason, b"", (("connection", "close"), *[CHALLENGE] * (self.status == 407)))
+
+    def fault(self, error: Exception) -> None:
+        raise error
+
+
+class Http(proto.HttpLayer):
+    def __init__(self, context: Context, setup: Setup, target: Target | None, caller: Caller | None) -> None:
+        """Inside a tunnel, the target and the caller are those of its CONNECT."""
+        super().__init__(context, proto.HTTPMode.regular)
+        self._setup, self._target, self._caller = setup, target, caller
+
+    def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        if isinstance(event, events.ConnectionEvent) and event.connection not in self.connections:
+            return
+        # What one event sends goes out as one write, and only after the watchers have heard all of it.
+        batch: list[commands.SendData] = []
+        for command in super()._handle_event(event):
+            if batch and not (isinstance(command, commands.SendData) and command.connection is batch[0].connection):
+                yield commands.SendData(batch[0].connection, b"".join([part.data for part in batch]))
+                batch.clear()
+            if isinstance(command, commands.SendData):
+                batch.append(command)
+            else:
+                yield command
+        if batch:
+            yield commands.SendData(batch[0].connection, b"".join([part.data for part in batch]))
+
+    def make_stream(self, stream_id: int) -> layer.CommandGenerator[None]:
+        self.streams[stream_id] = None  # type: ignore[assignment]  # a Stream needs the head, which comes next
+        yield from ()
+
+    def event_to_child(self, child: layer.Layer | None, event: events.Event) -> layer.CommandGenerator[None]:
+        if child is None:
+            assert isinstance(event, _events.RequestHeaders)
+            child = self.streams[event.stream_id] = self._open(event)  # type: ignore[assignment]
+        return super().event_to_child(child, event)
+
+    def get_connection(self, event: proto.GetHttpConnection, *, reuse: bool = True) -> layer.CommandGenerator[None]:
+        # mitmproxy keeps dead connections, and answers every later request with the error of a failed one.
+        in_use = {getattr(stream, "server", None) for stream in self.streams.values()} | {self.context.client}
+        for server in [server for server in self.connections if server.error or server.timestamp_end]:
+            if server not in in_use and server not in self.waiting_for_establishment:
+                del self.connections[server]
+        for command in super().get_connection(event, reuse=reuse):
+            if self.context.client.alpn == b"h2" and not self.context.client.tls:
+                for server in self.waiting_for_establishment:
+                    server.alpn = b"h2"  # with no TLS there is nothing to negotiate with
+            yield command
+
+    def _open(self, head: _events.RequestHeaders) -> Stream:
+        request, setup = head.request, self._setup
+        caller = self._caller or caller_of(self.context, request)
+        own = Target(*self.context.client.sockname[:2], tls=False)
+        target = self._target or (
+            Target(request.host, request.port, request.scheme == "https") if request.host else own
+        )
+        direct = target == own
+        addon = setup.addon
+        if not _is_valid(request) or not self.context.client.connected:
+            addon = _Refusal(400, "Bad Request")
+        elif not (direct or self._target or setup.admits(caller)):
+            addon = _Refusal(407, "Proxy Authentication Required")
+        headers = tuple([(name.decode("latin-1"), value.decode("latin-1")) for name, value in request.headers.fields])
+        path = quote_from_bytes(request.data.path, safe=string.punctuation.replace("#", ""))
+        asked = Request(request.method, target.url(path if path.startswith("/") else f"/{path}"), headers)
+        return Stream(
+            self.context, head, request=asked, target=target, caller=caller, direct=direct, addon=addon,
+            upstream=setup.upstream,
+        )  # fmt: skip
+
+
+def _is_valid(request: http.Request) -> bool:
+    try:
+        validate_headers(request)
+    except ValueError:
+        return False
+    return request.method != "CONNECT" and request.scheme in ("", "http", "https")
+
+
+def target_of(address: str) -> Target:
+    """Raises ValueError unless `address` is an http or https URL."""
+    scheme, host, port, _ = url.parse(address)
+    return Target(host.decode(), port, scheme == b"https")

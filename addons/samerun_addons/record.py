@@ -1,0 +1,82 @@
+"""The record addon: forwards everything, and hands each finished call to a run."""
+
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from samerun_addons import refusals
+from samerun_addons.exchange import Exchange, reply
+from samerun_addons.tee import Tee
+from samerun_cassettes.config import Config
+from samerun_cassettes.model import Call, without
+
+RUN_HEADER = "x-samerun-run"
+
+
+class Sink(Protocol):
+    def add(self, step: int, call: Call) -> None: ...
+
+    def lose(self, why: str) -> None: ...
+
+
+class Capture:
+    """The calls of one run, numbered as they start and passed on as they end."""
+
+    def __init__(self, sink: Sink, on_quiet: Callable[[], None] = lambda: None) -> None:
+        self.started = time.monotonic()
+        self.open: dict[int, Tee] = {}
+        self._sink, self._on_quiet = sink, on_quiet
+        self._steps = 0
+
+    def watch(self, exchange: Exchange) -> None:
+        self._steps = step = self._steps + 1
+        request = replace(exchange.request, headers=without(exchange.request.headers, RUN_HEADER))
+        self.open[step] = Tee(request, self.started, lambda result: self._ended(step, result))
+        exchange.watch(self.open[step])
+
+    def stop(self) -> None:
+        """Takes the calls that are still open as they stand."""
+        for tee in list(self.open.values()):
+            try:
+                tee.left()
+            except Exception as error:
+                tee.crashed(error)
+
+    def _ended(self, step: int, result: Call | Exception | None) -> None:
+        del self.open[step]
+        try:
+            if isinstance(result, Exception):
+                raise result
+            if result:
+                self._sink.add(step, result)
+        except Exception as error:
+            self._sink.lose(refusals.describe(error))
+        if not self.open:
+            self._on_quiet()
+
+
+class Recorder:
+    may_connect = True
+
+    def __init__(self, sink: Sink, config: Config) -> None:
+        self._sink, self._config = sink, config
+        self._capture = Capture(sink)
+        self.skipped = 0
+
+    def open(self, exchange: Exchange) -> None:
+        if exchange.direct:
+            reply(exchange, 404, "", b"This is samerun's proxy port.\n")
+            return
+        exchange.forward(withhold=(RUN_HEADER,))  # first, so that no fault below can stop the request
+        if self._config.rules(exchange.request).skip:
+            self.skipped += 1
+        else:
+            self._capture.watch(exchange)
+
+    def fault(self, error: Exception) -> None:
+        self._sink.lose(refusals.describe(error))
+
+    def stop(self) -> None:
+        self._capture.stop()

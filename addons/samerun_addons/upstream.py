@@ -1,0 +1,63 @@
+"""The way out to real services: the proxy and the trust that samerun itself was started with."""
+
+import base64
+import ipaddress
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from samerun_cassettes.errors import SamerunError
+
+
+class Hop(NamedTuple):
+    scheme: str
+    address: tuple[str, int]
+    authorization: str
+
+
+def _variable(environment: Mapping[str, str], name: str) -> str:
+    return environment.get(name) or environment.get(name.upper(), "")
+
+
+def _hop(environment: Mapping[str, str], name: str) -> Hop | None:
+    url = _variable(environment, name)
+    if not url:
+        return None
+    with suppress(ValueError):
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        if parts.scheme in ("http", "https") and parts.hostname:
+            login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}".encode()
+            authorization = f"Basic {base64.b64encode(login).decode()}" if parts.username else ""
+            port = parts.port or (443 if parts.scheme == "https" else 80)
+            return Hop(parts.scheme, (parts.hostname, port), authorization)
+    raise SamerunError(f"{name.upper()} is not the URL of an HTTP proxy, like http://proxy.test:3128")
+
+
+def _covers(entry: str, host: str, port: int) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
+    name = entry.lstrip("*").lstrip(".").removesuffix(f":{port}")
+    return entry == "*" or host == name or host.endswith(f".{name}")
+
+
+class Upstream:
+    def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
+        self.hops = {tls: _hop(environment, "https_proxy" if tls else "http_proxy") for tls in (True, False)}
+        self.trusted_file = environment.get("SSL_CERT_FILE") or None
+        self.trusted_folder = environment.get("SSL_CERT_DIR") or None
+        self._direct = _variable(environment, "no_proxy").lower().replace(",", " ").split()
+
+    def hop(self, host: str, port: int, tls: bool) -> Hop | None:
+        hop = self.hops[tls]
+        return None if hop is None or any(_covers(entry, host.lower(), port) for entry in self._direct) else hop
+
+
+def trusted_file() -> str:
+    """The certificates that a client here trusts when samerun is not in the way."""
+    import ssl
+
+    import certifi
+
+    return ssl.get_default_verify_paths().cafile or certifi.where()

@@ -1,0 +1,110 @@
+"""A run being written to a file.
+
+Invariants:
+- Until it is finished, the run lies beside its target, and every call that has been added can be read from there.
+- The target is replaced only by a finished run that has calls and has lost none.
+"""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from samerun_cassettes.config import Config
+from samerun_cassettes.errors import CassetteError, reason
+from samerun_cassettes.formats import atomic, files, lines
+from samerun_cassettes.model import Call, Outcome, Parent, Run
+from samerun_cassettes.privacy.credentials import Scrubber, scrubbed
+
+
+def new_run(labels: dict[str, str], *, run_id: str = "", parent: Parent | None = None) -> Run:
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time()))
+    return Run(run_id or os.urandom(8).hex(), now, "full", labels, parent)
+
+
+class Recording:
+    def __init__(self, target: Path, run: Run, config: Config) -> None:
+        self.calls = 0
+        self.losses: list[str] = []
+        self.forbidden_by = ""  # a host of tier `none` that the run has called
+        self._target, self._config = target, config
+        self._scrubber = Scrubber(config.secrets)
+        self._known_at_first: int | None = None
+        self._write_error: OSError | None = None
+        self._run = self._scrubber.run(run)
+        try:
+            if atomic.is_special(target):
+                raise CassetteError(f"cannot write {target}: it is not a regular file")
+            self._path, self._file = atomic.create_beside(target.resolve(), files.UNFINISHED)
+            self._writer = lines.Writer(self._file, self._run, level=6)
+        except OSError as error:
+            raise CassetteError(f"cannot write {target}: {reason(error)}") from error
+
+    def add(self, step: int, call: Call) -> None:
+        if not self.forbidden_by and self._config.rules(call.request).tier == "none":
+            self.forbidden_by = call.request.host
+            self.discard()
+        if self.forbidden_by:
+            return
+        call = self._scrubber.call(call)
+        if self._known_at_first is None:
+            self._known_at_first = len(self._scrubber.values)
+        try:
+            if self._write_error:  # the stream has a hole in it, and nothing after that could be read
+                raise self._write_error
+            self._writer.add(step, call)
+            self._writer.flush()
+            self.calls += 1
+        except OSError as error:
+            self._write_error = error.with_traceback(None)
+            self.lose(reason(error))
+
+    def lose(self, why: str) -> None:
+        self.losses.append(why)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+        with suppress(OSError):
+            self._path.unlink()
+
+    def finish(self, outcome: Outcome) -> bool:
+        """Gives whether the target was written. Raises CassetteError if it should have been, and was not."""
+        if self.forbidden_by or (not self.calls and not self.losses and self._target.exists()):
+            self.discard()
+            return False
+        try:
+            if self._write_error:
+                raise self._write_error
+            self._writer.end(self._scrubber.outcome(replace(outcome, lost=len(self.losses))))
+            os.fsync(self._file.fileno())
+            self._file.close()
+            self._publish()
+        except OSError as error:
+            with suppress(OSError):
+                self._file.close()
+            if not self.calls:
+                self.discard()
+            lost = f", and {len(self.losses)} calls are lost" if self.losses else ""
+            kept = f"; the {self.calls} calls before that are in {self._path}" if self.calls else ""
+            raise CassetteError(f"cannot write {self._target}: {reason(error)}{lost}{kept}") from error
+        return True
+
+    def _publish(self) -> None:
+        learned_late = self._known_at_first not in (None, len(self._scrubber.values))
+        if learned_late or self._scrubber.run(self._run) != self._run:
+            cassette = scrubbed(files.read(self._path, None), self._config.secrets, self._scrubber)
+            with atomic.replacing(self._path) as file:
+                lines.write(file, cassette)
+        if self.losses and self._target.exists():
+            raise CassetteError(
+                f"{self._target} is left as it was, because a call could not be recorded ({self.losses[0]}); "
+                f"the other calls are in {self._path}"
+            )
+        if files.is_native(self._target):
+            os.replace(self._path, self._target.resolve())
+        else:
+            files.write(self._target, files.read(self._path, None), self._config)
+            self.discard()
