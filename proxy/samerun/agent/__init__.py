@@ -1,0 +1,1 @@
+"""Starting the agent: its command, its environment, its seal and its signals."""

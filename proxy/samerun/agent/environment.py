@@ -1,0 +1,76 @@
+"""The variables that send common clients through the proxy and make them trust it."""
+
+import atexit
+import os
+from pathlib import Path
+
+from samerun_addons import authority
+from samerun_cassettes.errors import SamerunError
+
+PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy")
+TRUST_VARIABLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "AWS_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "HTTPLIB2_CA_CERTS",
+    "NODE_EXTRA_CA_CERTS",
+    "DENO_CERT",
+    "PIP_CERT",
+)
+# Each of these would take some client around the proxy, or is samerun's own secret.
+CLEARED = (
+    "no_proxy",
+    "no_grpc_proxy",
+    "all_proxy",
+    "grpc_proxy",
+    "ws_proxy",
+    "wss_proxy",
+    "socks_proxy",
+    "samerun_identity",
+)
+
+
+def variables(port: int, trusted: Path) -> dict[str, str]:
+    proxy = dict.fromkeys(PROXY_VARIABLES, f"http://127.0.0.1:{port}")
+    return proxy | dict.fromkeys(TRUST_VARIABLES, str(trusted)) | {"NODE_USE_ENV_PROXY": "1"}
+
+
+def for_agent(port: int, trusted: Path) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.lower() not in CLEARED} | variables(port, trusted)
+
+
+def _scratch_folder() -> Path:
+    import shutil
+    import tempfile
+
+    try:
+        folder = tempfile.mkdtemp(prefix="samerun-")
+    except OSError as error:
+        raise SamerunError("there is no folder to keep certificates in; set TMPDIR or XDG_CACHE_HOME") from error
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def user_certificate() -> Path:
+    """ca.pem of this user's authority. It is kept between runs, so the agent can start before any key is loaded."""
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    try:
+        return authority.ensure(Path(cache, "samerun").absolute())
+    except SamerunError:  # a read-only home, as in many containers
+        return authority.ensure(_scratch_folder())
+
+
+def with_usual_trust(certificate: Path) -> Path:
+    """A bundle that also has what was trusted before, so that recording does not break a client that goes direct."""
+    from samerun_addons.upstream import trusted_file
+
+    usual = Path(os.environ.get("SSL_CERT_FILE") or trusted_file())
+    bundle = _scratch_folder() / authority.CERTIFICATE
+    try:
+        bundle.write_bytes(certificate.read_bytes() + usual.read_bytes())
+    except OSError as error:
+        raise SamerunError(f"cannot bundle the trusted certificates: {error}") from error
+    return bundle

@@ -1,0 +1,51 @@
+"""The `samerun` command. Each subcommand is the function of its own name in the module of that name.
+
+Start-up is most of a short replay, so only the module that is asked for is loaded, and it imports its work late.
+"""
+
+import gc
+from importlib import import_module
+from typing import Any
+
+import click
+
+from samerun.reports.terminal import say
+from samerun_cassettes.errors import SamerunError
+
+COMMANDS = ("record", "replay", "show", "convert", "serve")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"samerun.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SamerunError as error:
+            say(str(error), "red")
+            ctx.exit(error.exit_code)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="samerun")
+def samerun() -> None:
+    """Record an unmodified agent's HTTP traffic, and replay exactly that run offline.
+
+    \b
+    Example:
+      samerun record -o run.cassette -- python agent.py
+      samerun replay run.cassette -- python agent.py
+    """
+
+
+def main() -> None:
+    try:
+        samerun(prog_name="samerun")
+    finally:
+        gc.freeze()  # else the interpreter spends its last tens of milliseconds collecting mitmproxy's classes

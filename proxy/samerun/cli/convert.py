@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import click
+
+from samerun.cli import options
+
+
+@click.command()
+@click.argument("source", metavar="IN", type=options.PATH)
+@click.argument("target", metavar="OUT", type=options.PATH)
+@options.config
+def convert(source: Path, target: Path, config_file: Path | None) -> None:
+    """Write a cassette, HAR or VCR file as .cassette, .yaml or .har.
+
+    \b
+    Example:
+      samerun convert incident.cassette incident.yaml
+    """
+    from samerun.reports import terminal
+    from samerun_cassettes import config
+    from samerun_cassettes.formats import files
+
+    if target.suffix.lower() not in (".cassette", ".yaml", ".yml", ".har"):
+        raise click.BadParameter("the name must end in .cassette, .yaml or .har", param_hint="OUT")
+    settings = config.load(config_file)
+    cassette = files.read(source, settings)
+    terminal.warn(cassette.caveats)
+    files.write(target, cassette, settings)
+    terminal.say(f"wrote {terminal.counted(len(cassette.calls), 'call')} to {target}")

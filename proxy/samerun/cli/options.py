@@ -1,0 +1,52 @@
+"""Options that several commands share."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path, readable=False)  # whoever opens it reports the fault, with exit code 125
+
+
+class Seconds(click.FloatRange):
+    name = "seconds"
+
+    def __init__(self) -> None:
+        super().__init__(min=0, max=1e9)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return self.fail("it is not a number", param, ctx) if math.isnan(number) else number
+
+    def _describe_range(self) -> str:
+        return ""
+
+
+def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    for value in values:
+        if not value.partition("=")[0] or "=" not in value:
+            raise click.BadParameter(f"write {value!r} as {param.metavar}")
+    return dict(value.encode(errors="replace").decode().split("=", 1) for value in values)
+
+
+config = click.option(
+    "--config", "config_file", type=PATH, metavar="FILE", help="The configuration.  [default: ./samerun.yaml, if any]"
+)
+report = click.option("--report", type=PATH, metavar="FILE", help="Write JSON, or a page if the name ends in .html.")
+command = click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
+labels = click.option(
+    "--label", "labels", multiple=True, metavar="KEY=VALUE", callback=pairs, help="A label, which {KEY} stands for."
+)
+grace = click.option(
+    "--grace",
+    type=Seconds(),
+    default=5.0,
+    show_default=True,
+    help="How long to wait for a call that should come first.",
+)
+pace = click.option("--pace", is_flag=True, help="Answer at the recorded speed.")
+allow_unused = click.option("--allow-unused", is_flag=True, help="Accept an agent that ends before the recording does.")
+seal = click.option(
+    "--seal/--no-seal", default=None, help="Require, or do without, a network namespace.  [default: seal if allowed]"
+)

@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from samerun.cli import options
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@options.report
+@options.allow_unused
+@options.pace
+@options.grace
+@options.seal
+@click.option("--live", multiple=True, metavar="HOST", help="Forward a miss on this host (a glob) to the real service.")
+@options.config
+@options.command
+def replay(
+    file: Path, report: Path | None, config_file: Path | None, command: tuple[str, ...], **settings: Any
+) -> None:
+    """Run a command against a cassette, offline.
+
+    Exits with the command's own code if the run matched, 99 if it diverged, and 98 if it passed but went live.
+
+    \b
+    Example:
+      samerun replay incident.cassette --report why.html -- python agent.py {claim}
+    """
+    from samerun.runs import replay
+    from samerun_cassettes import config
+
+    raise SystemExit(replay.from_file(file, command, config.load(config_file), replay.Settings(**settings), report))

@@ -1,0 +1,1 @@
+"""The work of recording, replaying and serving one run."""

@@ -1,0 +1,61 @@
+"""Serves an addon to one agent for as long as that agent lives."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from samerun.agent.launch import Agent
+from samerun_addons.engine.server import Engine
+from samerun_addons.exchange import Addon
+
+
+class Ending(NamedTuple):
+    exit_code: int
+    untrusted: tuple[str, ...]  # hosts whose certificate a client refused
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(
+            f"a client gave up on samerun's certificate for {host}; `samerun doctor -- COMMAND` says what to set"
+            for host in self.untrusted[:3]
+        )
+
+
+def _ending(agent: Agent) -> "asyncio.Future[int]":
+    loop = asyncio.get_running_loop()
+    ended: asyncio.Future[int] = loop.create_future()
+
+    def wait() -> None:
+        code = agent.wait()
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(ended.set_result, code if code >= 0 else 128 - code)
+
+    threading.Thread(target=wait, daemon=True).start()
+    return ended
+
+
+async def attend(
+    engine: Engine,
+    agent: Agent,
+    addon: Addon,
+    meanwhile: Callable[["asyncio.Future[int]"], Awaitable[None]] | None = None,
+) -> Ending:
+    """If this is cancelled or fails, the agent is killed. `meanwhile` is given the future of its exit code."""
+    untrusted: dict[str, None] = {}
+    ended = _ending(agent)
+    listening = await engine.listen(agent.listener, addon, on_untrusted=untrusted.setdefault)
+    try:
+        if meanwhile:
+            await meanwhile(ended)
+        exit_code = await asyncio.shield(ended)
+    finally:
+        if not ended.done():
+            agent.signal(signal.SIGKILL)
+            await asyncio.wait([ended])
+        await listening.close()
+        if agent.spare:
+            agent.spare.close()
+    return Ending(exit_code, tuple(untrusted))
