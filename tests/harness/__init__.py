@@ -1,0 +1,1 @@
+"""Real servers and a real proxy for tests, all on loopback."""
