@@ -33,7 +33,7 @@ def exchanges_of(call: Call) -> list[tuple[Part, Part | None]]:
         if one["method"] == "tools/call":
             part = blocks.tool_call(text(one, "params.name"), value(one, "params.arguments"))
         else:
-            part = blocks.tool_call(one["method"], one.get("params"))
+            part = blocks.tool_call(one["method"], None if one["method"] == "initialize" else one.get("params"))
         answer = by_id.get(spelled(one.get("id")))
         exchanges.append((part, _result(answer) if answer else None))
     return exchanges

@@ -7,26 +7,48 @@ from samerun.cli import options
 
 @click.command()
 @click.argument("file", type=options.PATH)
+@click.option("--step", type=int, metavar="N", help="Print one call in full.")
+@click.option("--html", type=options.PATH, metavar="FILE", help="Write a page that needs no network or server.")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole run as JSON.")
 @options.config
-def show(file: Path, as_json: bool, config_file: Path | None) -> None:
-    """Show what a run did.
+def show(file: Path, step: int | None, html: Path | None, as_json: bool, config_file: Path | None) -> None:
+    """Show what a run did, with its model calls as a conversation.
 
     \b
-    Example:
+    Examples:
       samerun show incident.cassette
+      samerun show incident.cassette --step 4
+      samerun show incident.cassette --html incident.html
     """
-    from samerun.reports import listing, terminal
+    if (step is not None) + (html is not None) + as_json > 1:
+        raise click.UsageError("give only one of --step, --html and --json")
+
+    from samerun.reports import terminal
     from samerun_cassettes import config
     from samerun_cassettes.formats import files
-    from samerun_cassettes.matching.keys import keys_of
 
     settings = config.load(config_file)
     cassette = files.read(file, settings)
     terminal.warn(cassette.caveats)
     if as_json:
+        from samerun.reports import listing
+
         listing.print_json(cassette, settings)
-        return
-    for key, call in zip(keys_of(cassette, settings), cassette.calls, strict=True):
-        ending = call.response.status if call.response else call.end
-        terminal.show(f"{key.step:>3}  {call.request.method} {call.request.url}  {ending}")
+    elif html is not None:
+        from samerun.page import Section, render
+        from samerun.reports.files import write
+
+        if html.exists() and html.samefile(file):
+            raise click.BadParameter("the page would replace the cassette; give another name", param_hint="--html")
+        write(html, render(file.name, [], [Section(file.name, cassette=cassette)], settings))
+        terminal.say(f"wrote {html}")
+    else:
+        from samerun.reports import reading
+
+        if step is None:
+            reading.print_run(cassette, settings)
+        elif step in reading.steps_in(cassette):
+            reading.print_step(cassette, settings, step)
+        else:
+            calls = terminal.counted(len(cassette.calls), "call")
+            raise click.BadParameter(f"{file.name!r} has {calls}, so there is no step {step}", param_hint="--step")

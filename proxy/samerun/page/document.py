@@ -7,7 +7,6 @@ Invariants:
 
 import base64
 import hashlib
-import re
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ from samerun.page.lanes import Timeline, timeline_of
 from samerun.page.raw import Pack
 from samerun.page.section import Section
 from samerun.page.sides import Sides, sides_of
+from samerun.reports.terminal import printable
 from samerun_cassettes.config import Config
 from samerun_cassettes.conversation import spelling
 from samerun_cassettes.conversation.overview import Overview, overview_of
@@ -30,7 +30,6 @@ _RAW = (32_000_000, 4_000, 1_000_000)
 _READ = (4_000_000, 1_000, 50_000)
 _FIRST_CHARACTERS = 420
 _FIRST_LINES = 6
-_UNSEEN = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class _Run(NamedTuple):
@@ -90,7 +89,7 @@ def _visible(value: Any) -> Any:
     """Spells out the characters that would be unseen, reorder the text, or not encode. page.js does the same."""
     if type(value) is not str:
         return value
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], value.replace("\r\n", "\n"))
+    return printable(value.replace("\r\n", "\n"))
 
 
 def _asset(name: str) -> tuple[Markup, str]:

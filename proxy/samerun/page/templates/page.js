@@ -5,7 +5,7 @@ function add(parent, tag, className, text = "") {
   const element = parent.appendChild(document.createElement(tag));
   element.className = className;
   element.textContent = text.replaceAll("\r\n", "\n").replace(
-    /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g,
+    /[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g,
     (character) => {
       const code = character.charCodeAt(0).toString(16);
       return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
@@ -16,7 +16,7 @@ function add(parent, tag, className, text = "") {
 
 // Indents by token, because JSON.parse would round large numbers and refuse a body that is cut.
 function indented(text) {
-  if (!/^\s*[[{]\s*["[{\d]/.test(text) || text.trim().includes("\n")) return text;
+  if (!/^\s*[[{]\s*(?:["[{]|[-\d.]+,)/.test(text) || text.trim().includes("\n")) return text;
   let depth = 0;
   const line = () => "\n" + "  ".repeat(Math.max(0, Math.min(depth, 20)));
   return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|\{\}|\[\]|[{[\]}]|[,:] */g, (token) => {
