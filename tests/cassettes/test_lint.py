@@ -10,6 +10,7 @@ from samerun_cassettes.formats import files
 from samerun_cassettes.lint.review import review
 from samerun_cassettes.matching.causes import CACHE_NOTE
 from samerun_cassettes.matching.matcher import Hit, Matcher
+from tests.harness.commands import python
 
 MODEL, TOOL = "https://model.test/v1/messages", "https://tool.test/jobs"
 NOW = "2026-03-04T05:06:07Z"
@@ -221,3 +222,13 @@ def test_recordings_of_different_inputs_are_linted_alone(save):
     alone = [("random-id", (1,), "$.id")] * 2
     assert found(save(one), save(one, call(MODEL))) == alone
     assert found(save(one, labels={"claim": "1"}), save(one, labels={"claim": "2"})) == alone
+
+
+def test_the_command_exits_99_and_prints_rules_under_which_a_real_replay_matches(save, samerun):
+    first, second = (save(call(f"{TOOL}?id={one}")) for one in IDS)
+    linted = samerun("lint", first, second)
+    assert (linted.returncode, linted.stderr.splitlines()[-1]) == (99, "samerun: 1 finding")
+    (samerun.folder / "samerun.yaml").write_text(linted.stdout.partition("\n\n")[2])
+    assert samerun("lint", first, second).returncode == 0
+    agent = python(f"import urllib.request as r; r.urlopen(r.Request('{TOOL}?id={IDS[1]}', method='POST'))")
+    assert samerun("replay", first, "--", *agent).returncode == 0

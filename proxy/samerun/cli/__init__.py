@@ -12,7 +12,7 @@ import click
 from samerun.reports.terminal import say
 from samerun_cassettes.errors import SamerunError
 
-COMMANDS = ("record", "replay", "show", "convert", "serve")
+COMMANDS = ("record", "replay", "show", "lint", "convert", "shape", "serve")
 
 
 class _Commands(click.Group):
