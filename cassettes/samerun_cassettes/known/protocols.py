@@ -220,13 +220,18 @@ EVENT_NAMES = ("message", "error", "ping", "endpoint", "done")  # of server-sent
 AMAZON_EVENT_HEADERS = (b":event-type", b":content-type", b":message-type", b":exception-type", b":error-code")
 # Keys that count as plain identifiers, though they are spelled otherwise.
 STANDARD_KEYS = ("$ref", "$defs", "$schema", "$id", "@type", "@id", "@context", "amazon-bedrock-invocationMetrics")
+# Parts of keys that are words, though they are as short or as hard to say as the scraps of a random id.
+SHORT_WORDS = (
+    "ai|as|at|by|db|do|ec|go|id|if|in|ip|is|kb|mb|gb|ms|my|no|of|ok|on|or|os|to|ts|up|us"
+    "|cpc|cdn|css|csv|dns|gps|html|http|https|jwt|kms|llm|pdf|rds|sdk|sms|smtp|sns|sql|sqs|src|ssl|tcp|tls|ttl|vpc|xml"
+)
 CONNECTION_ERRORS = ("refused", "timed out", "timeout", "reset", "certificate", "closed", "disconnected")
 
 _MEDIA_TYPE = (
-    r"application/(?:(?:problem\+|x-nd|vnd\.api\+|ld\+)?json|jsonl|x-amz-json-1\.[01]|vnd\.amazon\.eventstream|xml|pdf"
+    r"application/(?:(?:x-nd)?json|jsonl|x-amz-json-1\.[01]|vnd\.amazon\.eventstream|xml|pdf"
     r"|zip|octet-stream|x-www-form-urlencoded|(?:x-)?protobuf|grpc(?:-web)?(?:\+proto|\+json)?)"
     r"|text/(?:plain|html|csv|xml|markdown|event-stream)|image/(?:png|jpeg|gif|webp)|audio/(?:mpeg|wav)|video/mp4"
-    r"|multipart/(?:form-data|mixed|related)|\*/\*"
+    r"|multipart/(?:form-data|mixed|related|alternative|byteranges)|\*/\*"
 )
 # The items of a header's value that are kept. The value of any other header is filler.
 HEADER_VALUES = {

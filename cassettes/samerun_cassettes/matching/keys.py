@@ -49,7 +49,7 @@ class Keyer:
         if self._tier == "shape":
             from samerun_cassettes.shape import structure
 
-            return structure.message(data, rules, self.config)
+            return structure.message(headers, data, rules, self.config)
         return body_of((), data, rules)
 
     def likeness(self, recorded: Request, replayed: Request) -> int:

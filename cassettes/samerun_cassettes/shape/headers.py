@@ -14,19 +14,22 @@ _KEPT = {
     for name, pattern in protocols.HEADER_VALUES.items()
 }
 _DROPPED = re.compile(protocols.DROPPED_HEADERS)
+_VENDORS_JSON = re.compile(r"^application/(?!grpc)[\w.-]+\+json")
 _WEB_LINK = re.compile(r'<([^<>]*)>\s*;\s*rel="?(next|prev|first|last)\b')
 
 
 def protocol_value(name: str, value: str) -> str:
     """The protocol's own words in the value of the header with this lower-case name; empty if it has none."""
     if name == "content-type":
-        value = value.partition(";")[0]
+        value = _VENDORS_JSON.sub("application/json", value.partition(";")[0])
     return ", ".join(_KEPT[name].findall(value)) if name in _KEPT else ""
 
 
 def _value(name: str, value: str, filler: Filler) -> str:
     if kept := protocol_value(name, value):
-        return f"{kept}; boundary={BOUNDARY}" if kept.lower().startswith("multipart/") else kept
+        if kept.lower().startswith("multipart/"):
+            return f"{kept}; boundary={BOUNDARY}"
+        return f"{kept}; charset=utf-8" if "charset=" in value.lower() else kept
     if name in ("cookie", "set-cookie"):
         return f"x={names.REMOVED}"
     if name in protocols.NUMBER_HEADERS:

@@ -11,8 +11,11 @@ REMOVED = PLACEHOLDER.decode()
 # Letters and underscores, and one small number at most: line1, address_line_2, b64_json, sha256.
 _IDENTIFIER = re.compile(r"_*[A-Za-z][A-Za-z_]*(?:(?:\d|(?<!_)(?:\d\d|128|256|512))[A-Za-z_]*)?", re.ASCII)
 _LONGEST = 64
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_WORDS = re.compile(r"[A-Z]{2,4}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SHORT_WORDS = frozenset(protocols.SHORT_WORDS.split("|"))
 _UNSPEAKABLE = re.compile(r"[^aeiouy]{7}|.{25}", re.IGNORECASE)
+_UNLIKE_A_WORD = re.compile(r"^[^aeiouy]+$|[^aeiouy]{5}|q[^u]|j[^aeiou]|[^aeiouy][xz][^aeiouy]")
+_NUMBER_IN_A_WORD = re.compile(r"\d(?:[a-z]{3}|[A-Z]{3}(?![a-z]))")
 _FILLER = re.compile(r"xx+\d*")
 _SEPARATORS = re.compile(r"[-\[\]]")
 _PROTOCOL_WORD = re.compile(r"[A-Za-z0-9_][\w.:/+-]{0,127}(?:@\d{1,8})?", re.ASCII)
@@ -20,14 +23,18 @@ _PROTOCOL_WORD = re.compile(r"[A-Za-z0-9_][\w.:/+-]{0,127}(?:@\d{1,8})?", re.ASC
 _NO_PROTOCOL_WORD = re.compile(r"^x+\d*$|://|^(?:arn|ft):|(?:projects|accounts|tunedModels)/|\d{9}")
 
 
+def _is_odd(word: str) -> bool:
+    lowered = word.lower()
+    return lowered not in _SHORT_WORDS and (len(word) < 3 or bool(_UNLIKE_A_WORD.search(lowered)))
+
+
 @lru_cache(4096)
 def _is_identifier(key: str) -> bool:
-    if not _IDENTIFIER.fullmatch(key) or _FILLER.fullmatch(key):
+    if not _IDENTIFIER.fullmatch(key) or _FILLER.fullmatch(key) or _NUMBER_IN_A_WORD.search(key):
         return False
-    words = _WORDS.findall(key)
-    # Random letters change case too often to be camelCase.
-    is_random = len(words) > 3 and "_" not in key.strip("_")[4:] and len("".join(words)) < 2.6 * len(words)
-    return not is_random and not any(_UNSPEAKABLE.match(word) for word in words)
+    # An id that happens to have few digits still breaks into scraps where camelCase breaks into words.
+    runs = [_WORDS.findall(run) for run in key.split("_")]
+    return not any(sum(map(_is_odd, words)) > 1 or any(map(_UNSPEAKABLE.search, words)) for words in runs)
 
 
 def is_plain_key(key: str) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from samerun_cassettes.known import protocols
 from samerun_cassettes.known.protocols import Places
+from samerun_cassettes.model import Headers, header
 
 NOWHERE: Places = {}
 
@@ -49,21 +50,26 @@ class Dialect(NamedTuple):
 
     model_places: Places = NOWHERE
     route: re.Match[str] | None = None  # the protocol's own end of the path
-    may_be_mcp: bool = True  # a call with no body may be the stream or the WebSocket that carries MCP's answers
+    is_mcp: bool = False  # which a JSON-RPC answer, having no method, cannot show by itself
 
     def places(self, tree: Any) -> Places:
         message = _first(tree)
         if self.model_places or "jsonrpc" not in message:
             return self.model_places
-        is_mcp = _has_mcp_method(message) if "method" in message else self.may_be_mcp
+        is_mcp = _has_mcp_method(message) if "method" in message else self.is_mcp
         return _MCP if is_mcp else _JSON_RPC
 
+    def answered_with(self, body: bytes) -> "Dialect":
+        """The stream of MCP's first transport shows what it is only by the handshake in its answer."""
+        return self._replace(is_mcp=True) if b'"protocolVersion"' in body else self
 
-def dialect_of(path: str, body: Any) -> Dialect:
+
+def dialect_of(path: str, headers: Headers, body: Any) -> Dialect:
     """`body` is the request's JSON, or None."""
     if isinstance(body, dict):
         for pattern, marks, places in _PROTOCOLS:
             if all(mark in body for mark in marks) and (route := pattern.search(path)):
                 return Dialect(places, route)
-    message = _first(body)
-    return Dialect(may_be_mcp="method" not in message or _has_mcp_method(message))
+    in_session = header(headers, "mcp-session-id") or header(headers, "mcp-protocol-version")
+    is_socket = header(headers, "sec-websocket-protocol") == "mcp"
+    return Dialect(is_mcp=bool(in_session) or is_socket or _has_mcp_method(_first(body)))

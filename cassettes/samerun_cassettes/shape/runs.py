@@ -13,7 +13,7 @@ from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.shape.bodies import Bodies, json_in
 from samerun_cassettes.shape.filling import Filler
 from samerun_cassettes.shape.headers import shaped_headers
-from samerun_cassettes.shape.places import dialect_of
+from samerun_cassettes.shape.places import Dialect, dialect_of
 from samerun_cassettes.shape.routes import method_of, route_of
 from samerun_cassettes.shelf import Shelf
 
@@ -22,8 +22,8 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]{5,18}(?:Z|[+-]\d\d:?\d\d)?")
 _CLOSE_CODE = re.compile(rb"[1-4]\d{3}\b")
 
 
-def _response(response: Response, is_whole: bool, bodies: Bodies, filler: Filler) -> Response:
-    response = bodies.response(response)
+def _response(response: Response, is_whole: bool, dialect: Dialect, filler: Filler) -> Response:
+    response = Bodies(filler, dialect.answered_with(response.body)).response(response)
     # A body that was cut short has to stay short of its length, or the client would not notice.
     headers = shaped_headers(response.headers, filler, len(response.body) + (not is_whole))
     reason = response.reason and responses.get(response.status, "")
@@ -47,14 +47,14 @@ def _error(error: str) -> str:
 
 def _call(call: Call, filler: Filler, config: Config) -> Call:
     request = call.request
-    dialect = dialect_of(request.path, json_in(request.body))
+    dialect = dialect_of(request.path, request.headers, json_in(request.body))
     bodies = Bodies(filler, dialect)
     url = filler.url(request, route_of(request, config, dialect.route))
     body = bodies.whole(request.headers, request.body)
     return replace(
         call,
         request=Request(method_of(request), url, shaped_headers(request.headers, filler, len(body)), body),
-        response=call.response and _response(call.response, call.end == "complete", bodies, filler),
+        response=call.response and _response(call.response, call.end == "complete", dialect, filler),
         messages=tuple([_message(message, request.headers, bodies) for message in call.messages]),
         error=_error(call.error),
     )

@@ -11,7 +11,7 @@ from decimal import Decimal
 
 _FIRST_DAY = date(2099, 1, 1)  # so that no token in a shape has expired
 _DAYS = 300_000
-_CLOCK = r"(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)?)?"
+_CLOCK = r"(?:T\d{6}Z?|[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)?)?"
 _YEAR = r"(?:1[89]|2\d)\d\d"
 _SHORT_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _LONG_MONTH = "(?:January|February|March|April|May|June|July|August|September|October|November|December)"
@@ -19,7 +19,8 @@ _MONTH, _DAY = "(?:0[1-9]|1[0-2])", "(?:0[1-9]|[12][0-9]|3[01])"
 _DATES = {
     re.compile(f"{pattern}({_CLOCK}(?: GMT)?)", re.ASCII): form
     for pattern, form in {
-        f"{_YEAR}-{_MONTH}-{_DAY}": "%Y-%m-%d",
+        rf"\d\d\d\d-{_MONTH}-{_DAY}": "%Y-%m-%d",
+        f"{_YEAR}-{_MONTH}": "%Y-01",
         f"{_YEAR}/{_MONTH}/{_DAY}": "%Y/%m/%d",
         f"{_YEAR}{_MONTH}{_DAY}": "%Y%m%d",
         rf"\d\d?/\d\d?/{_YEAR}": "01/01/%Y",

@@ -74,7 +74,7 @@ class _Types(Walk):
 
 def form(request: Request, rules: Rules, config: Config) -> Form:
     exact, types = form_of(request, replace(rules, mask=())), _Types(config)
-    dialect = dialect_of(request.path, json_in(request.body))
+    dialect = dialect_of(request.path, request.headers, json_in(request.body))
     return Form(
         method_of(request),
         "/".join(route_of(request, config, dialect.route)),
@@ -84,8 +84,8 @@ def form(request: Request, rules: Rules, config: Config) -> Form:
     )
 
 
-def message(data: bytes, rules: Rules, config: Config) -> Body:
-    return _Types(config).body(body_of((), data, replace(rules, mask=())), (), data, Dialect())
+def message(headers: Headers, data: bytes, rules: Rules, config: Config) -> Body:
+    return _Types(config).body(body_of((), data, replace(rules, mask=())), (), data, dialect_of("", headers, None))
 
 
 def likeness(recorded: Request, replayed: Request) -> int:

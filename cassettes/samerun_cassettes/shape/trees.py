@@ -13,6 +13,7 @@ from samerun_cassettes.wire import jsontext
 
 DEEPEST_STRING = 50  # JSON in a string that lies deeper than this is text, which bounds the recursion
 _STRING_DEPTH = 8
+_LARGEST_CODE = 100_000  # of a protocol's indexes and error codes
 
 _QUOTED_NAME = re.compile(r"""\[\s*(['"])(.*?)\1\s*\]""")
 _DOTTED_NAME = re.compile(r"\.(\w+)")
@@ -95,7 +96,9 @@ class Walk(ABC):
 
     def _is_kept(self, value: Any, role: str) -> bool:
         if role == "keep":
-            return names.is_protocol_word(value) if isinstance(value, str) else type(value) in (bool, int)
+            if isinstance(value, str):
+                return names.is_protocol_word(value)
+            return isinstance(value, int) and abs(value) < _LARGEST_CODE
         if role == "field" and isinstance(value, str):
             return all(map(names.is_plain_key, value.removeprefix("#/").split("/")))
         return False
