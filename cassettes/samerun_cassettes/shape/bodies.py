@@ -67,10 +67,10 @@ class Bodies:
         kind = protocol_value("content-type", header(headers, "content-type")).lower()
         if not body:
             return response
-        if "grpc" in kind:
-            return events.splice(response, protobuf.grpc_edits(body))
         if (tree := json_in(body)) is not None:
             new = self._json(tree)
+        elif "grpc" in kind:
+            return events.splice(response, protobuf.grpc_edits(body))
         elif "protobuf" in kind:
             new = protobuf.shaped_message(body)
         elif is_form(headers, body):

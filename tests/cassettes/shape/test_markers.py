@@ -117,6 +117,7 @@ CALLS = {
     "json": both_ways(DATA, f"application/vnd.{WORD}+json; note={WORD}"),
     "json with a byte order mark": both_ways(b"\xef\xbb\xbf" + DATA),
     "json with one key twice": both_ways(b'{"a": "quokka", "a": 7359}'),
+    "json labelled as grpc": both_ways(DATA, "application/grpc"),
     "json too deep": both_ways(b"[" * 500 + DATA + b"]" * 500),
     "one json value": both_ways(b"7359.5"),
     "text": both_ways(f"<{WORD}>{NUMBER}</{WORD}>".encode(), f"text/{WORD}"),
