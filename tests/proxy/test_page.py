@@ -99,7 +99,8 @@ def raw(tab, step, side):
 
 
 def overflows(tab):
-    return tab.evaluate("document.documentElement.scrollWidth > innerWidth")
+    boxes = "[...document.querySelectorAll('html, .step, .text')]"
+    return tab.evaluate(f"{boxes}.some((box) => box.scrollWidth > box.clientWidth + 1)")
 
 
 def test_a_divergence_opens_first_side_by_side_with_its_words_marked_and_its_remedy(visit):
@@ -120,6 +121,17 @@ def test_a_call_past_the_end_to_a_new_host_gets_a_lane_and_a_rule_to_paste(visit
     assert texts(tab, "ins") == ["GET https://new.test/x"]
     assert tab.text_content(".rule") == 'hosts:\n  "new.test": {skip: true}'
     assert tab.locator("#step7 + .departure").count() == 1
+
+
+def test_unused_and_reordered_calls_say_what_was_expected(visit):
+    matcher = Matcher(CLAIM, Config())
+    matcher.ask(CLAIM.calls[0].request)
+    tab = visit(page_of(divergence=matcher.unused()))
+    assert texts(tab, ".finding h3") == ["Replay diverged at step 2: the agent stopped early"]
+    assert (texts(tab, "del"), texts(tab, "ins")) == (["GET https://claims.test/claims/CLM-10009"], [])
+    tab = visit(page_of(divergence=matcher.out_of_order(5, 3)))
+    assert "was recorded as step 5" in tab.text_content(".finding")
+    assert "order: any" in tab.text_content(".rule")
 
 
 def test_a_tool_call_stands_beside_its_result_and_the_raw_call_is_one_click_away(visit):
@@ -212,6 +224,9 @@ def test_a_long_conversation_grows_with_its_turns_and_its_last_request_is_whole(
     assert len(page) < 1_200_000 < 8_000_000 < sum(len(call.request.body) for call in calls)
     tab = visit(page)
     assert tab.locator(".step").count() == tab.locator("rect").count() == 1000
+    tab.click(".glance a[href='#step996']")
+    tab.wait_for_selector("#step996 summary:focus")
+    assert 0 <= tab.locator("#step996").bounding_box()["y"] < 700
     assert json.loads(raw(tab, 996, "request")) == request
 
 
@@ -222,7 +237,7 @@ def test_raw_numbers_keep_their_digits_and_what_is_left_out_is_named(visit):
     assert raw(tab, 1, "answer") == '{\n  "id": 12345678901234567890,\n  "a": [],\n  "t": "x, \\"y\\": {"\n}'
     assert len(raw(tab, 2, "request")) == 1_000_000
     assert texts(tab, "#step2 .caveat") == ["Cut here. For all of it: samerun show FILE --step 2"] * 2
-    assert raw(tab, 3, "answer").endswith("[8,936 more characters of base64]")
+    assert raw(tab, 3, "answer").endswith("[8,936 more characters are not shown here]")
     assert raw(tab, 4, "answer") == "[2 bytes of binary data]"
 
 

@@ -55,6 +55,12 @@ def test_long_text_is_cut_to_the_terminal_in_brief_and_whole_in_its_step():
     assert "End with decide_claim." in show(CLAIM, "--step", 1, columns=70).stdout.partition("\nRequest\n")[0]
 
 
+def test_failed_calls_are_named_at_the_top(samerun):
+    refused = {"request": {"url": "https://tool.test/"}, "response": {"status": 429}}
+    path = samerun.folder / samerun.cassette(refused, "https://tool.test/", refused)
+    assert show(path).stdout.splitlines()[1] == "2 calls failed: step 1, 3"
+
+
 def test_a_step_gives_its_key_and_the_whole_request_and_answer():
     recorded = json.loads(show(CLAIM, "--json").stdout)["calls"][6]
     reading, request, answer = re.split(r"\n(?:Request|Answer)\n", show(CLAIM, "--step", 7).stdout)

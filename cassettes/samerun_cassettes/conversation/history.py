@@ -8,10 +8,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from samerun_cassettes.conversation.parts import Part
+from samerun_cassettes.matching import words
 from samerun_cassettes.wire import jsontext
 
 _MOST_CONVERSATIONS = 32
+_SMALL_EDIT = 160  # with its context; an excerpt this short holds the whole change
 
 
 class News(NamedTuple):
@@ -19,12 +23,14 @@ class News(NamedTuple):
     follows: int | None  # the step that the other parts were in
     kept: int
     dropped: int  # parts of that step and its answer which this prompt leaves out
+    edited: bool = False  # whether the system prompt differs from that step's
 
 
 class _Conversation(NamedTuple):
     step: int
     asked: Counter[int]
     said: Counter[int]  # what was asked, and the answer
+    system: list[Part]
 
 
 def _mark(part: Part) -> int:
@@ -48,7 +54,8 @@ class History:
         )
         if before and not before.asked - asked:
             self._open.remove(before)
-        self._open = [_Conversation(step, asked, asked + answered), *self._open[: _MOST_CONVERSATIONS - 1]]
+        system = [part for part in parts if part.role == "system"]
+        self._open = [_Conversation(step, asked, asked + answered, system), *self._open[: _MOST_CONVERSATIONS - 1]]
         if before is None or not shared:
             return News(parts, None, 0, 0)
         if asked == before.asked:
@@ -67,4 +74,12 @@ class History:
                 left[mark] -= 1
             else:
                 new.append(part)
-        return News(new, before.step, len(parts) - len(new), 0 if begins else left.total())
+        # A system prompt that tells the time would else be shown whole at every step, with its change out of sight.
+        edited = False
+        for old, now in zip(before.system, system, strict=False):
+            if now in new and left[_mark(old)]:
+                if len(excerpt := words.excerpts(old.text, now.text)[1]) <= _SMALL_EDIT:
+                    new[new.index(now)] = replace(now, text=excerpt)
+                left[_mark(old)] -= 1
+                edited = True
+        return News(new, before.step, len(parts) - len(new), 0 if begins else left.total(), edited)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from samerun_cassettes.config import Config
 from samerun_cassettes.conversation import mcp, prompts, replies, spelling
-from samerun_cassettes.conversation.history import History
+from samerun_cassettes.conversation.history import History, News
 from samerun_cassettes.conversation.parts import Part, Reply, Usage
 from samerun_cassettes.matching import words
 from samerun_cassettes.model import Call
@@ -51,6 +51,14 @@ class Step(Struct, frozen=True, kw_only=True):
 def _mark(text: str) -> int:
     tree = jsontext.parse(text.encode(), by_value=True)
     return hash(text.strip() if tree is None else jsontext.dump(tree, sort=True))
+
+
+def _remark(news: News) -> str:
+    if news.dropped:
+        return f"keeps {spelling.counted(news.kept, 'part')} of step {news.follows}, and leaves out {news.dropped}"
+    if news.edited:
+        return f"the system prompt has changed since step {news.follows}"
+    return f"the same turns as step {news.follows}" if news.follows and not news.parts else ""
 
 
 class _Reader:
@@ -96,13 +104,6 @@ class _Reader:
         for lines, parts in zip(self._lists[-1], (new, reply.parts), strict=True):
             for part in parts:
                 self._place(step.number, lines, part)
-        remark = ""
-        if news.follows and not news.parts and not news.dropped:
-            remark = f"the same turns as step {news.follows}"
-        elif news.dropped:
-            remark = (
-                f"keeps {spelling.counted(news.kept, 'part')} of step {news.follows}, and leaves out {news.dropped}"
-            )
         self._tools[step.number] = prompt.tools
         return replace(
             step,
@@ -111,7 +112,7 @@ class _Reader:
             model=prompt.model,
             tools=() if prompt.tools == self._tools.get(news.follows) else prompt.tools,
             follows=news.follows,
-            remark=remark,
+            remark=_remark(news),
             stop=reply.stop,
             usage=reply.usage,
             received="" if reply.parts or reply.stop else _received(call),

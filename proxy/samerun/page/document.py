@@ -8,6 +8,7 @@ Invariants:
 import base64
 import hashlib
 from collections.abc import Sequence
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -92,6 +93,21 @@ def _visible(value: Any) -> Any:
     return printable(value.replace("\r\n", "\n"))
 
 
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("samerun.page"),
+        autoescape=True,
+        finalize=_visible,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["sides"] = sides_of
+    environment.globals.update(spelling=spelling, clip=words.clip)
+    return environment.get_template("page.html")
+
+
 def _asset(name: str) -> tuple[Markup, str]:
     text = files(__package__).joinpath("templates", name).read_text("utf-8")
     return Markup(text), f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
@@ -111,26 +127,13 @@ def render(
         _Shown(f"run{number}-" if len(sections) > 1 else "", section, _run(section, config, pack), _drift(section))
         for number, section in enumerate(sorted(sections, key=lambda section: section.ok is not False), 1)
     ]
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("samerun.page"),
-        autoescape=True,
-        finalize=_visible,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["sides"] = sides_of
-    environment.globals.update(
-        spelling=spelling,
-        clip=words.clip,
-        folded=lambda text: _folded(text, _share(_READ, calls)),
-    )
     (style, style_hash), (script, script_hash) = _asset("page.css"), _asset("page.js")
     policy = (
         f"default-src 'none'; style-src {style_hash}; script-src {script_hash}; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
-    page = environment.get_template("page.html").render(
+    page = _template().render(
+        folded=partial(_folded, most=_share(_READ, calls)),
         title=title,
         summary=summary,
         table=table,

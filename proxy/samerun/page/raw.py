@@ -14,7 +14,9 @@ from typing import NamedTuple
 from samerun_cassettes.conversation import spelling
 from samerun_cassettes.model import Call
 
-_CHUNK = re.compile(r"[^}\n\\]*(?:\\.?|[}\n]|$)")
+# Where a chunk ends depends only on the text near it, so an edit changes few chunks.
+_CHUNK = re.compile(r"[^}\n\\.]*(?:\\.?|[}\n.]|$)")
+# Base64, most likely an image or a document: nobody reads it, and it does not compress.
 _BLOB = re.compile(r"(?<![A-Za-z0-9+/_-])([A-Za-z0-9+/_-]{64})([A-Za-z0-9+/_-]{4000,})")
 _SHORTEST_COPY = 24
 _MOST_BASES = 64
@@ -64,8 +66,10 @@ class Pack:
 
     def add(self, call: Call, like: Hashable, name: Hashable) -> int:
         """Packs a call under a name, as changes to the request that has the name `like`. Gives its number."""
-        request = [chunk for chunk in _CHUNK.findall(_without_blobs(spelling.request_body(call.request))) if chunk]
         base = self._bases.get(like, _Base(-1, []))
+        text = _without_blobs(spelling.request_body(call.request))
+        longest = sum(map(len, base.chunks)) + self._most
+        request = list(filter(None, _CHUNK.findall(text[:longest])))
         pieces, done = _pieces(request, base.chunks, self._most)
         answer = _without_blobs(spelling.response_body(call.response)) if call.response else ""
         messages = "\n".join(map(spelling.message, call.messages))
@@ -73,7 +77,7 @@ class Pack:
             "requestHead": spelling.request_head(call.request),
             "base": base.number,
             "pieces": pieces,
-            "requestCut": done < len(request),
+            "requestCut": done < len(request) or len(text) > longest,
             "answerHead": spelling.response_head(call),
             "answer": answer[: self._most],
             "messages": messages[: self._most],
@@ -93,4 +97,4 @@ class Pack:
 
 
 def _without_blobs(text: str) -> str:
-    return _BLOB.sub(lambda found: f"{found[1]}…[{len(found[2]):,} more characters of base64]", text)
+    return _BLOB.sub(lambda found: f"{found[1]}…[{len(found[2]):,} more characters are not shown here]", text)

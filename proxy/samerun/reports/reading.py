@@ -103,6 +103,9 @@ def print_run(cassette: Cassette, config: Config) -> None:
         facts.append(f"forked from {run.parent.run} at step {run.parent.step}")
     if any(facts):
         terminal.show(("  ".join([_one_line(fact, width) for fact in facts if fact]), "dim"))
+    if failures := overview.failures:
+        numbers = _one_line(", ".join([str(step.number) for step in failures]), width - 30)
+        terminal.show((f"{spelling.counted(len(failures), 'call')} failed: step {numbers}", "red"))
     terminal.show()
     numbered = [("in", step) for step in steps_of(_ingress(cassette), config)]
     for number, step in numbered + [(str(step.number), step) for step in steps]:

@@ -48,6 +48,14 @@ def test_a_rewritten_system_prompt_does_not_make_the_history_new():
     assert news(ask(["a"], "A", "At 10:00."), ask(["a", "A", "b"], "B", "At 10:01."))[1] == ["At 10:01.", "b"]
 
 
+def test_a_small_edit_of_a_long_system_prompt_is_shown_in_its_context():
+    first, second = (f"{'Some rules. ' * 50}It is {time}.{' More rules.' * 50}" for time in ("10:00", "10:01"))
+    step = read(ask(["a"], "A", first), ask(["a", "A", "b"], "B", second))[1]
+    assert step.remark == "the system prompt has changed since step 1"
+    assert "It is 10:01." in step.asked[0].part.text
+    assert len(step.asked[0].part.text) < 100
+
+
 def test_a_trimmed_history_is_remarked_on_and_a_repeated_turn_is_still_new():
     calls = [ask(["go", "A", "go"], "B"), ask(["go", "B", "go"], "C")]
     assert news(*calls)[1] == ["go"]
