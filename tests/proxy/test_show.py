@@ -130,6 +130,19 @@ def test_recorded_control_characters_never_reach_the_terminal(samerun):
     assert not re.search(r"^ *9  forged", show(samerun.folder / name).stdout, re.MULTILINE)
 
 
+def test_text_that_the_terminal_cannot_encode_is_spelled_out(samerun):
+    name = samerun.cassette({"request": {"url": "https://tool.test/"}, "response": {"body": "5 €"}})
+    assert "5 \\u20ac" in samerun("show", name, env={"PYTHONIOENCODING": "latin-1"}).stdout
+
+
+@pytest.mark.parametrize("tier", ["full", "shape"])
+def test_tokens_are_counted_unless_they_are_a_shapes_filler(samerun, tier):
+    request = {"method": "POST", "url": "https://model.test/v1/responses", "json": {"model": "m", "input": "x"}}
+    answer = {"json": {"output": [], "status": "completed", "usage": {"input_tokens": 1, "output_tokens": 1}}}
+    path = samerun.folder / samerun.cassette(*[{"request": request, "response": answer}] * 2, tier=tier)
+    assert re.findall(r"(\d) in, \d out", show(path).stdout) == (["2", "1", "1"] if tier == "full" else [])
+
+
 def test_show_does_without_mitmproxy(tmp_path):
     code = """
 import sys

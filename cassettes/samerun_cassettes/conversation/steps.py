@@ -11,7 +11,7 @@ from samerun_cassettes.conversation import mcp, prompts, replies, spelling
 from samerun_cassettes.conversation.history import History, News
 from samerun_cassettes.conversation.parts import Part, Reply, Usage
 from samerun_cassettes.matching import words
-from samerun_cassettes.model import Call
+from samerun_cassettes.model import Call, Tier
 from samerun_cassettes.wire import jsontext
 
 _LONGEST_BODY = 20_000  # kept of a call that is no model's, so that a large run is not held in memory
@@ -156,8 +156,9 @@ def _received(call: Call) -> str:
     return words.clip(spelling.response_body(call.response), _LONGEST_BODY) if call.response else ""
 
 
-def steps_of(calls: Iterable[Call], config: Config) -> list[Step]:
+def steps_of(calls: Iterable[Call], config: Config, tier: Tier = "full") -> list[Step]:
     reader = _Reader()
     for call in calls:
         reader.add(call, config.rules(call.request).alias or call.request.host)
-    return reader.steps()
+    # A shape's numbers are filler, and must not pass for token counts.
+    return [replace(step, usage=None) if tier == "shape" else step for step in reader.steps()]

@@ -4,6 +4,8 @@ Start-up is most of a short replay, so only the module that is asked for is load
 """
 
 import gc
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -45,6 +47,8 @@ def samerun() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # recorded text may not fit the terminal's encoding
     try:
         samerun(prog_name="samerun")
     finally:

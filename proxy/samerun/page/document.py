@@ -57,7 +57,7 @@ def _run(section: Section, config: Config, pack: Pack) -> _Run | None:
     cassette = section.cassette
     if cassette is None:
         return None
-    steps, raw, ingress = steps_of(cassette.calls, config), {}, None
+    steps, raw, ingress = steps_of(cassette.calls, config, cassette.run.tier), {}, None
     for step, call in zip(steps, cassette.calls, strict=True):
         name = step.number if step.kind == "model" else step.host
         raw[step.number] = pack.add(call, step.follows or name, name)

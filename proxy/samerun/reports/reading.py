@@ -92,7 +92,7 @@ def steps_in(cassette: Cassette) -> range:
 
 
 def print_run(cassette: Cassette, config: Config) -> None:
-    steps, run, width = steps_of(cassette.calls, config), cassette.run, _width()
+    steps, run, width = steps_of(cassette.calls, config, cassette.run.tier), cassette.run, _width()
     overview = overview_of(cassette, steps)
     terminal.show(
         (overview.ending, {True: "red", False: "green", None: "bold"}[overview.failed]),
@@ -131,7 +131,7 @@ def _print_wire(name: str, head: list[str], *bodies: str) -> None:
 
 def print_step(cassette: Cassette, config: Config, number: int) -> None:
     calls, index = (cassette.calls, number - 1) if number else (_ingress(cassette), 0)
-    call, step = calls[index], steps_of(calls, config)[index]
+    call, step = calls[index], steps_of(calls, config, cassette.run.tier)[index]
     _print_heading(step, str(number or "in"), _width())
     if number:
         terminal.show(_label("key"), (str(keys_of(cassette, config)[index]), "dim"))
