@@ -7,13 +7,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from samerun_cassettes.config import Config
-from samerun_cassettes.formats import files
 from samerun_cassettes.lint import exposed, fresh, pairs
 from samerun_cassettes.lint.finding import Finding, merged
 from samerun_cassettes.matching import causes
 from samerun_cassettes.matching.misses import counted
 from samerun_cassettes.model import Cassette
 from samerun_cassettes.privacy.credentials import scrubbed
+from samerun_cassettes.store import sources
 
 _MOST_STEPS = 5
 
@@ -49,13 +49,13 @@ def _fresh(cassette: Cassette, config: Config) -> list[Finding]:
     return list(fresh.find(cassette, config)) if cassette.run.tier == "full" else []
 
 
-def review(paths: Sequence[Path], config: Config) -> Review:
+def review(paths: Sequence[Path], config: Config, identity: Path | None = None) -> Review:
     """Exactly two files that made the same calls are taken for two recordings of one input."""
     findings: list[tuple[Path, Finding]] = []
     notes: list[str] = []
     two: list[Cassette] = []
     for path in paths:
-        saved = files.read(path, None)
+        saved = sources.read(str(path), config, identity, as_saved=True)
         clean = scrubbed(saved, config.secrets)
         notes += [f"{path}: {caveat}" for caveat in clean.caveats]
         found = list(exposed.find(saved, clean))

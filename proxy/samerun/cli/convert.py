@@ -8,8 +8,9 @@ from samerun.cli import options
 @click.command()
 @click.argument("source", metavar="IN", type=options.PATH)
 @click.argument("target", metavar="OUT", type=options.PATH)
+@options.identity
 @options.config
-def convert(source: Path, target: Path, config_file: Path | None) -> None:
+def convert(source: Path, target: Path, identity: Path | None, config_file: Path | None) -> None:
     """Write a cassette, HAR or VCR file as .cassette, .yaml or .har.
 
     \b
@@ -19,11 +20,12 @@ def convert(source: Path, target: Path, config_file: Path | None) -> None:
     from samerun.reports import terminal
     from samerun_cassettes import config
     from samerun_cassettes.formats import files
+    from samerun_cassettes.store import sources
 
     if target.suffix.lower() not in (".cassette", ".yaml", ".yml", ".har"):
         raise click.BadParameter("the name must end in .cassette, .yaml or .har", param_hint="OUT")
     settings = config.load(config_file)
-    cassette = files.read(source, settings)
+    cassette = sources.read(str(source), settings, identity)
     terminal.warn(cassette.caveats)
     files.write(target, cassette, settings)
     terminal.say(f"wrote {terminal.counted(len(cassette.calls), 'call')} to {target}")

@@ -7,8 +7,9 @@ from samerun.cli import options
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=options.PATH)
+@options.identity
 @options.config
-def lint(files: tuple[Path, ...], config_file: Path | None) -> None:
+def lint(files: tuple[Path, ...], identity: Path | None, config_file: Path | None) -> None:
     """Find credentials, and values that will break a replay.
 
     Given two recordings of one input, prints the rules that make them match. Exits 99 on a finding.
@@ -21,7 +22,7 @@ def lint(files: tuple[Path, ...], config_file: Path | None) -> None:
     from samerun_cassettes import config
     from samerun_cassettes.lint.review import review
 
-    result = review(files, config.load(config_file))
+    result = review(files, config.load(config_file), identity)
     for note in result.notes:
         terminal.say(note)
     for line in result.lines():

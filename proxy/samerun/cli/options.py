@@ -33,6 +33,13 @@ def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -
 config = click.option(
     "--config", "config_file", type=PATH, metavar="FILE", help="The configuration.  [default: ./samerun.yaml, if any]"
 )
+identity = click.option(
+    "--identity",
+    type=PATH,
+    metavar="FILE",
+    envvar="SAMERUN_IDENTITY",
+    help="The age key for encrypted cassettes.  [default: $SAMERUN_IDENTITY]",
+)
 report = click.option("--report", type=PATH, metavar="FILE", help="Write JSON, or a page if the name ends in .html.")
 command = click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
 labels = click.option(

@@ -14,10 +14,16 @@ from samerun.cli import options
 @options.grace
 @options.seal
 @click.option("--live", multiple=True, metavar="HOST", help="Forward a miss on this host (a glob) to the real service.")
+@options.identity
 @options.config
 @options.command
 def replay(
-    file: Path, report: Path | None, config_file: Path | None, command: tuple[str, ...], **settings: Any
+    file: Path,
+    report: Path | None,
+    identity: Path | None,
+    config_file: Path | None,
+    command: tuple[str, ...],
+    **settings: Any,
 ) -> None:
     """Run a command against a cassette, offline.
 
@@ -30,4 +36,5 @@ def replay(
     from samerun.runs import replay
     from samerun_cassettes import config
 
-    raise SystemExit(replay.from_file(file, command, config.load(config_file), replay.Settings(**settings), report))
+    rules = config.load(config_file)
+    raise SystemExit(replay.from_file(file, command, rules, replay.Settings(**settings), report, identity))

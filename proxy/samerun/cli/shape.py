@@ -8,8 +8,9 @@ from samerun.cli import options
 @click.command()
 @click.argument("source", metavar="IN", type=options.PATH)
 @click.argument("target", metavar="OUT", type=options.PATH)
+@options.identity
 @options.config
-def shape(source: Path, target: Path, config_file: Path | None) -> None:
+def shape(source: Path, target: Path, identity: Path | None, config_file: Path | None) -> None:
     """Write a run's structure without its content.
 
     Field names, types, statuses and protocol values stay. Everything else becomes filler.
@@ -22,12 +23,13 @@ def shape(source: Path, target: Path, config_file: Path | None) -> None:
     from samerun_cassettes import config
     from samerun_cassettes.formats import files
     from samerun_cassettes.shape import shaped
+    from samerun_cassettes.store import sources
 
     if target.suffix.lower() not in (".cassette", ".yaml", ".yml", ".har"):
         raise click.BadParameter("the name must end in .cassette, .yaml or .har", param_hint="OUT")
     settings = config.load(config_file)
-    cassette = files.read(source, settings)
-    if cassette.run.tier == "full" and target.exists() and target.samefile(source):
+    cassette = sources.read(str(source), settings, identity)
+    if cassette.run.tier == "full" and target.exists() and source.exists() and target.samefile(source):
         raise click.BadParameter("it is the same file as IN, whose content a shape cannot give back", param_hint="OUT")
     terminal.warn(cassette.caveats)
     files.write(target, shaped(cassette, settings), settings)

@@ -10,8 +10,11 @@ from samerun.cli import options
 @click.option("--step", type=int, metavar="N", help="Print one call in full.")
 @click.option("--html", type=options.PATH, metavar="FILE", help="Write a page that needs no network or server.")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole run as JSON.")
+@options.identity
 @options.config
-def show(file: Path, step: int | None, html: Path | None, as_json: bool, config_file: Path | None) -> None:
+def show(
+    file: Path, step: int | None, html: Path | None, as_json: bool, identity: Path | None, config_file: Path | None
+) -> None:
     """Show what a run did, with its model calls as a conversation.
 
     \b
@@ -25,10 +28,10 @@ def show(file: Path, step: int | None, html: Path | None, as_json: bool, config_
 
     from samerun.reports import terminal
     from samerun_cassettes import config
-    from samerun_cassettes.formats import files
+    from samerun_cassettes.store import sources
 
     settings = config.load(config_file)
-    cassette = files.read(file, settings)
+    cassette = sources.read(str(file), settings, identity)
     terminal.warn(cassette.caveats)
     if as_json:
         from samerun.reports import listing
@@ -38,7 +41,7 @@ def show(file: Path, step: int | None, html: Path | None, as_json: bool, config_
         from samerun.page import Section, render
         from samerun.reports.files import write
 
-        if html.exists() and html.samefile(file):
+        if html.exists() and file.exists() and html.samefile(file):
             raise click.BadParameter("the page would replace the cassette; give another name", param_hint="--html")
         write(html, render(file.name, [], [Section(file.name, cassette=cassette)], settings))
         terminal.say(f"wrote {html}")

@@ -8,8 +8,8 @@ from samerun.agent.command import with_labels
 from samerun.reports import files as reports
 from samerun.runs.foreground import running
 from samerun_cassettes.config import Config
-from samerun_cassettes.formats import files
 from samerun_cassettes.model import Cassette
+from samerun_cassettes.store import sources
 
 if TYPE_CHECKING:
     from samerun.reports.result import Result
@@ -46,8 +46,15 @@ def page_of(name: str, result: "Result", replay: "Replay", config: Config) -> by
     return page.render(f"Replay of {name}", [result.error or result.line()], [section], config)
 
 
-def from_file(file: Path, command: Sequence[str], config: Config, settings: Settings, report: Path | None) -> int:
-    cassette = files.read(file, config)
+def from_file(
+    file: Path,
+    command: Sequence[str],
+    config: Config,
+    settings: Settings,
+    report: Path | None,
+    identity: Path | None = None,
+) -> int:
+    cassette = sources.read(str(file), config, identity)
     reports.check_writable(report)
     with running(with_labels(command, cassette.run.labels), seal=settings.seal, live=bool(settings.live)) as agent:
         from samerun.reports.result import print_result, result_of

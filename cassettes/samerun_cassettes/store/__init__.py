@@ -1,0 +1,1 @@
+"""Stores: folders and buckets whose cassettes expire. docs/production.md describes their layout."""

@@ -1,0 +1,68 @@
+"""What a folder and a bucket have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from pathlib import Path
+
+from samerun_cassettes.config import Config
+from samerun_cassettes.errors import SamerunError
+from samerun_cassettes.store.names import Entry
+
+S3 = "s3://"
+
+
+class StoreError(SamerunError):
+    """A store cannot be reached, read or written."""
+
+
+class Store(ABC):
+    """Every method raises StoreError. Files that are not entries are never listed or touched."""
+
+    location: str
+
+    def name(self, entry: Entry) -> str:
+        return f"{self.location.rstrip('/')}/{entry.key}"
+
+    @abstractmethod
+    def entries(self) -> list[Entry]: ...
+
+    @abstractmethod
+    def get(self, entry: Entry) -> bytes: ...
+
+    @abstractmethod
+    def put(self, entry: Entry, data: bytes) -> None:
+        """Whole or not at all. An entry that is there already is left as it is, so a retry is harmless."""
+
+    @abstractmethod
+    def delete(self, entry: Entry) -> None:
+        """An entry that is gone already is no fault: replicas collect side by side."""
+
+    @abstractmethod
+    def tidy(self, abandoned: Collection[Entry] = ()) -> None:
+        """Deletes what a killed writer left of these entries, and of any other long ago."""
+
+    def collect(self, config: Config) -> list[Entry]:
+        """Deletes what has expired, and gives it. One file that cannot be deleted does not save the others."""
+        expired = [entry for entry in self.entries() if entry.is_expired(config)]
+        faults = []
+        for entry in expired:
+            try:
+                self.delete(entry)
+            except StoreError as error:
+                faults.append(error)
+        if faults:
+            raise StoreError(f"{faults[0]}; {len(faults)} of {len(expired)} expired cassettes remain")
+        self.tidy()
+        return expired
+
+
+def store_at(location: str) -> Store:
+    if location.startswith(S3):
+        from samerun_cassettes.store.bucket import Bucket
+
+        return Bucket(location)
+    if "://" in location or not location:
+        raise StoreError(f"{location!r} is not a store; give a folder, or a URL like s3://bucket/prefix")
+    from samerun_cassettes.store.folder import Folder
+
+    return Folder(Path(location))

@@ -1,0 +1,82 @@
+"""A store in an S3 bucket. The endpoint, region and credentials come from the usual AWS_ variables."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from typing import Any
+
+from samerun_cassettes.store import names
+from samerun_cassettes.store.base import S3, Store, StoreError
+from samerun_cassettes.store.names import Entry
+
+try:
+    from obstore.exceptions import AlreadyExistsError, BaseError
+    from obstore.store import S3Store
+except ImportError as missing:
+    raise StoreError("an s3:// store needs the s3 extra: pip install 'samerun[s3]'") from missing
+
+_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_", "AWS_SKIP_SIGNATURE")
+
+
+@contextmanager
+def _doing(verb: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except (BaseError, OSError, ValueError) as error:
+        # A refusal's XML can quote the key id and the signed request, so only its code is shown.
+        said, code = re.split(r"[\n<]", str(error))[0].strip(), re.search(r"<Code>(\w+)", str(error))
+        raise StoreError(f"cannot {verb} {name}: {said}{f' {code[1]}' if code else ''}") from error
+
+
+class Bucket(Store):
+    def __init__(self, url: str) -> None:
+        self.location = url.rstrip("/")
+        bucket, _, prefix = url.removeprefix(S3).partition("/")
+        if not re.fullmatch(r"[\w.-]+", bucket, re.ASCII):
+            raise StoreError(f"{url!r} names no bucket; write it like s3://bucket/prefix")
+        may_ask_machine = os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() != "true"
+        if not (may_ask_machine or any(name.startswith(_CREDENTIALS) for name in os.environ)):
+            raise StoreError(f"there are no credentials for {url}; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+        endpoints = (os.environ.get(f"AWS_ENDPOINT{suffix}") for suffix in ("_URL_S3", "_URL", ""))
+        endpoint = next(filter(None, endpoints), "")
+        if endpoint and not re.fullmatch(r"https?://[\w.:\[\]/-]+", endpoint, re.ASCII):
+            raise StoreError("AWS_ENDPOINT_URL is not a URL like https://s3.example.test")
+        settings: dict[str, Any] = {"endpoint": endpoint} if endpoint else {}
+        with _doing("open the store", url):
+            self._objects = S3Store(
+                bucket,
+                prefix=prefix.strip("/") or None,
+                client_options={"allow_http": endpoint.startswith("http://"), "timeout": timedelta(seconds=120)},
+                retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=10)},
+                **settings,
+            )
+
+    def entries(self) -> list[Entry]:
+        with _doing("read the store", self.location):
+            keys = (
+                one["path"]
+                for tier in names.TIERS
+                for page in self._objects.list(tier, chunk_size=1000)
+                for one in page
+            )
+            return sorted(entry for key in keys if (entry := names.parse(key)) and entry.key == key)
+
+    def read(self, key: str) -> bytes:
+        with _doing("read", f"{self.location}/{key}"):
+            return bytes(self._objects.get(key).bytes())
+
+    def get(self, entry: Entry) -> bytes:
+        return self.read(entry.key)
+
+    def put(self, entry: Entry, data: bytes) -> None:
+        with _doing("write", self.name(entry)), suppress(AlreadyExistsError):
+            self._objects.put(entry.key, data, mode="create")
+
+    def delete(self, entry: Entry) -> None:
+        with _doing("delete", self.name(entry)), suppress(FileNotFoundError):
+            self._objects.delete(entry.key)
+
+    def tidy(self, abandoned: Collection[Entry] = ()) -> None:
+        """An object is written in one request, which leaves nothing behind."""

@@ -1,0 +1,67 @@
+"""A store in a folder."""
+
+import os
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from samerun_cassettes.errors import reason
+from samerun_cassettes.formats import atomic
+from samerun_cassettes.store import names
+from samerun_cassettes.store.base import Store, StoreError
+from samerun_cassettes.store.names import Entry
+
+_LONGEST_WRITE = 3600
+
+
+@contextmanager
+def _doing(verb: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"cannot {verb} {path}: {reason(error)}") from error
+
+
+class Folder(Store):
+    def __init__(self, root: Path) -> None:
+        self.root, self.location = root, str(root)
+
+    def create(self) -> None:
+        with _doing("write to the store", self.root):
+            self.root.mkdir(0o700, parents=True, exist_ok=True)
+            for tier in names.TIERS:
+                (self.root / tier).mkdir(0o700, exist_ok=True)
+
+    def _keys(self) -> list[str]:
+        with _doing("read the store", self.root):
+            tiers = set(os.listdir(self.root)).intersection(names.TIERS)
+            return [f"{tier}/{name}" for tier in tiers for name in os.listdir(self.root / tier)]
+
+    def entries(self) -> list[Entry]:
+        return sorted(filter(None, map(names.parse, self._keys())))
+
+    def get(self, entry: Entry) -> bytes:
+        with _doing("read", self.root / entry.key):
+            return (self.root / entry.key).read_bytes()
+
+    def put(self, entry: Entry, data: bytes) -> None:
+        path = self.root / entry.key
+        with _doing("write", path):
+            if path.exists():
+                return
+            if not path.parent.is_dir():
+                self.create()
+            with atomic.replacing(path) as file:
+                file.write(data)
+
+    def delete(self, entry: Entry) -> None:
+        with _doing("delete", self.root / entry.key):
+            (self.root / entry.key).unlink(missing_ok=True)
+
+    def tidy(self, abandoned: Collection[Entry] = ()) -> None:
+        for key in self._keys():
+            if key.endswith(".tmp") and (entry := names.parse(key.rsplit(".", 2)[0])):
+                with _doing("delete", self.root / key), suppress(FileNotFoundError):
+                    if entry in abandoned or time.time() - (self.root / key).stat().st_mtime > _LONGEST_WRITE:
+                        (self.root / key).unlink()

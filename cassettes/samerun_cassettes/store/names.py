@@ -1,0 +1,90 @@
+"""The name of a stored cassette, which says all that expiry needs, so that nothing is opened or decrypted for it.
+
+Invariants:
+- A cassette is in a store exactly when its folder and its own name read as an `Entry`. A copy elsewhere is a plain file.
+- No text from a client is in a name: the run id is there as a hash.
+"""
+
+import hashlib
+import math
+import re
+import time
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal, NamedTuple, cast, get_args
+
+from samerun_cassettes.config import Config, Retain, seconds
+from samerun_cassettes.model import Outcome, Tier
+
+Ending = Literal["failed", "passed", "unknown", "unfinished"]
+TIERS: tuple[Tier, ...] = get_args(Tier)
+
+_NAME = re.compile(
+    rf"(?:^|/)(full|shape)/(\d{{8}}T\d{{6}}Z)-([0-9a-f]{{16}})-([0-9a-f]{{12}})-({'|'.join(get_args(Ending))})"
+    r"-(\d{1,30})s\.cassette\Z"
+)
+
+
+def digest(run_id: str) -> str:
+    return hashlib.sha256(run_id.encode(errors="replace")).hexdigest()[:16]
+
+
+def ending_of(outcome: Outcome | None) -> Ending:
+    if outcome is None:
+        return "unfinished"
+    return "unknown" if outcome.failed is None else "failed" if outcome.failed else "passed"
+
+
+def lifetime(retain: Retain, tier: Tier) -> int:
+    return math.ceil(seconds(retain.full if tier == "full" else retain.shape))
+
+
+def epoch(moment: str) -> int:
+    return int(datetime.fromisoformat(moment).timestamp())
+
+
+def iso(moment: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(moment, 253402300799)))
+
+
+class Entry(NamedTuple):
+    started: int  # seconds since 1970
+    digest: str  # of the run id
+    token: str  # tells apart the cassettes of one run id; a full cassette and its shape twin share it
+    tier: Tier
+    ending: Ending
+    lifetime: int  # seconds, as the recorder was configured
+
+    @property
+    def key(self) -> str:
+        moment = re.sub("[-:]", "", iso(self.started))
+        return f"{self.tier}/{moment}-{self.digest}-{self.token}-{self.ending}-{self.lifetime}s.cassette"
+
+    def expires(self, config: Config) -> int:
+        """A reader that has no retention of its own follows the recorder's, and so cannot delete early by accident."""
+        configured = lifetime(config.store.retain, self.tier)
+        return self.started + (self.lifetime if configured == lifetime(Retain(), self.tier) else configured)
+
+    def is_expired(self, config: Config) -> bool:
+        return time.time() >= self.expires(config)
+
+
+def parse(name: str) -> Entry | None:
+    """The entry that a path, URL or key ends with."""
+    found = _NAME.search(name)
+    if not found:
+        return None
+    tier, moment, run, token, ending, life = found.groups()
+    try:
+        return Entry(epoch(moment), run, token, cast(Tier, tier), cast(Ending, ending), int(life))
+    except ValueError:
+        return None
+
+
+def living(entries: Iterable[Entry], config: Config) -> list[Entry]:
+    """Each run once, oldest first: its full cassette while that lives, and then its shape twin."""
+    best: dict[tuple[str, str], Entry] = {}
+    for entry in sorted(entries):  # of two twins, `full` sorts first
+        if not entry.is_expired(config):
+            best.setdefault((entry.digest, entry.token), entry)
+    return list(best.values())

@@ -1,0 +1,123 @@
+"""Reads a cassette wherever it lies, and finds the cassettes in folders and stores. Nothing expired gets past."""
+
+import io
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from samerun_cassettes.config import Config
+from samerun_cassettes.errors import CassetteError, reason
+from samerun_cassettes.formats import files
+from samerun_cassettes.model import Cassette
+from samerun_cassettes.store import encryption, names
+from samerun_cassettes.store.base import S3, store_at
+
+_CONFIGURATIONS = ("samerun.yaml", "samerun.yml")
+# JSON and YAML are also reports, settings and manifests. A cassette shows one of its own keys near its start.
+_CASSETTE_KEY = re.compile(
+    rb'\A\W*(?:calls|log|request|response)"\s*:|(?:^|")(?:samerun|interactions|http_interactions)"?\s*:', re.MULTILINE
+)
+
+
+def _spelled(name: str) -> str:
+    return re.sub("^s3:/+", S3, name)  # a Path drops one of the slashes
+
+
+def is_many(name: str) -> bool:
+    """Whether the name is a folder or a store, and not one cassette."""
+    name = _spelled(name)
+    return not name.lower().endswith(files.SUFFIXES) if name.startswith(S3) else os.path.isdir(name)
+
+
+def _refuse_expired(name: str, config: Config) -> None:
+    entry = names.parse(name if name.startswith(S3) else os.path.realpath(name))
+    if entry and entry.is_expired(config):
+        twin = "; `samerun ls` gives its shape twin while that lives" * (entry.tier == "full")
+        raise CassetteError(f"cannot read {name}: it expired at {names.iso(entry.expires(config))}{twin}")
+
+
+def load(data: bytes, name: str, config: Config | None, identity: Path | None) -> Cassette:
+    if identity and data.startswith(encryption.MAGIC):
+        data = encryption.decrypted(data, name, identity)
+    return files.load(io.BytesIO(data), name, config)
+
+
+def _encrypted(path: Path) -> bytes | None:
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.read(len(encryption.MAGIC)) == encryption.MAGIC:
+                    return encryption.MAGIC + file.read()
+    except OSError as error:
+        raise CassetteError(f"cannot read {path}: {reason(error)}") from error
+    return None
+
+
+def read(name: str, config: Config, identity: Path | None, *, as_saved: bool = False) -> Cassette:
+    """One cassette, from a file or an s3:// object. `as_saved` leaves in any credentials that it holds."""
+    name, scrubbing = _spelled(name), None if as_saved else config
+    _refuse_expired(name, config)
+    if name.startswith(S3):
+        if is_many(name):
+            raise CassetteError(f"{name} is a store, not one cassette; `samerun ls {name}` lists its cassettes")
+        from samerun_cassettes.store.bucket import Bucket
+
+        folder, _, key = name.rpartition("/")
+        return load(Bucket(folder).read(key), name, scrubbing, identity)
+    if identity and (data := _encrypted(Path(name))):
+        return load(data, name, scrubbing, identity)
+    return files.read(Path(name), scrubbing)
+
+
+def _is_cassette(path: str) -> bool:
+    name = os.path.basename(path).lower()
+    if name.startswith(".") or name in _CONFIGURATIONS or not name.endswith((*files.SUFFIXES, ".cassette.age")):
+        return False
+    if not name.endswith((".json", ".yaml", ".yml")):
+        return True
+    try:
+        with open(path, "rb") as file:
+            start = file.read(1 << 16).replace(b"\0", b"")  # UTF-16 too
+    except OSError:
+        return True  # `read` says what is wrong with it
+    if name.endswith(".json"):
+        return bool(_CASSETTE_KEY.search(start))
+    # A damaged YAML cassette has to fail a suite, not drop out of it, so only a configuration is passed over.
+    return bool(_CASSETTE_KEY.search(start)) or not re.search(rb"(?m)^(?:hosts|secrets|shape|store):", start)
+
+
+def _in_folder(top: str, config: Config) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise CassetteError(f"cannot read {error.filename}: {reason(error)}") from error
+
+    stored: defaultdict[str, dict[names.Entry, str]] = defaultdict(dict)
+    for folder, inner, found in os.walk(top, onerror=refuse):
+        inner[:] = [name for name in inner if not name.startswith(".")]
+        real = os.path.realpath(folder)
+        for name in found:
+            path = os.path.normpath(os.path.join(folder, name))
+            if entry := names.parse(f"{real}/{name}"):
+                stored[os.path.dirname(real)][entry] = path
+            elif _is_cassette(path):
+                yield path
+    for paths in stored.values():
+        yield from (paths[entry] for entry in names.living(paths, config))
+
+
+def find(places: Sequence[str], config: Config) -> list[str]:
+    """Sorted names for `read`. A store gives each run once: its full cassette while that lives, else its shape."""
+    found: set[str] = set()
+    for place in map(_spelled, places):
+        if not is_many(place):
+            if not (place.startswith(S3) or os.path.exists(place)):
+                raise CassetteError(f"cannot read {place}: No such file or directory")
+            _refuse_expired(place, config)
+            found.add(place if place.startswith(S3) else os.path.normpath(place))
+        elif place.startswith(S3):
+            store = store_at(place)
+            found.update(map(store.name, names.living(store.entries(), config)))
+        else:
+            found.update(_in_folder(place, config))
+    return sorted(found)
