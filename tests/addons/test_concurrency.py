@@ -1,0 +1,70 @@
+"""Calls that overlap, through real sockets. benchmarks/repeatability.py runs the long version."""
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+import httpx
+import pytest
+
+from tests.harness.calls import call, run
+
+
+def test_fifty_parallel_calls_replay_in_the_order_in_which_they_finished(proxies, services):
+    delays = random.Random(1).sample(range(50), 50)
+    services.routes["/"] = lambda handler: (time.sleep(delays[int(handler.body)] * 0.03), handler.reply(handler.body))
+    arrivals = random.Random(2)
+
+    def agent(proxy):
+        client = proxy.client()
+        with ThreadPoolExecutor(50) as pool:
+            numbers = arrivals.sample(range(50), 50)
+            asked = {pool.submit(client.post, "http://tool.test/", content=str(n)): n for n in numbers}
+            results = [(asked[done], int(done.result().text)) for done in as_completed(asked)]
+        return results, client.post("https://model.test/ask", json=results).status_code
+
+    results, status = proxies.both(agent)
+    assert (sorted(results), status) == ([(n, n) for n in range(50)], 200)
+
+
+def test_two_sequential_calls_to_one_host_cannot_be_swapped(proxies):
+    with proxies.replaying(run("https://tool.test/a", "https://tool.test/b"), grace=0.1) as proxy:
+        answers = [proxy.client().get(f"https://tool.test/{path}") for path in "ba"]
+    assert [answer.status_code for answer in answers] == [599, 599]
+    found = proxy.divergence
+    assert (found.kind, found.step, found.url, proxy.addon.matcher.played) == (
+        "out-of-order",
+        1,
+        "https://tool.test/b",
+        set(),
+    )
+
+
+def test_a_request_that_comes_early_waits_for_the_one_before_it(proxies):
+    with proxies.replaying(run(call("https://tool.test/a", "A"), call("https://tool.test/b", "B")), grace=30) as proxy:
+        with ThreadPoolExecutor() as pool:
+            early = pool.submit(proxy.client().get, "https://tool.test/b")
+            time.sleep(0.2)
+            assert not early.done()
+            assert proxy.client().get("https://tool.test/a").text == "A"
+        assert early.result().text == "B"
+    assert proxy.divergence is None
+
+
+def test_a_client_that_retries_an_early_request_is_still_told_of_the_order(proxies):
+    with proxies.replaying(run("http://tool.test/a", "http://tool.test/b"), grace=30) as proxy:
+        with pytest.raises(httpx.ReadTimeout):
+            proxy.client(timeout=0.3).get("http://tool.test/b")
+        assert proxy.client().get("http://tool.test/b").json()["divergence"]["kind"] == "out-of-order"
+
+
+def test_order_any_lets_a_host_be_called_in_any_order(proxies):
+    rules = {"hosts": {"tool.test": {"order": "any"}}}
+    with proxies.replaying(run(call("https://tool.test/a", "A"), call("https://tool.test/b", "B")), rules) as proxy:
+        assert [proxy.client().get(f"https://tool.test/{path}").text for path in "ba"] == ["B", "A"]
+
+
+def test_a_new_order_across_hosts_matches_and_is_noted(proxies):
+    with proxies.replaying(run("https://a.test/", "https://b.test/"), grace=0.1) as proxy:
+        assert [proxy.client().get(f"https://{host}.test/").status_code for host in "ba"] == [200, 200]
+    assert (proxy.divergence, proxy.addon.order.late) == (None, [1])
