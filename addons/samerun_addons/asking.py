@@ -34,7 +34,7 @@ class Asking(Watcher):
         self._body: bytearray | None = bytearray()  # None once it has been passed on
         self._grpc = GrpcReader() if is_grpc(exchange.request) else None
         # A gRPC client may wait for the service to speak first. Its request is then empty.
-        self._patience = asyncio.get_running_loop().call_later(grace / 2, self._ask_anyway) if self._grpc else None
+        self._patience = asyncio.get_running_loop().call_later(grace / 2, self.ask_empty) if self._grpc else None
 
     def request_data(self, data: bytes) -> None:
         if self._grpc:
@@ -56,7 +56,7 @@ class Asking(Watcher):
     def request_end(self) -> None:
         if self._body is not None:
             self._ask(bytes(self._grpc.rest if self._grpc else self._body))
-        else:
+        if self._grpc:
             self._hearer.said(self, Message("agent", "close"))
 
     def left(self) -> None:
@@ -74,7 +74,7 @@ class Asking(Watcher):
             self._patience.cancel()
         self._hearer.asked(self, codings.decode_request(replace(self.exchange.request, body=body)))
 
-    def _ask_anyway(self) -> None:
+    def ask_empty(self) -> None:
         try:
             if self._body is not None:
                 self._ask(b"")

@@ -4,6 +4,7 @@ import base64
 import hashlib
 from collections.abc import Iterator
 from typing import Literal
+from urllib.parse import quote
 
 from wsproto import events
 from wsproto.connection import Connection, ConnectionState, ConnectionType
@@ -21,6 +22,11 @@ _ACCEPT_SUFFIX = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455, section 1.
 def is_grpc(request: Request) -> bool:
     kind = header(request.headers, "content-type")
     return kind.startswith("application/grpc") and not kind.startswith("application/grpc-web")
+
+
+def grpc_status(code: int, message: str) -> Headers:
+    """The trailers that end a gRPC call. The message is cut short, since clients refuse metadata past 8 KiB."""
+    return (("grpc-status", str(code)), ("grpc-message", quote(message.encode()[:2000], safe=" :#$(),")))
 
 
 def check_size(size: int) -> None:

@@ -1,24 +1,25 @@
 """The 599: one answer that every provider SDK shows in its exception, and that none of them retries."""
 
-from urllib.parse import quote
-
 from samerun_addons.exchange import Exchange, reply
-from samerun_addons.messages import is_grpc
+from samerun_addons.messages import grpc_status, is_grpc
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.wire import jsontext
 
-_FAILED_PRECONDITION = "9"  # a gRPC status that clients do not retry
+_FAILED_PRECONDITION = 9  # a gRPC status that clients do not retry
 
 
 def refuse(exchange: Exchange, kind: str, reason: str, message: str, **more: object) -> None:
-    if exchange.answered:
-        exchange.drop(message)
-        return
     headers = (("x-should-retry", "false"), ("x-amzn-errortype", kind))
     if is_grpc(exchange.request):
-        status = (("grpc-status", _FAILED_PRECONDITION), ("grpc-message", quote(message[:2000], safe=" :#$(),")))
-        reply(exchange, 599, reason, b"", (("content-type", "application/grpc"), *headers, *status))
+        status = grpc_status(_FAILED_PRECONDITION, message)
+        if exchange.answered:
+            exchange.finish(status)
+        else:
+            reply(exchange, 599, reason, b"", (("content-type", "application/grpc"), *headers, *status))
+        return
+    if exchange.answered:
+        exchange.drop(message)
         return
     error = {"type": kind, "message": message, "code": 599, "status": kind.upper()}
     body = jsontext.dump({"type": "error", "message": message, "error": error, **more})

@@ -14,6 +14,7 @@ from functools import lru_cache
 from samerun_addons import answers, refusals
 from samerun_addons.asking import Asking
 from samerun_addons.exchange import Exchange, reply
+from samerun_addons.messages import is_grpc
 from samerun_addons.record import RUN_HEADER
 from samerun_cassettes.config import Config, host_matches
 from samerun_cassettes.matching.divergence import Divergence
@@ -55,7 +56,9 @@ class Replay:
         if exchange.direct:
             reply(exchange, 200 if exchange.request.path == "/health" else 404, "", b"samerun is replaying\n")
         else:
-            exchange.watch(Asking(exchange, self, self._grace))
+            exchange.watch(asking := Asking(exchange, self, self._grace))
+            if is_grpc(exchange.request) and self.matcher.opens_empty(exchange.request):
+                asking.ask_empty()
 
     def asked(self, asking: Asking, request: Request) -> None:
         if self.failure or self.divergence:

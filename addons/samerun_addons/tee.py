@@ -40,17 +40,17 @@ class Tee(Watcher):
             self._asked.append(data)
             return
         for message in self._grpc.read(data):
-            if self._asked or self._chunks:
+            if self._asked or self._response:
                 self._messages.append(Message("agent", "binary", message, self._now()))
             else:
                 self._asked.append(message)
 
     def request_end(self) -> None:
         self._request_ended = True
-        if self._grpc and (self._asked or self._messages):
+        if self._grpc:
+            if not (self._asked or self._messages):
+                self._asked.append(bytes(self._grpc.rest))
             self._messages.append(Message("agent", "close", b"", self._now()))
-        elif self._grpc:
-            self._asked.append(bytes(self._grpc.rest))
         if self._ended_at is not None:
             self.close("complete")
 

@@ -21,12 +21,14 @@ from mitmproxy.proxy.layers.http import _events
 
 from samerun_addons import refusals
 from samerun_addons.exchange import Addon, Caller, Watcher
+from samerun_addons.messages import grpc_status, is_grpc
 from samerun_addons.upstream import Upstream
 from samerun_cassettes.model import Headers, Request, header
 
 # mitmproxy 12 names the ways to end a stream; 11 has numbers for them.
 _KILL: Any = _events.ErrorCode.KILL if hasattr(_events, "ErrorCode") else 444
 _CANCEL: Any = _events.ErrorCode.CANCEL if hasattr(_events, "ErrorCode") else 499
+_UNAVAILABLE = 14
 
 _NOT_IN_NAME = re.compile(rb"[^!#$%&'*+.^_`|~0-9A-Za-z-]")
 _ONE_LINE = bytes.maketrans(b"\0\r\n\x0b\x0c", b"     ")
@@ -162,7 +164,16 @@ class Stream(layer.Layer):
     def drop(self, error: str = "") -> None:
         if not self._closed:
             self._tell("dropped", error)
-            self._to_agent(_events.ResponseProtocolError(self._id, error, _KILL))
+            if self._head.request.is_http2 and is_grpc(self.request) and "stream reset" not in error:
+                # gRPC takes a reset stream for INTERNAL, but a lost connection for UNAVAILABLE, which it may retry.
+                self._watchers = []
+                status = grpc_status(_UNAVAILABLE, error)
+                if not self.answered:  # with no head before it, the status leaves the call open to a retry
+                    self.respond(200, "", (("content-type", "application/grpc"), *status), empty=True)
+                    status = ()
+                self.finish(status)
+            else:
+                self._to_agent(_events.ResponseProtocolError(self._id, error, _KILL))
             self._close()
 
     def _take(self, event: events.Event) -> None:

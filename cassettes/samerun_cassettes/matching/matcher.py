@@ -86,25 +86,39 @@ class Matcher:
             return misses.changed(asked, self.keys[step - 1], changes, self._body(step).value, hint)
         return misses.unrecorded(asked, self._by_host, hint)
 
+    def opens_empty(self, request: Request) -> bool:
+        """Whether the calls to this gRPC method that could come now were all answered before their first message."""
+        due = [self._request(step) for step in self._candidates(self._keyer.host(request))]
+        bodies = [recorded.body for recorded in due if recorded.path == request.path]
+        return bool(bodies) and not any(bodies)
+
     def hear(self, step: int, message: Message) -> int | Divergence:
         """Checks the agent's next message on a call. Gives how many it has now sent."""
         request, key = self._request(step), self.keys[step - 1]
         said, number = self._messages(step), self._heard[step]
         expected = said[number] if number < len(said) else None
+        call, rules = self.cassette.calls[step - 1], self._keyer.config.rules(request)
+        is_socket = call.response is not None and call.response.status == 101
+        position = number + 1 + bool(request.body)  # gRPC's first message is the request
         if message.kind == "close":
-            # The agent may hang up when it likes. What it had yet to say is found unused when it ends.
-            return number + (expected is not None and expected.kind == "close")
-        rules = self._keyer.config.rules(request)
+            if is_socket or expected is None or expected.kind == "close":
+                # The agent may hang up when it likes. What it had yet to say is found unused when it ends.
+                return number + (expected is not None and expected.kind == "close")
+            # gRPC's close asks for the answer, and the recorded one is to more messages than these.
+            unsent = self._keyer.message(request.headers, expected.data, rules)
+            return misses.changed_message(key, request, position, unsent, None, [])
+        if expected is None and not is_socket and call.end != "open":
+            return number  # the service cut the agent short, and how much it gets to say by then is a race
         data = self.bindings.data_as_recorded(self._scrubber.message(message, request.headers).data)
         body = self._keyer.message(request.headers, data, rules)
         if expected is None or expected.kind == "close":
-            return misses.changed_message(key, request, number + 1, None, body, [])
+            return misses.changed_message(key, request, position, None, body, [])
         recorded = self._keyer.message(request.headers, expected.data, rules)
         changes = differences.between_bodies(recorded, body) or list(
             differences.walk(expected.kind, message.kind, "kind")
         )
         if changes := [change for change in changes if not allowances.is_allowed(change, request, self._scrubber)]:
-            return misses.changed_message(key, request, number + 1, recorded, body, changes)
+            return misses.changed_message(key, request, position, recorded, body, changes)
         self.bindings.learn(key.host, step, recorded, body)
         self._heard[step] += 1
         return number + 1

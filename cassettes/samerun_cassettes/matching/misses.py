@@ -75,9 +75,10 @@ def changed(asked: Asked, key: Key, changes: Sequence[Change], body: Any, hint: 
 
 
 def changed_message(
-    key: Key, request: Request, number: int, recorded: Body | None, replayed: Body, changes: Sequence[Change]
+    key: Key, request: Request, number: int, recorded: Body | None, replayed: Body | None, changes: Sequence[Change]
 ) -> Divergence:
-    changes = changes or [Change("body", (), differences.ABSENT, replayed.value)]
+    was, now = (body.value if body else differences.ABSENT for body in (recorded, replayed))
+    changes = changes or [Change("body", (), was, now)]
     fields = _explained(key.host, changes, recorded and recorded.value, f"in the agent's message {number}, ")
     if fields["cause"] not in ("timestamp", "random-id"):
         fields["remedy"] = "If the change is meant, record again."
