@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from samerun_addons import messages
 from samerun_addons.exchange import Exchange, reply
+from samerun_cassettes.matching.keys import is_listening
 from samerun_cassettes.matching.timeline import Beat
 from samerun_cassettes.model import Call, Headers, Message, Response, header, without
 from samerun_cassettes.wire import codings
@@ -17,6 +18,8 @@ def empty_success(exchange: Exchange) -> None:
         exchange.respond(200, "", (("content-type", "application/grpc"),))
         exchange.send(bytes(5))
         exchange.finish((("grpc-status", "0"),))
+    elif is_listening(exchange.request):
+        reply(exchange, 405, "", b"")  # MCP's way to say that there is no such stream; an empty one is opened again
     elif "json" in header(exchange.request.headers, "accept"):
         reply(exchange, 200, "", b"{}", (("content-type", "application/json"),))
     else:
@@ -46,7 +49,7 @@ class Answer:
     def play(self, beat: Beat) -> None:
         call = self._current()
         if call.response and not self._exchange.answered:
-            self._head(call, call.response)
+            self._head(call, call.response, is_last=beat.kind == "end")
         if beat.kind == "message":
             self.say(call.messages[beat.number])
         elif beat.kind != "head":
@@ -56,7 +59,7 @@ class Answer:
             self._sent = upto
         if beat.kind == "end" and call.response and call.end == "complete":
             self._exchange.finish(call.response.trailers)
-        elif beat.kind == "end":
+        elif beat.kind == "end" and call.end != "open":
             self._exchange.drop(call.error)
 
     def say(self, message: Message) -> None:
@@ -76,7 +79,7 @@ class Answer:
     def _has_body(self, response: Response) -> bool:
         return response.status not in (101, 204, 304) and self._exchange.request.method != "HEAD"
 
-    def _head(self, call: Call, response: Response) -> None:
+    def _head(self, call: Call, response: Response, *, is_last: bool) -> None:
         headers = without(response.headers, *_OF_ONE_CONNECTION)
         recorded = header(headers, "content-length")
         length: int | None = len(response.body)
@@ -95,5 +98,5 @@ class Answer:
         self._length_is_fixed = length is not None
         if not self._pace and (header(headers, "retry-after") or header(headers, "retry-after-ms")):
             headers = (*without(headers, "retry-after-ms"), ("retry-after-ms", "1"))
-        empty = call.end == "complete" and not (any(self._chunks) or response.trailers or self.socket)
+        empty = is_last and call.end == "complete" and not (any(self._chunks) or response.trailers or self.socket)
         self._exchange.respond(response.status, response.reason, headers, empty=empty)

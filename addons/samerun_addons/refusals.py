@@ -4,6 +4,7 @@ from samerun_addons.exchange import Exchange, reply
 from samerun_addons.messages import grpc_status, is_grpc
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.model import header
 from samerun_cassettes.wire import jsontext
 
 _FAILED_PRECONDITION = 9  # a gRPC status that clients do not retry
@@ -22,6 +23,9 @@ def refuse(exchange: Exchange, kind: str, reason: str, message: str, **more: obj
         exchange.drop(message)
         return
     error = {"type": kind, "message": message, "code": 599, "status": kind.upper()}
+    accepted = header(exchange.request.headers, "accept")
+    if "application/json" in accepted and "text/event-stream" in accepted:
+        more |= {"jsonrpc": "2.0", "id": None}  # MCP's client shows only an error that is JSON-RPC's too
     body = jsontext.dump({"type": "error", "message": message, "error": error, **more})
     reply(exchange, 599, reason, body, (("content-type", "application/json"), *headers))
 

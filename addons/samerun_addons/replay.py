@@ -143,7 +143,7 @@ class Replay:
                 self._out_of_order(outcome)
             elif (asking := self._open.get(outcome.step)) and asking.answer:
                 asking.answer.play(outcome.beat)
-                if outcome.beat.kind == "end":
+                if outcome.beat.kind == "end" and self.matcher.spans[outcome.step - 1].closes:
                     del self._open[outcome.step]
         if self._timer is None and self.order.wake_at < math.inf:
             self._timer = asyncio.get_running_loop().call_later(self.order.wake_at - now, self._wake)

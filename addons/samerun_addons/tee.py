@@ -100,7 +100,8 @@ class Tee(Watcher):
             return None
         headers, chunks = codings.decode(response.headers, self._chunks)
         is_slow = bool(self._times) and self._times[-1] - response.at > _SLOW
-        in_pieces = len(chunks) > 1 and not header(headers, "content-length")
+        has_events = "text/event-stream" in header(headers, "content-type")  # even one event has its time
+        in_pieces = (len(chunks) > 1 or has_events) and not header(headers, "content-length")
         is_stream = is_slow or in_pieces or end != "complete" or (self._grpc and not self._request_ended)
         pieces = codings.pieces_of(self._times, chunks) if is_stream or len(self._messages) > 1 else ()
         return replace(response, headers=headers, body=b"".join(chunks), pieces=pieces)

@@ -16,9 +16,9 @@ from samerun_cassettes.matching.bindings import Bindings
 from samerun_cassettes.matching.canonical import Body, Form
 from samerun_cassettes.matching.differences import Change
 from samerun_cassettes.matching.divergence import Divergence
-from samerun_cassettes.matching.keys import Key, Keyer, keys_of
+from samerun_cassettes.matching.keys import Key, Keyer, is_listening, keys_of
 from samerun_cassettes.matching.timeline import timeline
-from samerun_cassettes.model import Call, Cassette, Message, Request
+from samerun_cassettes.model import Call, Cassette, Message, Request, header
 from samerun_cassettes.privacy.credentials import Scrubber
 
 _MOST_CANDIDATES = 200
@@ -29,7 +29,7 @@ class Hit(NamedTuple):
 
 
 class Skip:
-    """The configuration leaves this request out of the run."""
+    """This request is no part of the run: the configuration leaves it out, or it is only MCP's client listening."""
 
 
 class Matcher:
@@ -63,14 +63,18 @@ class Matcher:
         request = self._scrubber.request(request)
         host, form = self._keyer.host(request), self._keyer.form(self.bindings.as_recorded(request))
         if steps := self._by_hash.get((host, form.digest())):
-            return self._play(self._choice(steps, host, request), form)
+            if not form.body.bound:
+                return self._play(self._choice(steps, host, request), form)
+            for step in steps:
+                if not self.bindings.conflicts(self._body(step), form.body):
+                    return self._play(step, form)
         nearest: tuple[tuple[bool, bool, int], int, list[Change]] | None = None
         for step in self._candidates(host):
             recorded = self._request(step)
-            changes = differences.between(self._keyer.form(recorded), form)
+            expected = self._keyer.form(recorded)
             changes = [
                 change
-                for change in changes
+                for change in differences.between(expected, form) + self.bindings.conflicts(expected.body, form.body)
                 if not allowances.is_allowed(change, recorded, self._scrubber, filtered=not self.cassette.run.id)
             ]
             if not changes:
@@ -79,6 +83,8 @@ class Matcher:
             rank = (elsewhere, self.spans[step - 1].optional, len(changes))
             if not (elsewhere and rank[1]) and (nearest is None or rank < nearest[0]):
                 nearest = (rank, step, changes)
+        if is_listening(request) and host in self._by_host and not header(request.headers, "last-event-id"):
+            return Skip()  # the recorded client was done before it got to open this stream, so it heard nothing there
         asked = misses.Asked(request, host, form.digest(), len(self.played) + 1)
         hint = misses.hint(request, (self.cassette.calls[step - 1] for step in sorted(self.played)))
         if nearest:
@@ -167,6 +173,11 @@ class Matcher:
 
     def _choice(self, steps: deque[int], host: str, request: Request) -> int:
         """The first of these calls of one form; in a shape, the likest of those that were made side by side."""
+        if session := header(request.headers, "mcp-session-id"):
+            # The same question has another answer in another session.
+            for step in steps:
+                if header(self._request(step).headers, "mcp-session-id") == session:
+                    return step
         if self.cassette.run.tier != "shape" or len(steps) == 1:
             return steps[0]
         due = [step for step in self._candidates(host) if self.keys[step - 1].hash == self.keys[steps[0] - 1].hash]

@@ -33,6 +33,7 @@ class Span(Struct):
     skipped: bool
     optional: bool
     ordered: bool  # whether other calls wait for it, and it for them
+    closes: bool = True  # whether the answer is over at its `end`; if not, the agent is the one to hang up
     crowded: bool = False  # whether the agent was waiting for another answer at the same time
 
     @property
@@ -62,7 +63,8 @@ def _events(call: Call, start: float) -> tuple[list[Beat], list[float], float]:
         else:
             beats.append(Beat(now, kind, number, len(said)))
     end = max(start + call.took, now + _TICK)
-    if call.end != "open":
+    # A client that has had its last event may hang up before the service does. That is a finish like any other.
+    if call.end != "open" or (beats and beats[-1].kind == "piece" and end - beats[-1].at < _WITH_LAST_PIECE):
         beats.append(Beat(end, "end", 0, len(said)))
     return beats, said, end
 
@@ -100,7 +102,7 @@ def timeline(calls: Iterable[Call], config: Config) -> list[Span]:
         optional = listens if rules.optional is None else rules.optional
         ordered = not (rules.skip or optional or rules.order == "any")
         host = rules.alias or call.request.host
-        spans.append(Span(step, host, start, end, beats, said, bool(rules.skip), optional, ordered))
+        spans.append(Span(step, host, start, end, beats, said, bool(rules.skip), optional, ordered, call.end != "open"))
         if listens and call.end == "complete" and call.response and call.response.status == 200:
             listening.append(spans[-1])
     for span in listening:
