@@ -26,7 +26,7 @@ def pointed_at():
 
 @pytest.fixture
 def replayed(proxies, services, pointed_at):
-    """Records `agent()`, calls `stop`, and replays it. Checks that it matched and saw the same, and gives what it saw."""
+    """Records `agent()`, calls `stop`, and replays it. It must match and see the same. Gives what it saw."""
 
     def replayed(agent, stop=services.stop, rules=None):
         with proxies.recording(rules) as recording, pointed_at(recording):

@@ -1,4 +1,4 @@
-"""A scripted model, in Anthropic's and OpenAI's formats. It asks for the `weather` tool once, then quotes the result."""
+"""A scripted model, in Anthropic's and OpenAI's formats. It calls the `weather` tool, then quotes the result."""
 
 import json
 

@@ -118,7 +118,8 @@ def test_a_recorded_retry_after_is_not_sat_out(provider, model, replayed, monkey
 AGENT = """
 import openai, sys
 client = openai.OpenAI(api_key="fake", base_url="https://model.test/v1")
-for chunk in client.chat.completions.create(model="m", stream=True, messages=[{"role": "tool", "content": sys.argv[1]}]):
+messages = [{"role": "tool", "content": sys.argv[1]}]
+for chunk in client.chat.completions.create(model="m", stream=True, messages=messages):
     print(chunk.choices[0].delta.content)
 """
 
