@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -142,7 +142,7 @@ class Config(Struct, frozen=True, dict=True):
     store: StorePolicy = StorePolicy()
 
     def rules(self, request: Request) -> Rules:
-        """Every entry that covers the request, by its host or its `as` name; the built-in ones only if none does."""
+        """Every entry that covers the request, by its host or its `as` name, on top of the built-in ones."""
         return self._remembered(request.host, request.path)
 
     @cached_property
@@ -151,14 +151,18 @@ class Config(Struct, frozen=True, dict=True):
 
     def _rules(self, host: str, path: str) -> Rules:
         aliases = [rules.alias for glob, rules in self.hosts.items() if rules.alias and host_matches(glob, host, path)]
-        for entries in (self.hosts, _BUILT_IN):
-            merged = _NO_RULES
-            for glob, rules in entries.items():
-                if any(host_matches(glob, name, path) for name in (host, *aliases[-1:])):
-                    merged = merged.then(rules)
-            if merged is not _NO_RULES:
-                break
-        return merged
+        names = (host, *aliases[-1:])
+        own, built_in = (
+            {glob: rules for glob, rules in entries.items() if any(host_matches(glob, name, path) for name in names)}
+            for entries in (self.hosts, _BUILT_IN)
+        )
+        # A `mask` for a provider's prompts is not meant to bring back its trace uploads, so it overrides nothing.
+        if any(
+            "/" in glob or rules == _NO_RULES or (rules.skip, rules.optional) != (None, None)
+            for glob, rules in own.items()
+        ):
+            built_in = {}
+        return reduce(Rules.then, [*built_in.values(), *own.values()], _NO_RULES)
 
 
 def parse(tree: Any) -> Config:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from samerun_cassettes.matching import jsonrpc
 from samerun_cassettes.matching.canonical import Body
+from samerun_cassettes.matching.differences import Change
 from samerun_cassettes.model import Call, Headers, Request
 from samerun_cassettes.wire import events, jsontext
 
@@ -45,13 +46,25 @@ class Bindings:
     def __init__(self) -> None:
         self.version = 0  # grows whenever an answer might come out differently
         self._to_replayed, self._to_recorded = _Swaps(), _Swaps()
+        self._paired: set[bytes] = set()  # recorded values
         self._ids_by_host: defaultdict[str, _RpcIds] = defaultdict(dict)
         self._ids_by_step: defaultdict[int, _RpcIds] = defaultdict(dict)
+
+    def conflicts(self, recorded: Body, replayed: Body) -> list[Change]:
+        """Where the replay has a new id and the recording used one again, or the reverse. That is a real change."""
+        pairs = [(location, old, replayed.bound.get(location, old)) for location, old in recorded.bound.items()]
+        return [
+            Change("body", location, old, new, is_bound=True)
+            for location, old, new in pairs
+            if new != old
+            and any(len(data) >= _DISTINCTIVE + 2 and data in self._paired for data in map(jsontext.dump, (old, new)))
+        ]
 
     def learn(self, host: str, step: int, recorded: Body, replayed: Body) -> None:
         """Pairs up the values in two bodies that matched."""
         for location, old in recorded.bound.items():
             new = replayed.bound.get(location, old)
+            self._paired.add(jsontext.dump(old))
             if new != old and location and isinstance(old, str | int) and isinstance(new, str | int):
                 before, after = _spelled(location[-1], old), _spelled(location[-1], new)
                 if before.startswith(b'"') != after.startswith(b'"'):

@@ -76,7 +76,7 @@ def _parsed(headers: Headers, body: bytes) -> tuple[str, Any]:
         # Parsing keeps the last of two equal keys. Lost quotes give that away, and then the bytes count.
         if jsontext.dump(tree).count(b'"') >= body.count(b'"') + body.count(b"\\u0022") - body.count(b"\\\\u0022"):
             return "json", tree
-    elif body and forms.is_form(headers) and body.lstrip()[:1] not in (b"{", b"[", b"<"):
+    elif b"=" in body and forms.is_form(headers) and body.lstrip()[:1] not in (b"{", b"[", b"<"):
         return "form", _fields(body)
     elif parts := forms.parts(headers, body):
         return "multipart", _by_name([(part.name, _part(part)) for part in parts])

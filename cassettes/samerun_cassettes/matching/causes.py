@@ -28,7 +28,7 @@ VOLATILE: dict[str, Cause] = {
 }
 
 CACHE_NOTE = "The same value also defeats the provider's prompt cache."
-_GO_ON = "If the change is meant, record again, or go on from here with --live {host}."
+_GO_ON = "If the change is meant, record again, or go on from here with `samerun replay --live {host}`."
 
 
 class Rule(NamedTuple):
@@ -42,7 +42,7 @@ class Rule(NamedTuple):
 def volatile_rules(change: Change) -> list[Rule]:
     """The rules that cover a change, if it is only a timestamp or a random id; else none."""
     values = (change.recorded, change.replayed)
-    if not all(isinstance(value, str | int | Decimal) for value in values):
+    if change.is_bound or not all(isinstance(value, str | int | Decimal) for value in values):
         return []
     old, new = (str(value) for value in values)
     masks = []

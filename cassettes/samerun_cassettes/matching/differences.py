@@ -26,6 +26,7 @@ class Change(Struct, frozen=True):
     recorded: Any
     replayed: Any
     inner: bool = False
+    is_bound: bool = False  # a `bind` rule covers the place, and the value breaks an earlier pairing
 
     @property
     def path(self) -> str:

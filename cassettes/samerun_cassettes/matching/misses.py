@@ -99,7 +99,7 @@ def unrecorded(asked: Asked, by_host: Mapping[str, Sequence[Key]], hint: str) ->
     place = _place(Key(asked.step, asked.host, keys[-1].index + 1 if keys else 1, ""), asked.request)
     if keys:
         summary = f"the recording has {counted(len(keys), 'call')} to this host, and {what} is call {len(keys) + 1}"
-        remedy = f"If the new call is meant, record again, or go on from here with --live {asked.host}."
+        remedy = f"If the new call is meant, record again, or go on with `samerun replay --live {asked.host}`."
     else:
         summary = f"the recorded run never called this host ({what})"
         remedy = _unknown_host_remedy(asked.host, by_host)

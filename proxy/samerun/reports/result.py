@@ -48,6 +48,8 @@ class Result(Struct, frozen=True, kw_only=True):
             return ""
         if self.recorded_exit_code is None:
             return f"the agent exited {self.exit_code}; the recording does not say how it ended"
+        if self.divergence and self.divergence.kind != "unused":
+            return f"the agent then exited {self.exit_code}"  # on our 599, so its code says nothing of the recording
         if self.exit_code == self.recorded_exit_code:
             return f"the agent exited {self.exit_code}, as in the recording"
         return f"the agent exited {self.exit_code}, but {self.recorded_exit_code} in the recording"
