@@ -1,0 +1,123 @@
+"""When answers go, on a clock that the test turns."""
+
+import math
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from samerun_cassettes import config
+from samerun_cassettes.matching.order import GAP, GRACE, SETTLE, Order, OutOfOrder
+from samerun_cassettes.matching.timeline import timeline
+from samerun_cassettes.model import Call, Piece, Response
+from tests.harness.calls import call, request
+
+
+def play(calls, arrivals, rules=None, **options):
+    """Each (time, outcome), given each (time, step) at which a request comes."""
+    order = Order(timeline(calls, config.parse({"hosts": rules or {}})), **options)
+    pending, outcomes = sorted(arrivals), []
+    for _ in range(10_000):
+        now = min(order.wake_at, pending[0][0] if pending else math.inf)
+        if now == math.inf:
+            return outcomes
+        if pending and pending[0][0] == now:
+            order.arrive(pending.pop(0)[1], now)
+        outcomes += [(now, outcome) for outcome in order.due(now)]
+        if outcomes and isinstance(outcomes[-1][1], OutOfOrder):
+            return outcomes
+    raise AssertionError("the schedule does not end")
+
+
+def ends(outcomes):
+    return [(round(at, 6), outcome.step) for at, outcome in outcomes if outcome.beat.kind == "end"]
+
+
+def timed(start, end, host="a"):
+    return call(f"https://{host}.test/", at=start, took=end - start)
+
+
+def test_sequential_calls_are_answered_at_once():
+    assert ends(play([timed(0, 9), timed(10, 19, "b"), call()], [(0, 1), (0.001, 2), (0.002, 3)])) == [
+        (0, 1),
+        (0.001, 2),
+        (0.002, 3),
+    ]
+
+
+def test_overlapping_answers_go_in_finishing_order_a_gap_apart_across_hosts():
+    calls = [timed(0, 3), timed(0, 1, "b"), timed(0, 2)]
+    assert ends(play(calls, [(0, 3), (0, 1), (0.1, 2)])) == [
+        (0.1, 2),
+        (round(0.1 + GAP, 6), 3),
+        (round(0.1 + 2 * GAP, 6), 1),
+    ]
+
+
+def test_an_agent_that_no_longer_overlaps_its_calls_waits_only_briefly():
+    assert ends(play([timed(0, 1), timed(0, 2)], [(0, 1), (1, 2)])) == [(SETTLE, 1), (1, 2)]
+
+
+def test_a_missing_call_is_waited_for_once():
+    calls = [timed(0, 1, "gone"), timed(0, 2), timed(3, 4), timed(5, 6, "b")]
+    assert ends(play(calls, [(0, 2), (10, 3), (11, 4)])) == [(GRACE, 2), (10, 3), (11, 4)]
+
+
+def test_grace_starts_again_with_any_progress():
+    calls = [timed(0, 1), timed(2, 3), timed(0, 1, "b")]
+    assert play(calls, [(0, 2), (4, 3)], {"b.test": {"order": "any"}})[-1] == (4 + GRACE, OutOfOrder(2, 1))
+
+
+def test_skipped_optional_and_unordered_calls_hold_nothing_up():
+    rules = {"s.test": {"skip": True}, "o.test": {"optional": True}, "u.test": {"order": "any"}}
+    assert ends(play([timed(0, 1, host) for host in "sou"] + [timed(0, 2)], [(0, 4)], rules)) == [(0, 4)]
+
+
+def test_a_call_that_was_never_answered_holds_up_no_answer():
+    assert ends(play([Call(request(), end="open", at=0, took=1), timed(0, 2)], [(0, 1), (0, 2)])) == [(0, 2)]
+
+
+def test_a_stream_event_waits_for_the_requests_before_it_and_then_for_grace_at_most():
+    stream = Call(request(), Response(200, body=b"ab", pieces=(Piece(1, 1), Piece(3, 1))), "open", at=0, took=9)
+    for arrivals, second in (([(0, 1), (1, 2)], 1), ([(0, 1)], GRACE)):
+        outcomes = play([stream, timed(2, 2.5)], arrivals)
+        assert [at for at, outcome in outcomes if outcome.beat.kind == "piece"] == [0, second]
+
+
+def test_a_paced_wait_is_not_a_stall():
+    assert ends(play([timed(0, 60), timed(0, 61)], [(0, 1), (0, 2)], pace=True)) == [(60, 1), (61, 2)]
+
+
+@st.composite
+def recordings(draw):
+    calls, start = [], 0
+    for _ in range(draw(st.integers(1, 8))):
+        start += draw(st.integers(0, 3))
+        times = sorted(draw(st.lists(st.integers(0, 6), max_size=3)))
+        response = Response(200, body=b"x" * len(times), pieces=tuple(Piece(at, 1) for at in times))
+        url, end = (
+            f"https://{draw(st.sampled_from('abc'))}.test/",
+            draw(st.sampled_from(["complete", "dropped", "open"])),
+        )
+        calls.append(Call(request(url), response, end, at=start, took=draw(st.integers(0, 8))))
+    return calls
+
+
+@given(recordings(), st.data(), st.booleans())
+def test_every_schedule_of_arrivals_ends_with_each_answer_sent_or_a_call_out_of_order(calls, data, pace):
+    steps = data.draw(st.lists(st.integers(1, len(calls)), unique=True))
+    outcomes = play(
+        calls, [(data.draw(st.integers(0, 12)), step) for step in steps], {"c.test": {"order": "any"}}, pace=pace
+    )
+    if not (outcomes and isinstance(outcomes[-1][1], OutOfOrder)):
+        assert sorted(step for _, step in ends(outcomes)) == [
+            step for step in sorted(steps) if calls[step - 1].end != "open"
+        ]
+
+
+@given(recordings(), st.data())
+def test_when_every_call_comes_in_any_order_answers_keep_the_recorded_one_without_a_stall(calls, data):
+    steps = data.draw(st.permutations(range(1, len(calls) + 1)))
+    finishes = {span.step: span.finish for span in timeline(calls, config.Config())}
+    released = ends(play(calls, [(number / 10, step) for number, step in enumerate(steps)]))
+    assert [finishes[step] for _, step in released] == sorted(filter(None, finishes.values()))
+    assert all(at < GRACE for at, _ in released)
