@@ -1,7 +1,7 @@
 """The name of a stored cassette, which says all that expiry needs, so that nothing is opened or decrypted for it.
 
 Invariants:
-- A cassette is in a store exactly when its folder and its own name read as an `Entry`. A copy elsewhere is a plain file.
+- A cassette is in a store exactly when its folder and its name read as an `Entry`. A copy elsewhere is a plain file.
 - No text from a client is in a name: the run id is there as a hash.
 """
 

@@ -14,7 +14,23 @@ import click
 from samerun.reports.terminal import say
 from samerun_cassettes.errors import SamerunError
 
-COMMANDS = ("record", "replay", "show", "lint", "convert", "shape", "serve")
+COMMANDS = (
+    "record",
+    "replay",
+    "show",
+    "test",
+    "compare",
+    "drift",
+    "fork",
+    "diff",
+    "lint",
+    "convert",
+    "shape",
+    "serve",
+    "ls",
+    "gc",
+    "keep",
+)
 
 
 class _Commands(click.Group):

@@ -1,10 +1,14 @@
 """Options that several commands share."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from samerun_cassettes.config import Config
 
 PATH = click.Path(path_type=Path, readable=False)  # whoever opens it reports the fault, with exit code 125
 
@@ -30,6 +34,33 @@ def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -
     return dict(value.encode(errors="replace").decode().split("=", 1) for value in values)
 
 
+def _rate(ctx: click.Context, param: click.Parameter, value: str | None) -> float | None:
+    if value is None:
+        return None
+    with suppress(ValueError):
+        rate = float(value.removesuffix("%")) / (100 if value.endswith("%") else 1)
+        if 0 <= rate <= 1:
+            return rate
+    raise click.BadParameter(f"write {value!r} as a share from 0 to 1, such as 0.01")
+
+
+def with_policy(config_file: Path | None, **given: Any) -> "Config":
+    """The configuration, with the keys of `store` that the command line has set."""
+    from msgspec.structs import replace
+
+    from samerun_cassettes.config import load
+
+    loaded = load(config_file)
+    return replace(loaded, store=replace(loaded.store, **{key: one for key, one in given.items() if one is not None}))
+
+
+sample = click.option(
+    "--sample", metavar="RATE", callback=_rate, help="The share kept of runs that did not fail.  [default: 0.01]"
+)
+tier = click.option("--tier", type=click.Choice(["full", "shape", "none"]), help="What is stored.  [default: full]")
+spool = click.option(
+    "--spool", type=PATH, metavar="DIR", help="Where runs wait for the store.  [default: in the user's cache]"
+)
 config = click.option(
     "--config", "config_file", type=PATH, metavar="FILE", help="The configuration.  [default: ./samerun.yaml, if any]"
 )

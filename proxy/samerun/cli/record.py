@@ -7,16 +7,39 @@ from samerun.cli import options
 
 @click.command()
 @click.option("-o", "--output", type=options.PATH, metavar="FILE", help="The cassette.  [default: run.cassette]")
+@click.option("--store", metavar="STORE", help="A folder or an s3:// URL, which keeps the run if its policy says so.")
+@options.sample
+@options.tier
+@options.spool
 @options.labels
 @options.config
 @options.command
-def record(output: Path | None, labels: dict[str, str], config_file: Path | None, command: tuple[str, ...]) -> None:
+def record(
+    output: Path | None,
+    store: str | None,
+    sample: float | None,
+    tier: str | None,
+    spool: Path | None,
+    labels: dict[str, str],
+    config_file: Path | None,
+    command: tuple[str, ...],
+) -> None:
     """Run a command, and record its traffic.
 
     \b
     Example:
       samerun record -o incident.cassette --label claim=CLM-1 -- python agent.py {claim}
     """
+    if store is not None:
+        if output:
+            raise click.UsageError("give only one of -o and --store")
+        from samerun.production.record import to_store
+
+        settings = options.with_policy(config_file, sample=sample, tier=tier)
+        raise SystemExit(to_store(store, labels, command, settings, spool))
+    if (sample, tier, spool) != (None, None, None):
+        raise click.UsageError("--sample, --tier and --spool need --store")
+
     from samerun.runs import record
     from samerun_cassettes import config
 

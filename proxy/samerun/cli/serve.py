@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,29 @@ def _address(ctx: click.Context, param: click.Parameter, value: str) -> tuple[st
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
+def _doors(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[tuple[str | None, int, str]]:
+    doors = []
+    for value in values:
+        found = re.fullmatch(
+            r"(?:([^=]+):)?(\d{1,5})=(https?://(?:[\w.-]+|\[[\da-f:]+\])(?::(\d{1,5}))?)/?", value, re.A
+        )
+        if not found or max(int(found[2]), int(found[4] or 0)) > 65535:
+            raise click.BadParameter(f"write {value!r} as PORT=URL with no path, such as 8000=http://127.0.0.1:9000")
+        doors.append((found[1] and found[1].strip("[]"), int(found[2]), found[3]))
+    return doors
+
+
+def _sources(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    return values or ("header", "proxy-user")
+
+
+_run_by = click.option(
+    "--run-by",
+    multiple=True,
+    type=click.Choice(["header", "proxy-user", "traceparent"]),
+    callback=_sources,
+    help="Where a call carries its run id, in order.  [default: header, proxy-user]",
+)
 _listen = click.option(
     "--listen",
     default="127.0.0.1:8080",
@@ -41,7 +65,64 @@ def serve() -> None:
 
 
 @serve.command()
-@click.argument("source", metavar="FILE")
+@click.option("--store", required=True, metavar="STORE", help="A folder, or a URL like s3://bucket/prefix.")
+@_listen
+@_ca_dir
+@_open
+@options.sample
+@options.tier
+@_run_by
+@click.option(
+    "--ingress",
+    multiple=True,
+    metavar="[HOST:]PORT=URL",
+    callback=_doors,
+    help="Stand before the service at URL: each request to PORT is a run.",
+)
+@click.option(
+    "--label", "labels", multiple=True, metavar="KEY=VALUE", callback=options.pairs, help="A label for every run."
+)
+@options.spool
+@click.option(
+    "--spool-size",
+    type=click.IntRange(min=1),
+    default=2048,
+    show_default=True,
+    metavar="MIB",
+    help="The most that the spool holds.",
+)
+@click.option(
+    "--drain",
+    type=options.Seconds(),
+    default=10.0,
+    show_default=True,
+    help="How long open calls may take after SIGTERM.",
+)
+@options.config
+def record(
+    listen: tuple[str, int],
+    ca_dir: Path | None,
+    is_open: bool,
+    sample: float | None,
+    tier: str | None,
+    config_file: Path | None,
+    **settings: Any,
+) -> None:
+    """Record many runs at once. Keeps every run that failed, and a sample of the rest.
+
+    \b
+    Example:
+      samerun serve record --store runs --listen 127.0.0.1:8080 --ca-dir ca
+    """
+    from samerun.production import serve as production
+    from samerun.runs.serving import Place
+
+    config = options.with_policy(config_file, sample=sample, tier=tier)
+    raise SystemExit(production.serve(Place(listen, ca_dir, is_open), config, production.Settings(**settings)))
+
+
+@serve.command()
+@click.argument("source", metavar="FILE|STORE")
 @_listen
 @_ca_dir
 @_open
@@ -49,6 +130,8 @@ def serve() -> None:
 @options.allow_unused
 @options.pace
 @options.grace
+@_run_by
+@options.identity
 @options.config
 def replay(
     source: str,
@@ -56,10 +139,12 @@ def replay(
     ca_dir: Path | None,
     is_open: bool,
     report: Path | None,
+    run_by: tuple[str, ...],
+    identity: Path | None,
     config_file: Path | None,
     **settings: Any,
 ) -> None:
-    """Replay a cassette until SIGTERM or Ctrl-C. Exits 99 if the run diverged.
+    """Replay a cassette, or each run of a store by its id, until SIGTERM or Ctrl-C. Exits 99 if a run diverged.
 
     \b
     Example:
@@ -67,6 +152,11 @@ def replay(
     """
     from samerun.runs import replay, serve_replay, serving
     from samerun_cassettes import config
+    from samerun_cassettes.store import sources
 
-    place = serving.Place(listen, ca_dir, is_open)
-    raise SystemExit(serve_replay.serve(source, place, config.load(config_file), replay.Settings(**settings), report))
+    given = (source, serving.Place(listen, ca_dir, is_open), config.load(config_file), replay.Settings(**settings))
+    if sources.is_many(source):
+        from samerun.production import replay as many
+
+        raise SystemExit(many.serve(*given, report, identity, run_by))
+    raise SystemExit(serve_replay.serve(*given, report, identity))

@@ -8,7 +8,7 @@ from samerun.agent.command import with_labels
 from samerun.reports import files as reports
 from samerun.runs.foreground import running
 from samerun_cassettes.config import Config
-from samerun_cassettes.model import Cassette
+from samerun_cassettes.model import Cassette, Headers
 from samerun_cassettes.store import sources
 
 if TYPE_CHECKING:
@@ -53,18 +53,33 @@ def from_file(
     settings: Settings,
     report: Path | None,
     identity: Path | None = None,
+    trigger: tuple[str, Headers] | None = None,
 ) -> int:
     cassette = sources.read(str(file), config, identity)
     reports.check_writable(report)
-    with running(with_labels(command, cassette.run.labels), seal=settings.seal, live=bool(settings.live)) as agent:
-        from samerun.reports.result import print_result, result_of
+    command = with_labels(command, cassette.run.labels)
+    if trigger:
+        from samerun.runs.trigger import Trigger
+
+        result, replay = Trigger(*trigger, cassette, config).replay(command, settings)
+    else:
+        result, replay = _to_the_end(cassette, command, config, settings)
+    from samerun.reports.result import print_result
+
+    print_result(result)
+    reports.write_report(report, result, lambda: page_of(file.name, result, replay, config))
+    return result.status
+
+
+def _to_the_end(
+    cassette: Cassette, command: Sequence[str], config: Config, settings: Settings
+) -> tuple["Result", "Replay"]:
+    with running(command, seal=settings.seal, live=bool(settings.live)) as agent:
+        from samerun.reports.result import result_of
 
         replay = settings.addon(cassette, config)
         ending = agent.attend(replay)
     is_silent = replay.matcher.recorded and not (replay.matcher.played or replay.divergence or replay.live_calls)
     notes = ending.notes or (_NOTHING_CAME,) * bool(is_silent and not replay.failure)
     replay.end(allow_unused=settings.allow_unused)
-    result = result_of(replay, sealed=agent.agent.sealed, exit_code=ending.exit_code, notes=notes)
-    print_result(result)
-    reports.write_report(report, result, lambda: page_of(file.name, result, replay, config))
-    return result.status
+    return result_of(replay, sealed=agent.agent.sealed, exit_code=ending.exit_code, notes=notes), replay

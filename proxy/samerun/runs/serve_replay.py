@@ -1,22 +1,38 @@
-"""`samerun serve replay`."""
+"""`samerun serve replay FILE`."""
 
 import asyncio
 from pathlib import Path
 
 from samerun.reports import files as reports
 from samerun.reports import terminal
-from samerun.reports.result import print_divergence, print_result, result_of
+from samerun.reports.result import Result, print_divergence, print_result, result_of
 from samerun.runs import serving
 from samerun.runs.replay import Settings, page_of
 from samerun_cassettes.config import Config
-from samerun_cassettes.formats import files
+from samerun_cassettes.errors import SamerunError
+from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.store import sources
 
 
-def serve(source: str, place: serving.Place, config: Config, settings: Settings, report: Path | None) -> int:
-    cassette = files.read(Path(source), config)
+def serve(
+    source: str, place: serving.Place, config: Config, settings: Settings, report: Path | None, identity: Path | None
+) -> int:
+    def write_report() -> Result:
+        result = result_of(replay, sealed=False, exit_code=None)
+        reports.write_report(report, result, lambda: page_of(source, result, replay, config))
+        return result
+
+    def diverged(divergence: Divergence) -> None:
+        print_divergence(divergence)
+        try:
+            write_report()  # before the agent has its 599, since whoever runs it may then kill this process
+        except SamerunError as error:
+            terminal.warn([str(error)])
+
+    cassette = sources.read(source, config, identity)
     reports.check_writable(report)
     listener, certificate = place.open()
-    replay = settings.addon(cassette, config, on_divergence=print_divergence)
+    replay = settings.addon(cassette, config, on_divergence=diverged)
 
     async def run() -> None:
         from samerun_addons.engine.server import Engine
@@ -28,7 +44,5 @@ def serve(source: str, place: serving.Place, config: Config, settings: Settings,
 
     asyncio.run(run())
     replay.end(allow_unused=settings.allow_unused)
-    result = result_of(replay, sealed=False, exit_code=None)
-    print_result(result, with_divergence=False)
-    reports.write_report(report, result, lambda: page_of(source, result, replay, config))
-    return result.status
+    print_result(result_of(replay, sealed=False, exit_code=None), with_divergence=False)
+    return write_report().status

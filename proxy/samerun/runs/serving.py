@@ -5,12 +5,16 @@ import ipaddress
 import os
 import signal
 import socket
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from samerun.agent import environment
 from samerun_addons import authority
 from samerun_cassettes.errors import SamerunError, reason
+
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -33,6 +37,38 @@ def _is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def reaches(url: str, listener: socket.socket) -> bool:
+    """Whether a connection to this URL would come to the listener."""
+    own_host, own_port = listener.getsockname()[:2]
+    with suppress(ValueError, OSError):
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        if (parts.port or (443 if parts.scheme == "https" else 80)) != own_port:
+            return False
+        for *_, address in socket.getaddrinfo(parts.hostname, 0, listener.family, socket.SOCK_STREAM):
+            if any(ipaddress.ip_address(host).is_unspecified for host in (own_host, address[0])):
+                with suppress(OSError), socket.socket(listener.family) as probe:
+                    probe.bind(address)  # which only an address of this machine allows
+                    return True
+            elif address[0] == own_host:
+                return True
+    return False
+
+
+def without_proxies() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.lower() not in _PROXIES}
+
+
+def forget_own_proxy(listener: socket.socket) -> list[str]:
+    """Unsets the variables that would send this proxy's own requests back to it, and gives their names.
+
+    A sidecar often shares its environment with the agent. The S3 client reads these variables too.
+    """
+    names = [name for name, url in os.environ.items() if name.lower() in _PROXIES and url and reaches(url, listener)]
+    for name in names:
+        del os.environ[name]
+    return names
 
 
 class Place(NamedTuple):

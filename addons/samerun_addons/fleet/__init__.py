@@ -1,0 +1,1 @@
+"""Addons for a long-lived proxy that serves many runs at once."""

@@ -1,0 +1,113 @@
+"""Requests that are addressed to the proxy itself. The token guards every route but /health."""
+
+import asyncio
+import base64
+import hmac
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+
+from samerun_addons import refusals
+from samerun_addons.exchange import Exchange, Watcher, reply
+from samerun_addons.fleet import ids
+from samerun_cassettes.model import header
+from samerun_cassettes.wire import jsontext
+
+_LONGEST_BODY = 64 * 1024
+_OF_A_RUN = re.compile(r"/runs/(.+)/(\w+)")
+
+
+class Answer(NamedTuple):
+    status: int
+    body: bytes
+    kind: str = "application/json"
+
+
+Route = Callable[[str, bytes], Awaitable[Answer]]  # is given the run id in the path, if any, and the body
+
+
+def json_answer(status: int, record: object) -> Answer:
+    return Answer(status, jsontext.dump(record) + b"\n")
+
+
+def refusal(status: int, message: str) -> Answer:
+    return json_answer(status, {"error": message})
+
+
+def _send(exchange: Exchange, answer: Answer) -> None:
+    challenge = [("www-authenticate", 'Bearer realm="samerun"')] * (answer.status == 401)
+    reply(exchange, answer.status, "", answer.body, (("content-type", answer.kind), *challenge))
+
+
+class _Body(Watcher):
+    def __init__(self, whole: Callable[[bytes], None]) -> None:
+        self._data, self._whole = b"", whole
+
+    def request_data(self, data: bytes) -> None:
+        self._data = (self._data + data)[: _LONGEST_BODY + 1]
+
+    def request_end(self) -> None:
+        self._whole(self._data)
+
+
+class Control:
+    def __init__(self, routes: Mapping[str, Route], token: str, port: int) -> None:
+        """A route's key reads like `POST /runs/ID/end`."""
+        self.draining = False
+        self._routes, self._token, self._port = {"GET /health": self._health, **routes}, token, port
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def covers(self, exchange: Exchange) -> bool:
+        """An agent whose HTTP_PROXY is set asks for these routes through the proxy, and may call it localhost."""
+        url = exchange.request.url
+        if exchange.direct or not (url.startswith("http://") and f":{self._port}/" in url):
+            return exchange.direct
+        parts = urlsplit(url)
+        return parts.port == self._port and parts.hostname == "localhost"
+
+    def open(self, exchange: Exchange) -> None:
+        def start(body: bytes) -> None:
+            task = asyncio.create_task(self._serve(exchange, body))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+        exchange.watch(_Body(start))
+
+    async def _serve(self, exchange: Exchange, body: bytes) -> None:
+        try:
+            answer = await self._answer(exchange, body)
+        except msgspec.DecodeError as error:
+            answer = refusal(400, f'the body should be JSON like {{"failed": true}}: {error}')
+        except Exception as error:
+            answer = refusal(500, refusals.describe(error))
+        _send(exchange, answer)
+
+    async def _answer(self, exchange: Exchange, body: bytes) -> Answer:
+        method, path, run_id = exchange.request.method.replace("HEAD", "GET"), exchange.request.path, ""
+        if found := _OF_A_RUN.fullmatch(path):
+            path, run_id = f"/runs/ID/{found[2]}", ids.bounded(unquote(found[1], errors="backslashreplace"))
+        if path != "/health" and not self._admits(exchange):
+            return refusal(401, "give SAMERUN_TOKEN as a Bearer token, or as the password in the proxy URL")
+        if len(body) > _LONGEST_BODY:
+            return refusal(413, f"the body is past the limit of {_LONGEST_BODY} bytes")
+        if route := self._routes.get(f"{method} {path}"):
+            return await route(run_id, body)
+        is_known = any(key.partition(" ")[2] == path for key in self._routes)
+        return refusal(405 if is_known else 404, f"this is samerun's proxy; its routes are {', '.join(self._routes)}")
+
+    def _admits(self, exchange: Exchange) -> bool:
+        scheme, _, given = header(exchange.request.headers, "authorization").partition(" ")
+        offers = [exchange.caller.password.encode()]
+        if scheme.lower() == "bearer":
+            offers.append(given.strip().encode("latin-1"))
+        elif scheme.lower() == "basic":
+            with suppress(ValueError):
+                offers.append(base64.b64decode(given).partition(b":")[2])
+        return not self._token or any(hmac.compare_digest(offer, self._token.encode()) for offer in offers)
+
+    async def _health(self, run_id: str, body: bytes) -> Answer:
+        return json_answer(503, {"status": "draining"}) if self.draining else json_answer(200, {"status": "ok"})

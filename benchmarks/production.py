@@ -1,0 +1,368 @@
+"""A day of production through one recording proxy, beside no proxy and stock `mitmdump -w`. Linux only.
+
+    python benchmarks/production.py            # 6,000 runs, 100 at a time
+    python benchmarks/production.py --kill     # kill -9 half way, restart, and check the store
+
+A run is six calls over TLS: model, tool, model, tool, tool, model. Each prompt repeats the history. Its text is
+sentences drawn from Python's own documentation, so no two runs are alike. Of the 30% that fail, half end on a 500, and
+half see only 200s and report the failure. Prints JSON, and exits 1 if a check fails.
+"""
+
+import argparse
+import ast
+import asyncio
+import json
+import multiprocessing
+import os
+import random
+import re
+import socket
+import ssl
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from pydoc_data.topics import topics
+
+from cryptography.hazmat.primitives import serialization
+
+from samerun_addons import authority
+from samerun_addons.certificates import Signer
+from samerun_cassettes.config import Config
+from samerun_cassettes.store import sources
+
+BIN = Path(sys.executable).parent
+MODEL, TOOL = "localhost", "127.0.0.1"
+HOSTS = (MODEL, TOOL, MODEL, TOOL, TOOL, MODEL)
+DOCUMENTED = ("_pydecimal", "argparse", "difflib", "doctest", "inspect", "ipaddress", "pickletools", "smtplib")
+
+
+def _sentences():
+    texts = list(topics.values())
+    for name in DOCUMENTED:
+        tree = ast.parse(Path(sysconfig.get_path("stdlib"), f"{name}.py").read_text())
+        owners = [node for node in ast.walk(tree) if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)]
+        texts += filter(None, map(ast.get_docstring, owners))
+    found = re.split(r"(?<=[.!?]) ", " ".join(" ".join(texts).split()))
+    return sorted({one for one in found if re.fullmatch(r"[A-Z][\w ,;:'’()-]{40,260}\.", one)})  # noqa: RUF001
+
+
+SENTENCES = _sentences()
+MEAN = statistics.mean(map(len, SENTENCES)) + 1
+
+
+def text(seed, size):
+    return " ".join(random.Random(seed).choices(SENTENCES, k=round(size / MEAN)))
+
+
+SYSTEM = text("system", 3500)
+TOOLS = [
+    {"name": name, "description": text(name, 250), "input_schema": {"type": "object", "required": ["query"]}}
+    for name in ("search", "read", "price")
+]
+
+
+def fails(run):
+    return run % 10 < 3
+
+
+def answer(run, step):
+    if step == 5 and fails(run) and run % 20 < 10:
+        return 500, {"type": "error", "error": {"type": "api_error", "message": f"run-{run}. Internal error"}}
+    if HOSTS[step] == TOOL:
+        return 200, {
+            "ticket": f"run-{run}.",
+            "score": step / 7,
+            "text": text(f"{run}/{step}", 4500 if step == 1 else 2500),
+        }
+    uses = [
+        {"type": "tool_use", "id": f"toolu_{run:08}{after}", "name": "search", "input": {"query": f"run-{run}."}}
+        for after in {0: (1,), 2: (3, 4), 5: ()}[step]
+    ]
+    return 200, {
+        "id": f"msg_{run:08}{step}",
+        "type": "message",
+        "role": "assistant",
+        "model": "claude-sonnet-5",
+        "content": [{"type": "text", "text": text(f"{run}/{step}", 500)}, *uses],
+        "stop_reason": "tool_use" if uses else "end_turn",
+        "usage": {"input_tokens": 1500 * (step + 1), "output_tokens": 150},
+    }
+
+
+async def read_message(reader):
+    head = await reader.readuntil(b"\r\n\r\n")
+    length = re.search(rb"(?i)\ncontent-length: (\d+)", head)
+    return head, await reader.readexactly(int(length[1])) if length else b""
+
+
+def serve_services(listener, pem):
+    async def serve(reader, writer):
+        with suppress(OSError, EOFError):
+            while True:
+                head, _ = await read_message(reader)
+                status, tree = answer(*map(int, re.search(rb"x-call: (\d+) (\d)", head).groups()))
+                body = json.dumps(tree).encode()
+                fields = b"content-type: application/json\r\ncontent-length: %d" % len(body)
+                writer.write(b"HTTP/1.1 %d Answer\r\n%s\r\n\r\n%s" % (status, fields, body))
+        writer.close()
+
+    async def main():
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(pem)
+        await (await asyncio.start_server(serve, sock=listener, ssl=context, backlog=1024)).serve_forever()
+
+    asyncio.run(main())
+
+
+class Fleet:
+    """Agents that each keep their connections open, and take one run after another."""
+
+    def __init__(self, port, trusted, proxy=None, reports=False):
+        self.port, self.proxy, self.reports = port, proxy, reports
+        self.context = ssl.create_default_context(cafile=trusted)
+        self.latencies, self.ended, self.progress, self.bytes, self.wrong = [], {}, {}, 0, 0
+
+    async def connect(self, host):
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.proxy or self.port)
+        if host and self.proxy:
+            writer.write(f"CONNECT {host}:{self.port} HTTP/1.1\r\nhost: {host}:{self.port}\r\n\r\n".encode())
+            await reader.readuntil(b"\r\n\r\n")
+        if host:
+            await writer.start_tls(self.context, server_hostname=host)
+        return reader, writer
+
+    async def post(self, link, path, headers, tree):
+        body = json.dumps(tree).encode()
+        head = f"POST {path} HTTP/1.1\r\n{headers}content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n"
+        started = time.perf_counter()
+        link[1].write(head.encode() + body)
+        answer_head, answer_body = await read_message(link[0])
+        size = len(head) + len(body) + len(answer_head) + len(answer_body)
+        return int(answer_head[9:12]), json.loads(answer_body), time.perf_counter() - started, size
+
+    async def one(self, run, links):
+        messages = [{"role": "user", "content": f"run-{run}. {text(f'{run}/task', 1000)}"}]
+        for step, host in enumerate(HOSTS):
+            key = f"x-api-key: fake-{'model' if host == MODEL else 'tool'}-key-0123456789abcdef"
+            headers = f"host: {host}:{self.port}\r\nx-samerun-run: run-{run}\r\nx-call: {run} {step}\r\n{key}\r\n"
+            prompt = {"model": "claude-sonnet-5", "max_tokens": 1024, "system": SYSTEM, "tools": TOOLS}
+            asked = ("/v1/messages", prompt | {"messages": messages})
+            path, tree = asked if host == MODEL else (f"/search?page={step}", {"query": f"run-{run}."})
+            status, got, took, size = await self.post(links[host], path, headers, tree)
+            self.latencies.append(took)
+            self.bytes += size
+            self.progress[run] = step + 1
+            self.wrong += (status, got) != answer(run, step)
+            result = {"type": "tool_result", "tool_use_id": f"toolu_{run:08}{step}", "content": json.dumps(got)}
+            if host == MODEL:
+                messages += [{"role": "assistant", "content": got.get("content")}, {"role": "user", "content": []}]
+            else:
+                messages[-1]["content"].append(result)
+        if self.reports:
+            report = {"failed": fails(run)} if status == 200 else {}
+            status, receipt, *_ = await self.post(links[""], f"/runs/run-{run}/end", "host: proxy\r\n", report)
+            self.ended[run] = receipt | {"status": status}
+
+    async def agent(self, runs):
+        links = {host: await self.connect(host) for host in (MODEL, TOOL, *[""] * self.reports)}
+        try:
+            for run in runs:
+                await self.one(run, links)
+        finally:
+            for _, writer in links.values():
+                writer.transport.abort()
+
+    def drive(self, runs, at_once, each_moment=lambda: None, may_fail=False):
+        async def main():
+            todo = iter(runs)
+            agents = asyncio.gather(*[self.agent(todo) for _ in range(at_once)], return_exceptions=may_fail)
+            while not agents.done():
+                await asyncio.wait([agents], timeout=0.05)
+                each_moment()
+            await agents
+
+        started = time.perf_counter()
+        asyncio.run(main())
+        return time.perf_counter() - started
+
+
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def megabytes(pid, field):
+    return round(int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6)
+
+
+def gauge(port, name):
+    with socket.create_connection(("127.0.0.1", port)) as link:
+        link.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+        page = link.makefile().read()
+    return sum(float(value) for value in re.findall(rf"(?m)^samerun_{name}(?:{{.*}})? (\S+)", page))
+
+
+def settle(port):
+    """Waits until all that was kept is in the store, so that its cost is counted."""
+    quiet = 0
+    while quiet < 3:
+        busy = sum(gauge(port, name) for name in ("backlog_bytes", "runs_sealing", "outbox_cassettes"))
+        quiet = 0 if busy else quiet + 1
+        time.sleep(0.1)
+
+
+class Bench:
+    def __init__(self, folder, port, trusted):
+        self.folder, self.port, self.trusted = folder, port, trusted
+
+    @contextmanager
+    def proxy(self, kind, store="store"):
+        """Gives a process, and a fleet that goes through it."""
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        ours = [BIN / "samerun", "serve", kind, f"--listen=127.0.0.1:{port}", "--ca-dir=ca"]
+        command, certificate = {
+            "record": ([*ours, f"--store={store}", "--spool=spool"], "ca/ca.pem"),
+            "replay": ([*ours, store], "ca/ca.pem"),
+            "mitmdump": (
+                [BIN / "mitmdump", "-q", "-w", "flows", "--listen-host=127.0.0.1", f"--listen-port={port}"]  # noqa: RUF005
+                + ["--set=confdir=stock", f"--set=ssl_verify_upstream_trusted_ca={self.trusted}"],
+                "stock/mitmproxy-ca-cert.pem",
+            ),
+        }[kind]
+        environment = {name: value for name, value in os.environ.items() if not re.search("(?i)_proxy$|^samerun", name)}
+        environment["SSL_CERT_FILE"] = str(self.trusted)
+        with (self.folder / "log").open("a") as log:
+            process = subprocess.Popen(command, cwd=self.folder, env=environment, stderr=log)
+        try:
+            while True:
+                assert process.poll() is None, (self.folder / "log").read_text()
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.05)
+            if kind == "record":
+                gauge(port, "calls_total")  # the port listens before the proxy has loaded
+            yield process, Fleet(self.port, self.folder / certificate, port, reports=kind != "mitmdump")
+        finally:
+            process.terminate()
+            process.wait()
+
+    def measure(self, kind, runs, at_once, store="store"):
+        def speed(fleet, took):
+            cuts = statistics.quantiles(fleet.latencies, n=100)
+            return {
+                "calls_a_second": round(len(fleet.latencies) / took),
+                "median_ms": round(cuts[49] * 1e3, 2),
+                "p99_ms": round(cuts[98] * 1e3, 2),
+                "kb_a_run": round(fleet.bytes / runs / 1e3, 1),
+                "wrong_answers": fleet.wrong,
+            }
+
+        if kind == "direct":
+            fleet = Fleet(self.port, self.trusted)
+            return speed(fleet, fleet.drive(range(runs), at_once))
+        with self.proxy(kind, store) as (process, fleet):
+            before, memory = cpu_seconds(process.pid), {}
+
+            def sample():
+                memory[min(4 * len(fleet.progress) // runs, 3)] = megabytes(process.pid, "VmRSS")
+
+            figures = speed(fleet, fleet.drive(range(runs), at_once, sample))
+            if kind == "record":
+                started = time.perf_counter()
+                settle(fleet.proxy)
+                figures |= {"settled_s": round(time.perf_counter() - started, 1)}
+                figures |= {"dropped": gauge(fleet.proxy, "dropped_total")}
+            return figures | {
+                "cpu_ms_a_call": round((cpu_seconds(process.pid) - before) / len(fleet.latencies) * 1e3, 2),
+                "mb_at_each_quarter": list(memory.values()),
+                "peak_mb": megabytes(process.pid, "VmHWM"),
+            }
+
+    def stored(self):
+        """Each run's full cassette, by its number. Every file is read, so a damaged one raises."""
+        files = [path for path in (self.folder / "store").rglob("*") if path.is_file()]
+        cassettes = [sources.read(str(path), Config(), None) for path in files]
+        full = {int(one.run.id.removeprefix("run-")): one for one in cassettes if one.run.tier == "full"}
+        named = {
+            run: {number for call in one.calls for number in re.findall(rb"run-(\d+)\.", call.request.body)}
+            for run, one in full.items()
+        }
+        return full, {
+            "each run has one full cassette and one shape": len(files) == 2 * len(full),
+            "no cassette holds another run's call": all(named[run] == {b"%d" % run} for run in full),
+        }
+
+    def day(self, runs, at_once, compare):
+        figures = {kind: self.measure(kind, runs, at_once) for kind in ["record", *["mitmdump", "direct"] * compare]}
+        if compare:
+            kinds = ("record", "mitmdump", "direct")
+            figures["one_at_a_time"] = {kind: self.measure(kind, min(runs, 200), 1, "other") for kind in kinds}
+        full, checks = self.stored()
+        with self.proxy("replay") as (_, fleet):
+            fleet.drive(sorted(full), min(at_once, 20))
+        failed = {run for run in range(runs) if fails(run)}
+        sampled, rest = len(full.keys() - failed), runs - len(failed)
+        sizes = {t: sum(p.stat().st_size for p in (self.folder / "store" / t).iterdir()) for t in ("full", "shape")}
+        figures["store"] = {
+            "failed": len(full.keys() & failed),
+            "sampled": sampled,
+            "traffic_mb": round(fleet.bytes / 1e6, 1),
+            **{f"{tier}_mb": round(size / 1e6, 2) for tier, size in sizes.items()},
+        }
+        verdicts = [(result["verdict"], result["played"]) for result in fleet.ended.values()]
+        return figures, checks | {
+            "every answer came through unchanged": not figures["record"]["wrong_answers"],
+            "every failed run is kept": all(run in full and full[run].outcome.failed for run in failed),
+            "about 1% of the rest are kept": abs(sampled - rest / 100) <= 3 * (rest / 100) ** 0.5 + 1,
+            "every kept cassette replays": verdicts == [("matched", 6)] * len(full) and not fleet.wrong,
+            "6,000 runs would store under 15 MB": sum(sizes.values()) * 6000 / runs < 15e6,
+            "memory stays under 300 MB": figures["record"]["peak_mb"] < 300,
+        }
+
+    def crash(self, runs, at_once):
+        with self.proxy("record") as (process, fleet):
+            fleet.drive(range(runs), at_once, lambda: len(fleet.ended) >= runs // 2 and process.kill(), may_fail=True)
+        with self.proxy("record") as (_, restarted):
+            settle(restarted.proxy)
+        full, checks = self.stored()
+        finished = [run for run, receipt in fleet.ended.items() if receipt.get("kept")]
+        # A run's newest call may not have reached the spool, and its end may have done so without a receipt.
+        in_flight = [run for run, calls in fleet.progress.items() if 2 <= calls < 6]
+        unfinished = [run for run, one in full.items() if one.outcome is None]
+        figures = {"ended": len(fleet.ended), "kept": len(finished), "in_flight": len(in_flight)}
+        return figures | {"unfinished": len(unfinished)}, checks | {
+            "no finished run is lost": bool(finished)
+            and all(run in full and full[run].complete and len(full[run].calls) == 6 for run in finished),
+            "runs in flight are kept as unfinished": bool(in_flight) and set(in_flight) <= set(unfinished),
+        }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--runs", type=int, default=6000)
+    parser.add_argument("--at-once", type=int, default=100)
+    parser.add_argument("--alone", action="store_true", help="leave out mitmdump, and the runs with no proxy")
+    parser.add_argument("--kill", action="store_true")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name, socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+        folder = Path(name)
+        trusted, signer, pem = authority.ensure(folder / "real"), Signer(folder / "real"), serialization.Encoding.PEM
+        key = signer.host_key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        (folder / "host.pem").write_bytes(key + signer.certificate((MODEL, TOOL)).public_bytes(pem))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        arguments = (listener, folder / "host.pem")
+        multiprocessing.get_context("fork").Process(target=serve_services, args=arguments, daemon=True).start()
+        bench, load = Bench(folder, listener.getsockname()[1], trusted), (options.runs, options.at_once)
+        figures, checks = bench.crash(*load) if options.kill else bench.day(*load, not options.alone)
+    print(json.dumps({"figures": figures, "checks": checks}, indent=1))
+    return 0 if all(checks.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,33 @@
+"""Turns a kept run into the files that a store holds."""
+
+import io
+
+from msgspec.structs import replace
+
+from samerun_cassettes.config import Config
+from samerun_cassettes.formats import lines
+from samerun_cassettes.model import Cassette, Tier
+from samerun_cassettes.store import encryption, names
+from samerun_cassettes.store.names import Entry
+
+
+class Sealer:
+    def __init__(self, config: Config) -> None:
+        """Raises SamerunError if it could not encrypt as configured."""
+        self._config = config
+        self._encrypt = encryption.encrypter(config.store.recipients)
+
+    def entry(self, cassette: Cassette, token: str, tier: Tier) -> Entry:
+        run, life = cassette.run, names.lifetime(self._config.store.retain, tier)
+        return Entry(names.epoch(run.time), names.digest(run.id), token, tier, names.ending_of(cassette.outcome), life)
+
+    def data(self, cassette: Cassette, tier: Tier) -> bytes:
+        """The cassette must hold no credentials."""
+        if tier == "shape":
+            from samerun_cassettes.shape import shaped
+
+            shape = shaped(cassette, self._config)
+            cassette = replace(shape, run=replace(shape.run, id=cassette.run.id))  # a run is asked for by its id
+        file = io.BytesIO()
+        lines.write(file, cassette, level=6)
+        return self._encrypt(file.getvalue()) if tier == "full" else file.getvalue()

@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from samerun.cli import options
+
+
+def _duration(ctx: click.Context, param: click.Parameter, value: str | None) -> float | None:
+    from samerun_cassettes.config import seconds
+
+    try:
+        return None if value is None else seconds(value)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
+
+
+@click.command()
+@click.argument("store")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
+@click.option("--run", metavar="ID", help="Only this run.")
+@click.option(
+    "--label", "labels", multiple=True, metavar="KEY=VALUE", callback=options.pairs, help="Only runs with this label."
+)
+@click.option("--outcome", type=click.Choice(["failed", "passed", "unknown", "unfinished"]), help="Only such runs.")
+@click.option("--tier", type=click.Choice(["full", "shape"]), help="Only the cassettes of this tier.")
+@click.option("--since", metavar="AGE", callback=_duration, help="Only runs younger than this, such as 2h.")
+@click.option("--before", metavar="AGE", callback=_duration, help="Only runs older than this.")
+@options.identity
+@options.config
+def ls(store: str, as_json: bool, identity: Path | None, config_file: Path | None, **wanted: Any) -> None:
+    """List the runs in a store, oldest first.
+
+    A run is shown by its full cassette while that lives, and then by its shape.
+
+    \b
+    Example:
+      samerun ls s3://runs/claims --outcome failed --since 2h
+    """
+    import msgspec
+
+    from samerun.production import listing
+    from samerun_cassettes import config
+    from samerun_cassettes.store.base import store_at
+
+    rows = listing.rows(store_at(store), listing.Filter(**wanted), config.load(config_file), identity)
+    if as_json:
+        import json
+
+        click.echo(json.dumps(msgspec.to_builtins(rows), indent=2))
+    else:
+        listing.print_table(rows)

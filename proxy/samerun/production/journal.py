@@ -1,0 +1,138 @@
+"""The calls of one run, kept cheaply until it is known whether the run is wanted.
+
+Invariants:
+- A record is its length, its CRC-32 and a MessagePack body. Reading stops at the first that is not whole.
+- A record that could not be written is overwritten by the next, so a full disk leaves no hole.
+- A file's suffix says what a restart does with it: `.run` is stored, and any other is deleted.
+"""
+
+import os
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+
+from samerun_cassettes.model import Call, Outcome, Run
+
+RUN, HELD, DRAFT = ".run", ".held", ".new"
+
+_FRAME = struct.Struct("<II")
+
+
+class Begun(msgspec.Struct, tag=True, array_like=True):
+    run: Run
+
+
+class Called(msgspec.Struct, tag=True, array_like=True):
+    step: int
+    call: Call
+
+
+class Ended(msgspec.Struct, tag=True, array_like=True):
+    run: Run
+    outcome: Outcome
+    records: int  # how many calls were written before it
+
+
+Record = Begun | Called | Ended
+
+_DECODER: "msgspec.msgpack.Decoder[Record]" = msgspec.msgpack.Decoder(Record)
+
+
+def framed(record: Record) -> bytes:
+    body = msgspec.msgpack.encode(record)
+    return _FRAME.pack(len(body), zlib.crc32(body)) + body
+
+
+class Journal(Protocol):
+    """Every method but `delete` may raise OSError."""
+
+    size: int
+
+    def append(self, frame: bytes) -> None: ...
+
+    def records(self) -> Iterator[Record]: ...
+
+    def rewrite(self, frames: Iterable[bytes]) -> None: ...
+
+    def mark(self, suffix: str) -> None: ...
+
+    def delete(self) -> None: ...
+
+
+class InMemory:
+    __slots__ = ("_frames", "size")
+
+    def __init__(self) -> None:
+        self._frames: list[bytes] = []
+        self.size = 0
+
+    def append(self, frame: bytes) -> None:
+        self._frames.append(frame)
+        self.size += len(frame)
+
+    def records(self) -> Iterator[Record]:
+        return (_DECODER.decode(memoryview(frame)[_FRAME.size :]) for frame in self._frames)
+
+    def rewrite(self, frames: Iterable[bytes]) -> None:
+        self._frames = list(frames)
+        self.size = sum(map(len, self._frames))
+
+    def mark(self, suffix: str) -> None:
+        pass
+
+    def delete(self) -> None:
+        self._frames = []
+
+
+class OnDisk:
+    """Holds no descriptor between writes, since thousands of runs may be waiting."""
+
+    __slots__ = ("_stem", "_suffix", "size")
+
+    def __init__(self, folder: Path, token: str, size: int = 0) -> None:
+        self._stem, self._suffix, self.size = f"{folder}/{token}", RUN, size
+
+    def append(self, frame: bytes) -> None:
+        descriptor = os.open(self._stem + self._suffix, os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            done = 0
+            while done < len(frame):
+                done += os.pwrite(descriptor, memoryview(frame)[done:], self.size + done)
+        finally:
+            os.close(descriptor)
+        self.size += len(frame)
+
+    def records(self) -> Iterator[Record]:
+        left = self.size
+        with suppress(FileNotFoundError), open(self._stem + self._suffix, "rb") as file:
+            while left > _FRAME.size and len(head := file.read(_FRAME.size)) == _FRAME.size:
+                size, crc = _FRAME.unpack(head)
+                left -= _FRAME.size + size
+                if left < 0 or not size or zlib.crc32(body := file.read(size)) != crc:
+                    return
+                yield _DECODER.decode(body)
+
+    def rewrite(self, frames: Iterable[bytes]) -> None:
+        try:
+            with open(os.open(self._stem + DRAFT, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+                size = sum(map(file.write, frames))
+            os.replace(self._stem + DRAFT, self._stem + self._suffix)
+            self.size = size
+        finally:
+            with suppress(OSError):
+                os.unlink(self._stem + DRAFT)
+
+    def mark(self, suffix: str) -> None:
+        if suffix != self._suffix:
+            with suppress(FileNotFoundError):  # nothing has been written yet
+                os.replace(self._stem + self._suffix, self._stem + suffix)
+            self._suffix = suffix
+
+    def delete(self) -> None:
+        with suppress(OSError):  # the next start tries again
+            os.unlink(self._stem + self._suffix)
