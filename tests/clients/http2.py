@@ -60,6 +60,7 @@ class _Handler(Handler):
 
 class Http2Service(socketserver.ThreadingTCPServer):
     daemon_threads = True
+    request_queue_size = 64
 
     def __init__(self, trust):
         super().__init__(("127.0.0.1", 0), _Handler)

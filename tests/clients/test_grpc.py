@@ -52,6 +52,7 @@ class Service:
             "FailLate": grpc.unary_stream_rpc_method_handler(_fail_late),
             "Endless": grpc.unary_stream_rpc_method_handler(_endless),
             "Join": grpc.stream_unary_rpc_method_handler(lambda requests, _: b"+".join(requests)),
+            "Reject": grpc.stream_unary_rpc_method_handler(lambda requests, context: _fail(next(requests), context)),
             "Chat": grpc.stream_stream_rpc_method_handler(lambda requests, _: (one.upper() for one in requests)),
             "Greet": grpc.stream_stream_rpc_method_handler(_greet),
         }
@@ -157,6 +158,41 @@ def test_an_error_status_replays(service, replayed, kind, method):
 
     expected = (grpc.StatusCode.NOT_FOUND, "no such claim: blåbær", {"detail-bin": b"\0\xff"})
     assert replayed(agent, service.stop) == expected
+
+
+def test_an_upload_that_the_service_cuts_short_replays_however_far_the_client_gets(service, replayed):
+    lengths = iter([1, 4])
+
+    def agent():
+        outbox = queue.SimpleQueue()
+        for _ in range(next(lengths)):
+            outbox.put(b"part")
+        with pytest.raises(grpc.RpcError) as raised:
+            service.call("stream_unary", "Reject", iter(outbox.get, None))
+        outbox.put(None)
+        return raised.value.code()
+
+    assert replayed(agent, service.stop) == grpc.StatusCode.NOT_FOUND
+
+
+def test_a_service_that_goes_down_in_mid_stream_is_unavailable(service, replayed):
+    def agent():
+        with service.channel() as channel:
+            answers = channel.unary_stream("/T/Endless")(b"a", timeout=10)
+            first = next(answers)
+            service.stop()
+            return first, answers.code()
+
+    assert replayed(agent) == (b"first", grpc.StatusCode.UNAVAILABLE)
+
+
+def test_a_deadline_passes_again(service, replayed):
+    def agent():
+        with service.channel() as channel:
+            grpc.channel_ready_future(channel).result(10)
+            return channel.unary_stream("/T/Endless")(b"a", timeout=0.3).code()
+
+    assert replayed(agent, service.stop) == grpc.StatusCode.DEADLINE_EXCEEDED
 
 
 def test_a_cancelled_stream_replays(service, replayed):

@@ -7,6 +7,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 from websockets.sync.server import serve
 
+from samerun_cassettes.model import Call, Message, Response
+from tests.harness.calls import request, run
 from tests.harness.commands import python
 
 
@@ -128,7 +130,7 @@ def test_a_service_that_vanishes_replays_as_an_abnormal_close(listen, replayed):
 
 
 def test_a_refused_handshake_replays(listen, replayed):
-    url, stop = listen(echo, process_request=lambda socket, request: socket.respond(403, "not you"))
+    url, stop = listen(echo, process_request=lambda socket, _: socket.respond(403, "not you"))
 
     def agent():
         with pytest.raises(InvalidStatus) as refused:
@@ -190,6 +192,14 @@ def test_a_message_that_is_never_sent_is_unused(listen, replayed, proxies, point
         assert talk(url, "one") == (["ONE"], 1000)
     assert replay.divergence.kind == "unused"
     assert "1 recorded message" in replay.divergence.summary
+
+
+def test_a_message_that_crossed_the_services_close_is_not_owed(proxies, pointed_at):
+    messages = (Message("service", "close", b"1000 "), Message("agent", "text", b"too late"))
+    crossed = Call(request("http://talk.test/"), Response(101), messages=messages)
+    with proxies.replaying(run(crossed)) as replay, pointed_at(replay), connect("ws://talk.test/") as socket:
+        assert list(socket) == []
+    assert replay.divergence is None
 
 
 def test_another_address_gets_the_599(listen, replayed, diverged):

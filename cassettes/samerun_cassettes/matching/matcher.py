@@ -7,7 +7,7 @@ Invariants:
 """
 
 from collections import Counter, defaultdict, deque
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from samerun_cassettes.config import Config
@@ -144,7 +144,9 @@ class Matcher:
         if unmade:
             return misses.unused(self.keys[unmade[0] - 1], self._request(unmade[0]), len(unmade), "recorded call")
         for step in sorted(step for step in self.played if self.spans[step - 1].said):
-            unsent = sum(message.kind != "close" for message in self._messages(step)) - self._heard[step]
+            # A message that crossed the service's close is not owed: the agent may see the close sooner now.
+            owed = takewhile(lambda message: message.kind != "close", self.cassette.calls[step - 1].messages)
+            unsent = sum(message.sender == "agent" for message in owed) - self._heard[step]
             if unsent > 0:
                 return misses.unused(self.keys[step - 1], self._request(step), unsent, "recorded message")
         return None
