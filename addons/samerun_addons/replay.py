@@ -73,14 +73,18 @@ class Replay:
             self._release()
         elif not isinstance(outcome, Divergence):
             answers.empty_success(asking.exchange)
-        elif self._is_live(request):
-            self.go_live(asking.exchange)
         else:
-            # A client that tired of waiting for its turn asks again. The fault is the order, not the retry.
-            waiting = self.order.unadmitted()
-            is_retry = waiting and self.matcher.keys[waiting.step - 1].hash == outcome.hash
-            self._diverge(self.matcher.out_of_order(*waiting) if waiting and is_retry else outcome)
-            self._refuse(asking)
+            self.missed(asking, request, outcome)
+
+    def missed(self, asking: Asking, request: Request, divergence: Divergence) -> None:
+        if self._is_live(request):
+            self.go_live(asking.exchange)
+            return
+        # A client that tired of waiting for its turn asks again. The fault is the order, not the retry.
+        waiting = self.order.unadmitted()
+        is_retry = waiting and self.matcher.keys[waiting.step - 1].hash == divergence.hash
+        self._diverge(self.matcher.out_of_order(*waiting) if waiting and is_retry else divergence)
+        self._refuse(asking)
 
     def said(self, asking: Asking, message: Message) -> None:
         if not asking.step or self.failure or self.divergence:

@@ -140,3 +140,5 @@ TOOL_RESULT_MARKS = (
     "toolResult",
 )
 MODEL_IN_PATH = r"/(?:models?|deployments)/[^/:]+"
+# What is new in every answer of a model, or of JSON-RPC, and so is no drift.
+FRESH_ANSWER_FIELDS = frozenset({"id", "request_id", "created", "created_at", "system_fingerprint", "usage"})

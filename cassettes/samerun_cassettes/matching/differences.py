@@ -15,7 +15,7 @@ from samerun_cassettes.wire import jsontext
 ABSENT = UNSET
 MOST = 200  # differences looked for in one request
 
-Part = Literal["method", "path", "query", "header", "body", "kind"]
+Part = Literal["method", "path", "query", "header", "body", "kind", "status"]
 
 
 class Change(Struct, frozen=True):

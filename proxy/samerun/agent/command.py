@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from samerun_cassettes.errors import SamerunError
+from samerun_cassettes.errors import CassetteError
 
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w.-]*)\}")
 _CODE_FOLLOWS = re.compile(r"-[a-z]{0,2}[ce]|--eval")  # as in sh -c, python -c and node -e
@@ -16,11 +16,11 @@ def with_labels(command: Sequence[str], labels: Mapping[str, str]) -> list[str]:
             name, is_whole = found[1], found[0] == argument
             if name not in labels:
                 if is_whole:
-                    raise SamerunError(f"the command has {argument}, but the run has no label {name!r}")
+                    raise CassetteError(f"the command has {argument}, but the run has no label {name!r}")
                 return found[0]
             is_code = _CODE_FOLLOWS.fullmatch(before) and (not is_whole or command[0].endswith("sh"))
             if "\0" in labels[name] or (is_code and not _INERT.fullmatch(labels[name])):
-                raise SamerunError(
+                raise CassetteError(
                     f"the label {name!r} cannot go inside {before} code; pass it as an argument of its own"
                 )
             return labels[name]

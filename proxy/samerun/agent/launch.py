@@ -38,6 +38,11 @@ class Agent:
     def sealed(self) -> bool:
         return self.spare is not None
 
+    def close(self) -> None:
+        self.listener.close()
+        if self.spare:
+            self.spare.close()
+
     def signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
             (os.killpg if self.own_group else os.kill)(self.pid, number)
@@ -74,6 +79,9 @@ class Launcher:
             listener.close()
             raise
         return Agent(pid, wait, listener, self.own_group, None, why_not)
+
+    def close(self) -> None:
+        """No more agents will be started."""
 
     def _spawn(
         self,

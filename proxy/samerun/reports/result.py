@@ -85,7 +85,7 @@ def result_of(replay: "Replay", *, sealed: bool, exit_code: int | None, notes: t
     )
 
 
-def _difference_lines(difference: Difference) -> list[list[terminal.Span]]:
+def difference_lines(difference: Difference) -> list[list[terminal.Span]]:
     old, new = difference.recorded, difference.replayed
     if not (isinstance(old, str) and isinstance(new, str) and len(old) + len(new) > 50):
         return [[(f"  {difference.sentence()}", None)]]
@@ -105,7 +105,7 @@ def divergence_lines(found: Divergence) -> list[list[terminal.Span]]:
     if found.kind != "changed" or not found.summary.startswith(found.differences[0].path):
         lines.append([(f"  {found.summary}", None)])
     if found.kind == "changed":
-        lines += [line for difference in found.differences[:_MOST_SHOWN] for line in _difference_lines(difference)]
+        lines += [line for difference in found.differences[:_MOST_SHOWN] for line in difference_lines(difference)]
         if len(found.differences) > _MOST_SHOWN:
             lines.append([("  and more, which --report lists", "dim")])
     advice, *rule = found.remedy.split("\n")

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import click
 
-# C0 and C1 controls but for tab and newline, the marks that reorder text, and halves of surrogate pairs.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# C0 and C1 controls but for tab and newline, the marks that reorder text, and what is no character at all.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 Span = tuple[str, str | None]  # text, and its colour or `dim` or `bold`
 

@@ -2,12 +2,11 @@
 
 import asyncio
 import signal
-import threading
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 from samerun.agent.launch import Agent
+from samerun.runs.threads import in_thread
 from samerun_addons.engine.server import Engine
 from samerun_addons.exchange import Addon
 
@@ -24,17 +23,9 @@ class Ending(NamedTuple):
         )
 
 
-def _ending(agent: Agent) -> "asyncio.Future[int]":
-    loop = asyncio.get_running_loop()
-    ended: asyncio.Future[int] = loop.create_future()
-
-    def wait() -> None:
-        code = agent.wait()
-        with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(ended.set_result, code if code >= 0 else 128 - code)
-
-    threading.Thread(target=wait, daemon=True).start()
-    return ended
+def _exit_code(agent: Agent) -> int:
+    code = agent.wait()
+    return code if code >= 0 else 128 - code
 
 
 async def attend(
@@ -45,7 +36,7 @@ async def attend(
 ) -> Ending:
     """If this is cancelled or fails, the agent is killed. `meanwhile` is given the future of its exit code."""
     untrusted: dict[str, None] = {}
-    ended = _ending(agent)
+    ended = in_thread(lambda: _exit_code(agent))
     listening = await engine.listen(agent.listener, addon, on_untrusted=untrusted.setdefault)
     try:
         if meanwhile:
@@ -56,6 +47,5 @@ async def attend(
             agent.signal(signal.SIGKILL)
             await asyncio.wait([ended])
         await listening.close()
-        if agent.spare:
-            agent.spare.close()
+        agent.close()
     return Ending(exit_code, tuple(untrusted))

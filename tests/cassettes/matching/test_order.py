@@ -109,9 +109,9 @@ def test_every_schedule_of_arrivals_ends_with_each_answer_sent_or_a_call_out_of_
         calls, [(data.draw(st.integers(0, 12)), step) for step in steps], {"c.test": {"order": "any"}}, pace=pace
     )
     if not (outcomes and isinstance(outcomes[-1][1], OutOfOrder)):
-        assert sorted(step for _, step in ends(outcomes)) == [
-            step for step in sorted(steps) if calls[step - 1].end != "open"
-        ]
+        spans = timeline(calls, config.Config())
+        for step in steps:
+            assert [outcome.beat for _, outcome in outcomes if outcome.step == step] == spans[step - 1].beats
 
 
 @given(recordings(), st.data())

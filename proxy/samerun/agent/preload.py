@@ -1,0 +1,93 @@
+"""`--preload`: a Python agent is forked from a process that has imported its SDK, and has run nothing else."""
+
+import json
+import os
+import re
+import signal
+import socket
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from samerun.agent import environment, zygote
+from samerun.agent.launch import Agent, Launcher
+from samerun_cassettes.errors import SamerunError
+
+_PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
+
+
+def _split(command: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
+    """The interpreter with its own options, and what it is to run."""
+    at = 1
+    while at < len(command) and command[at].startswith("-") and command[at] not in ("-m", "-c"):
+        at += 2 if command[at] in ("-X", "-W") else 1
+    needed = 2 if command[at : at + 1] in (["-m"], ["-c"]) else 1
+    if not _PYTHON.fullmatch(Path(command[0]).name) or len(command) < at + needed:
+        raise SamerunError("--preload needs a command like `python agent.py` or `python -m agent`")
+    return tuple(command[:at]), list(command[at:])
+
+
+@dataclass(frozen=True)
+class Preloader(Launcher):
+    modules: Sequence[str] = ()
+    _zygotes: dict[tuple[str, ...], tuple[Agent, socket.socket]] = field(default_factory=dict)
+
+    def close(self) -> None:
+        for process, control in self._zygotes.values():
+            control.close()
+            process.signal(signal.SIGKILL)
+            process.wait()
+
+    def _zygote(self, interpreter: tuple[str, ...], arguments: list[str]) -> socket.socket:
+        # What a module imports depends on where the agent lies, so a baseline and a candidate may each need their own.
+        first_path = {"-m": os.getcwd(), "-c": ""}.get(arguments[0], os.path.dirname(os.path.realpath(arguments[0])))
+        key = (*interpreter, first_path)
+        if key not in self._zygotes:
+            control, theirs = socket.socketpair()
+            theirs.set_inheritable(True)
+            with tempfile.TemporaryFile() as log:
+                with theirs:
+                    command = [*interpreter, zygote.__file__, str(theirs.fileno()), first_path, *self.modules]
+                    process = Launcher(self.trusted, self.seal).start(command, (log, log))
+                process.close()  # nobody answers what an import asks for: it belongs to no replay
+                if not control.recv(1):
+                    control.close()
+                    process.wait()
+                    log.seek(0)
+                    why = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+                    raise SamerunError(f"cannot preload {', '.join(self.modules)}: {why}")
+            self._zygotes[key] = (process, control)
+        return self._zygotes[key][1]
+
+    def start(self, command: Sequence[str], output: tuple[IO[bytes], IO[bytes]] | None = None) -> Agent:
+        self._zygote(*_split(list(command)))
+        return super().start(command, output)
+
+    def _spawn(
+        self,
+        command: Sequence[str],
+        port: int,
+        output: tuple[IO[bytes], IO[bytes]] | None,
+        channel: socket.socket | None,
+    ) -> tuple[int, Callable[[], int]]:
+        assert output
+        interpreter, arguments = _split(list(command))
+        job, theirs = socket.socketpair()
+        with job:
+            replies = job.makefile("rb")
+            try:
+                with theirs:
+                    handed = [one.fileno() for one in (theirs, *output, channel) if one]
+                    socket.send_fds(self._zygote(interpreter, arguments), [b"!"], handed)
+                pid = int(replies.readline())
+                job.sendall(json.dumps([arguments, environment.variables(port, self.trusted)]).encode() + b"\n")
+            except (OSError, ValueError) as error:
+                raise SamerunError("the process that holds the preloaded modules has ended") from error
+
+        def wait() -> int:
+            with replies:
+                return int(replies.readline() or -signal.SIGKILL)
+
+        return pid, wait

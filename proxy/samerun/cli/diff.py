@@ -1,0 +1,27 @@
+from pathlib import Path
+
+import click
+
+from samerun.cli import options
+
+
+@click.command()
+@click.argument("old", metavar="FILE", type=options.PATH)
+@click.argument("new", metavar="FILE", type=options.PATH)
+@options.identity
+@options.config
+def diff(old: Path, new: Path, identity: Path | None, config_file: Path | None) -> None:
+    """Compare two runs, step by step. Exits 99 if they differ.
+
+    \b
+    Example:
+      samerun diff incident.cassette fork.cassette
+    """
+    from samerun.reports import runs_diff
+    from samerun_cassettes import config
+    from samerun_cassettes.store import sources
+
+    settings = config.load(config_file)
+    raise SystemExit(
+        runs_diff.show(*(sources.read(str(file), settings, identity) for file in (old, new)), config=settings)
+    )

@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from samerun.cli import suites
+
+
+def _routes(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, str]]:
+    for value in values:
+        if len(value.split()) != 2 or "://" in value:
+            raise click.BadParameter(f"write {value!r} like 'POST ocr.test/read'")
+    return [(method.upper(), glob) for method, glob in map(str.split, values)]
+
+
+@click.command(cls=suites.PathsThenCommand)
+@click.argument("paths", nargs=-1, required=True, metavar="PATH... [-- COMMAND...]")
+@click.option(
+    "--allow", "allowed", multiple=True, metavar="'METHOD HOST/PATH'", callback=_routes, help="Also send these (globs)."
+)
+@suites.shared
+def drift(paths: tuple[str, ...], command: tuple[str, ...], config_file: Path | None, **given: Any) -> None:
+    """Send recorded requests to the live services, and report what they say now.
+
+    Only GET and HEAD are sent unless --allow names more. With a command, the agent gets the recorded answers and
+    supplies the credentials. Exits 99 if anything has drifted.
+
+    \b
+    Example:
+      samerun drift incident.cassette --allow 'POST ocr.test/read'
+    """
+    from samerun.proofs import drift
+    from samerun_cassettes import config
+
+    plan = suites.plan_from(given)
+    raise SystemExit(drift.run(paths, command, config.load(config_file), plan, **given))

@@ -1,0 +1,63 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from samerun.cli import options
+
+if TYPE_CHECKING:
+    from samerun_cassettes.forking import Setting
+
+
+def _settings(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> "list[Setting]":
+    from samerun_cassettes.forking import Setting
+
+    try:
+        return [Setting.parse(value) for value in values]
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@click.option(
+    "--at", "step", required=True, type=click.IntRange(1), metavar="STEP", help="Where to leave the recording."
+)
+@click.option("--response", multiple=True, metavar="PATH=JSON", callback=_settings, help="Change that step's answer.")
+@click.option(
+    "--request", multiple=True, metavar="PATH=JSON", callback=_settings, help="Change each live request that has PATH."
+)
+@click.option("-o", "--output", required=True, type=options.PATH, metavar="FILE", help="The new cassette.")
+@options.grace
+@options.seal
+@options.identity
+@options.config
+@options.command
+def fork(
+    file: Path,
+    step: int,
+    response: "list[Setting]",
+    request: "list[Setting]",
+    output: Path,
+    grace: float,
+    seal: bool | None,
+    identity: Path | None,
+    config_file: Path | None,
+    command: tuple[str, ...],
+) -> None:
+    """Replay up to a step, change something there, and go on live.
+
+    Every call after the fork reaches its real service, with its side effects.
+
+    \b
+    Example:
+      samerun fork incident.cassette --at 4 --response '$.area=2050' -o fork.cassette -- python agent.py {claim}
+    """
+    from samerun.proofs import fork
+    from samerun_cassettes import config
+    from samerun_cassettes.forking import Branch
+    from samerun_cassettes.store import sources
+
+    settings = config.load(config_file)
+    branch = Branch(sources.read(str(file), settings, identity), step, response, request)
+    raise SystemExit(fork.run(branch, file.name, output, command, settings, seal, grace))

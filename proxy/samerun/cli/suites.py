@@ -1,0 +1,59 @@
+"""What `test`, `compare` and `drift` have in common on the command line."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from samerun.cli import options
+
+if TYPE_CHECKING:
+    from samerun.proofs.runner import Plan
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class PathsThenCommand(click.Command):
+    """Passes what follows `--` as `command`: click cannot tell two lists of arguments apart."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["command"] = tuple(args[split + 1 :])
+        return rest
+
+
+def shared(function: F) -> F:
+    decorators = [
+        click.option(
+            "-j", "--jobs", type=click.IntRange(1, 256), metavar="N", help="Runs at once.  [default: the cores]"
+        ),
+        click.option(
+            "--timeout",
+            type=options.Seconds(),
+            default=300,
+            show_default=True,
+            help="Kill a run after this; 0 is never.",
+        ),
+        click.option(
+            "--preload", multiple=True, metavar="MODULE", help="Import this once, and fork a Python agent for each run."
+        ),
+        options.grace,
+        options.seal,
+        options.report,
+        options.identity,
+        options.config,
+    ]
+    for decorator in reversed(decorators):
+        function = decorator(function)
+    return function
+
+
+show_values = click.option("--show-values", is_flag=True, help="Also print recorded values and the agent's output.")
+
+
+def plan_from(given: dict[str, Any]) -> "Plan":
+    """Takes the shared options out of `given`."""
+    from samerun.proofs.runner import Plan
+
+    return Plan(**{name: given.pop(name) for name in Plan._fields})

@@ -1,0 +1,42 @@
+"""Sends one request to its real service, as it stands: no redirect is followed, and nothing is retried."""
+
+import http.client
+import time
+import urllib.request
+
+from samerun_addons.record import RUN_HEADER
+from samerun_cassettes import limits
+from samerun_cassettes.errors import LimitError
+from samerun_cassettes.model import Call, Request, Response, without
+from samerun_cassettes.privacy.known_values import PLACEHOLDER
+from samerun_cassettes.wire import codings
+
+_NOT_SENT = ("host", "connection", "content-length", "transfer-encoding", "expect", "te", "keep-alive", RUN_HEADER)
+
+
+class Sender:
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._opener = urllib.request.OpenerDirector()
+        self._opener.addheaders = []
+        for handler in (urllib.request.ProxyHandler, urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
+            self._opener.add_handler(handler())
+
+    def send(self, request: Request) -> Call:
+        """A call that cannot be made comes back as dropped."""
+        kept = without(request.headers, *_NOT_SENT, "proxy-authorization", "proxy-connection")
+        headers = {name: value for name, value in kept if PLACEHOLDER.decode() not in value}
+        deadline, body = time.monotonic() + self._timeout, bytearray()
+        try:
+            outgoing = urllib.request.Request(request.url, request.body or None, headers, method=request.method)
+            with self._opener.open(outgoing, timeout=self._timeout) as answer:
+                while chunk := answer.read1(1 << 16):
+                    body += chunk
+                    if len(body) > limits.BODY or time.monotonic() > deadline:
+                        raise LimitError("the answer does not end")
+                if answer.length:
+                    raise http.client.IncompleteRead(b"")
+                decoded, (plain,) = codings.decode(tuple(answer.headers.items()), [bytes(body)])
+                return Call(request, Response(answer.status, decoded, plain))
+        except (OSError, ValueError, http.client.HTTPException, LimitError) as error:
+            return Call(request, None, "dropped", str(getattr(error, "reason", error)))

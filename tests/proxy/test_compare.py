@@ -1,0 +1,66 @@
+"""`samerun compare`: each verdict."""
+
+import shlex
+
+import pytest
+
+from tests.harness.commands import python
+
+# Each word is a path to fetch, an exit code, or `coin`, which exits 0 and 1 in turn.
+AGENT = """
+import os, sys, urllib.request
+for word in sys.argv[1:]:
+    if word == "coin":
+        with open("tosses", "ab", buffering=0) as file:
+            sys.exit(file.write(b"x") and file.tell() % 2)
+    if word.isdecimal():
+        sys.exit(int(word))
+    print(urllib.request.urlopen("http://tool.test/" + word).status, "did", word)
+"""
+
+
+def compare(samerun, recorded, baseline, candidate, *flags):
+    cassette = samerun.cassette("http://tool.test/a", "http://tool.test/b", outcome={"exit_code": recorded})
+    baseline, candidate = (shlex.join(python(AGENT, *words.split())) for words in (baseline, candidate))
+    return samerun("compare", cassette, "--baseline", baseline, "--candidate", candidate, "--repeat=2", *flags)
+
+
+@pytest.mark.parametrize(
+    ("recorded", "baseline", "candidate", "expect", "verdict", "note"),
+    [
+        (1, "a b 1", "a b 0", None, "fixed", "baseline failed 2 of 2; the candidate passed 2 of 2"),
+        (1, "a b 1", "a 0", "did a", "fixed", ""),
+        (1, "a b 1", "a b 1", None, "still-failing", ""),
+        (1, "a b 1", "0", "did a", "still-failing", ""),
+        (1, "a b 1", "0", None, "stopped-early", "after 0 of 2 calls; give --expect"),
+        (1, "a b 1", "a b coin", None, "flaky", "passed 1 of 2"),
+        (1, "a b coin", "a b 0", None, "flaky", "not-reproduced 1 of 2"),
+        (1, "a b 1", "a c 0", None, "diverged", "--live tool.test"),
+        (1, "a b 0", "a b 0", None, "not-reproduced", "exited 0 (recorded: 1)"),
+        (1, "1", "a b 0", None, "not-reproduced", "step 1 (tool.test #1): unused"),
+        (0, "a b 0", "a b 0", None, "unchanged", ""),
+        (0, "a b 0", "a 1", None, "broke", ""),
+    ],
+)
+def test_the_verdict_tells_a_fix_from_a_failure_that_did_not_come_back(
+    samerun, recorded, baseline, candidate, expect, verdict, note
+):
+    done = compare(samerun, recorded, baseline, candidate, "--report=report.json", *["--expect", expect] * bool(expect))
+    (entry,) = samerun.json("report.json")["cassettes"]
+    assert (entry["path"], entry["verdict"], done.returncode) == (
+        "run.yaml",
+        verdict,
+        0 if verdict in ("fixed", "unchanged") else 99,
+    )
+    assert note in done.stderr
+    assert "not an evaluation of the agent" in done.stderr
+
+
+def test_an_expectation_that_anything_meets_is_refused(samerun):
+    done = compare(samerun, 1, "a b 1", "0", "--expect", ".*")
+    assert (done.returncode, "confirm nothing" in done.stderr) == (2, True)
+
+
+def test_the_page_shows_where_the_candidate_left_the_run(samerun):
+    compare(samerun, 1, "a b 1", "a c 0", "--report=report.html")
+    assert "diverged at step 2" in (samerun.folder / "report.html").read_text()
