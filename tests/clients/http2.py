@@ -8,6 +8,7 @@ from collections import defaultdict
 from types import SimpleNamespace
 
 from h2 import config, connection, events
+from hyperframe.frame import GoAwayFrame
 
 from tests.harness.services import Handler
 
@@ -24,6 +25,12 @@ def _serve_http2(client):
                 bodies[event.stream_id] += event.data
                 peer.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
             elif isinstance(event, events.StreamEnded):
+                if paths[event.stream_id].startswith(b"/retire"):  # past h2, which sends nothing after a GOAWAY
+                    is_turned_away = paths[event.stream_id] == b"/retire-first"
+                    last = 0 if is_turned_away else event.stream_id
+                    client.sendall(peer.data_to_send() + GoAwayFrame(last_stream_id=last).serialize())
+                    if is_turned_away:
+                        continue
                 peer.send_headers(event.stream_id, [(":status", "200"), ("set-cookie", "a=1")])
                 answering.append(event.stream_id)
         for stream in answering[:]:

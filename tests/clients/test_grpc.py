@@ -8,7 +8,7 @@ from pathlib import Path
 import grpc
 import pytest
 
-from tests.harness.commands import python
+from tests.harness.commands import python, until
 
 PARALLEL = 8
 
@@ -42,7 +42,7 @@ def _upper(request, context):
 
 
 class Service:
-    def __init__(self, trust, tls):
+    def __init__(self, trust, tls, options=()):
         crowd = threading.Barrier(PARALLEL)
         handlers = {
             "Upper": grpc.unary_unary_rpc_method_handler(_upper),
@@ -52,12 +52,14 @@ class Service:
             "FailLate": grpc.unary_stream_rpc_method_handler(_fail_late),
             "Endless": grpc.unary_stream_rpc_method_handler(_endless),
             "Join": grpc.stream_unary_rpc_method_handler(lambda requests, _: b"+".join(requests)),
+            "Peer": grpc.unary_unary_rpc_method_handler(lambda _, context: context.peer().encode()),
             "Reject": grpc.stream_unary_rpc_method_handler(lambda requests, context: _fail(next(requests), context)),
             "Chat": grpc.stream_stream_rpc_method_handler(lambda requests, _: (one.upper() for one in requests)),
             "Greet": grpc.stream_stream_rpc_method_handler(_greet),
         }
         self.tls = tls
-        self._server = grpc.server(ThreadPoolExecutor(PARALLEL), [grpc.method_handlers_generic_handler("T", handlers)])
+        methods = [grpc.method_handlers_generic_handler("T", handlers)]
+        self._server = grpc.server(ThreadPoolExecutor(PARALLEL), methods, options=options)
         if tls:
             port = self._server.add_secure_port("127.0.0.1:0", grpc.ssl_server_credentials([trust.pem("127.0.0.1")]))
         else:
@@ -184,6 +186,22 @@ def test_a_service_that_goes_down_in_mid_stream_is_unavailable(service, replayed
             return first, answers.code()
 
     assert replayed(agent) == (b"first", grpc.StatusCode.UNAVAILABLE)
+
+
+def test_a_call_outlives_the_retirement_of_its_connection(trust, replayed):
+    service = Service(trust, tls=False, options=[("grpc.max_connection_age_ms", 300)])
+
+    def agent():
+        outbox = queue.SimpleQueue()
+        with service.channel() as channel:
+            answers = channel.stream_stream("/T/Greet")(iter(outbox.get, None), timeout=30)
+            heard, peers = [next(answers)], set()
+            until(lambda: peers.add(channel.unary_unary("/T/Peer")(b"", timeout=10)) or len(peers) > 1)
+            outbox.put(b"still here")
+            outbox.put(None)
+            return [*heard, *answers]
+
+    assert replayed(agent, service.stop) == [b"welcome", b"STILL HERE"]
 
 
 def test_a_deadline_passes_again(service, replayed):

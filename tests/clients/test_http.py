@@ -125,6 +125,18 @@ def test_a_stream_that_an_http2_service_resets_fails_over_either_version(http2_s
     replayed(agent, http2_service.stop)
 
 
+def test_a_service_that_retires_a_connection_fails_only_the_calls_that_it_turns_away(http2_service, replayed):
+    def agent():
+        with httpx.Client(http2=True, base_url=http2_service.url, timeout=10) as client:
+            heard = [client.post(path, content=b"answered").text for path in ("/retire", "/")]
+            with pytest.raises(httpx.RemoteProtocolError):
+                client.post("/retire-first")
+            return heard
+
+    assert replayed(agent, http2_service.stop) == ["answered", "answered"]
+    assert http2_service.services.connections == 2
+
+
 def test_many_streams_on_one_http2_connection_get_their_own_answers(http2_service, replayed):
     bodies = [b"call %d" % number for number in range(12)]
 

@@ -20,6 +20,7 @@ from mitmproxy.proxy.layers import http as proto
 from mitmproxy.proxy.layers.http import _events
 
 from samerun_addons import refusals
+from samerun_addons.engine.http2 import GetConnection
 from samerun_addons.exchange import Addon, Caller, Watcher
 from samerun_addons.messages import grpc_status, is_grpc
 from samerun_addons.upstream import Upstream
@@ -130,7 +131,7 @@ class Stream(layer.Layer):
             if hop.authorization:
                 request.headers["proxy-authorization"] = hop.authorization
             (host, port), tls = hop.address, hop.scheme == "https"
-        self._queue(self._without_pausing(proto.GetHttpConnection((host, port), tls, via)))  # type: ignore[arg-type]
+        self._queue(self._without_pausing(GetConnection((host, port), tls, via)))  # type: ignore[arg-type]
 
     def respond(self, status: int, reason: str, headers: Headers, *, empty: bool = False) -> None:
         fields, request = _fields(headers), self._head.request
@@ -164,7 +165,8 @@ class Stream(layer.Layer):
     def drop(self, error: str = "") -> None:
         if not self._closed:
             self._tell("dropped", error)
-            if self._head.request.is_http2 and is_grpc(self.request) and "stream reset" not in error:
+            was_reset = "stream reset" in error and "REFUSED_STREAM" not in error
+            if self._head.request.is_http2 and is_grpc(self.request) and not was_reset:
                 # gRPC takes a reset stream for INTERNAL, but a lost connection for UNAVAILABLE, which it may retry.
                 self._watchers = []
                 status = grpc_status(_UNAVAILABLE, error)
