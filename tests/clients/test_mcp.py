@@ -111,6 +111,7 @@ def test_a_changed_argument_diverges_and_the_client_shows_why(server, client, re
     replayed(lambda: client(scenario, f"{server.url}/mcp"), server.freeze)
     divergence, error = diverged(lambda: client(scenario, f"{server.url}/mcp", 4), ClientError)
     assert divergence.summary == "$.params.arguments.upto was 3, is now 4"
+    assert str(error).startswith("MCPError(")
     assert divergence.message in str(error)
 
 
