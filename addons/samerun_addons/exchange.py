@@ -1,5 +1,6 @@
 """What the engine offers an addon. Nothing reaches a service unless an addon calls `forward`."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from samerun_cassettes.model import Headers, Request
@@ -49,6 +50,9 @@ class Exchange(Protocol):
     answered: bool  # whether the head of an answer has gone out
 
     def watch(self, watcher: Watcher) -> None: ...
+
+    def end_in_turn(self, delay: Callable[[], float]) -> None:
+        """The last bytes of a forwarded answer will wait for as many seconds as `delay` gives, until it gives 0."""
 
     def forward(self, *, withhold: tuple[str, ...] = (), body: bytes | None = None) -> None:
         """Sends the request to its service, less the named headers or with another body, and relays the answer."""

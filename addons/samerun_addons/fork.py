@@ -2,7 +2,7 @@
 
 from samerun_addons.asking import Asking
 from samerun_addons.exchange import Exchange
-from samerun_addons.record import Capture, Sink
+from samerun_addons.record import Recorder, Sink
 from samerun_addons.replay import Replay
 from samerun_cassettes.config import Config
 from samerun_cassettes.forking import Branch
@@ -14,12 +14,12 @@ class Fork(Replay):
     def __init__(self, branch: Branch, sink: Sink, config: Config, grace: float) -> None:
         super().__init__(branch.trunk, config, grace=grace)
         self._branch = branch
-        self._capture = Capture(sink)
+        self._recorder = Recorder(sink, config)
         self._alongside = branch.alongside(config)
 
     def open(self, exchange: Exchange) -> None:
-        if not (exchange.direct or self._config.rules(exchange.request).skip):
-            self._capture.watch(exchange)
+        if not exchange.direct:
+            self._recorder.watch(exchange)
         super().open(exchange)
 
     def missed(self, asking: Asking, request: Request, divergence: Divergence) -> None:
@@ -29,5 +29,5 @@ class Fork(Replay):
             super().missed(asking, request, divergence)
 
     def end(self, *, allow_unused: bool) -> None:
-        self._capture.stop()
+        self._recorder.stop()
         super().end(allow_unused=allow_unused)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from samerun_addons import refusals
 from samerun_addons.exchange import Exchange, reply
 from samerun_addons.tee import Tee
+from samerun_addons.turns import Turns
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Call, without
 
@@ -63,17 +64,21 @@ class Recorder:
     def __init__(self, sink: Sink, config: Config) -> None:
         self._sink, self._config = sink, config
         self._capture = Capture(sink)
-        self.skipped = 0
+        self._turns = Turns()
 
     def open(self, exchange: Exchange) -> None:
         if exchange.direct:
             reply(exchange, 404, "", b"This is samerun's proxy port.\n")
             return
         exchange.forward(withhold=(RUN_HEADER,))  # first, so that no fault below can stop the request
-        if self._config.rules(exchange.request).skip:
-            self.skipped += 1
-        else:
+        self.watch(exchange)
+
+    def watch(self, exchange: Exchange) -> None:
+        rules = self._config.rules(exchange.request)
+        if not rules.skip:
             self._capture.watch(exchange)
+            if rules.order != "any":
+                exchange.end_in_turn(self._turns.ticket())
 
     def fault(self, error: Exception) -> None:
         self._sink.lose(refusals.describe(error))

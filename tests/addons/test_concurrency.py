@@ -1,18 +1,21 @@
 """Calls that overlap, through real sockets. benchmarks/repeatability.py runs the long version."""
 
+import itertools
 import random
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import httpx
 import pytest
 
+from samerun_cassettes.matching.order import GAP
 from tests.harness.calls import call, run
 
 
 def test_fifty_parallel_calls_replay_in_the_order_in_which_they_finished(proxies, services):
     delays = random.Random(1).sample(range(50), 50)
-    services.routes["/"] = lambda handler: (time.sleep(delays[int(handler.body)] * 0.03), handler.reply(handler.body))
+    services.routes["/"] = lambda handler: (time.sleep(delays[int(handler.body)] * 0.01), handler.reply(handler.body))
     arrivals = random.Random(2)
 
     def agent(proxy):
@@ -68,3 +71,18 @@ def test_a_new_order_across_hosts_matches_and_is_noted(proxies):
     with proxies.replaying(run("https://a.test/", "https://b.test/"), grace=0.1) as proxy:
         assert [proxy.client().get(f"https://{host}.test/").status_code for host in "ba"] == [200, 200]
     assert (proxy.divergence, proxy.addon.order.late) == (None, [1])
+
+
+@pytest.mark.parametrize("answer", [b"", b"body", "chunked"])
+def test_answers_that_end_together_are_recorded_a_gap_apart(proxies, services, answer):
+    together = threading.Barrier(5)
+
+    def at_once(handler):
+        together.wait(20)
+        return (handler.start(), handler.piece(b"x"), handler.end()) if answer == "chunked" else handler.reply(answer)
+
+    services.routes["/"] = at_once
+    with proxies.recording() as proxy, ThreadPoolExecutor(5) as pool:
+        assert all(done.is_success for done in pool.map(proxy.client().get, ["http://tool.test/"] * 5))
+    ends = sorted(one.at + one.took for one in proxy.cassette.calls)
+    assert min(later - earlier for earlier, later in itertools.pairwise(ends)) > GAP / 4

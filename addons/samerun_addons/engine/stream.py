@@ -5,9 +5,11 @@ being handled; if none is, a pending `SamerunWaitHook` is completed to make one.
 """
 
 import asyncio
+import math
 import re
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -33,6 +35,13 @@ _UNAVAILABLE = 14
 
 _NOT_IN_NAME = re.compile(rb"[^!#$%&'*+.^_`|~0-9A-Za-z-]")
 _ONE_LINE = bytes.maketrans(b"\0\r\n\x0b\x0c", b"     ")
+_FROM_SERVICE = (
+    _events.ResponseHeaders,
+    _events.ResponseData,
+    _events.ResponseTrailers,
+    _events.ResponseEndOfMessage,
+    _events.ResponseProtocolError,
+)
 _FOR_THE_PROXY = (b"proxy-authorization", b"proxy-connection", b"expect")
 
 
@@ -94,12 +103,15 @@ class Stream(layer.Layer):
         self._failure: str | None = None
         self._forwarded = self._asked = self._finished = self._upgraded = self._closed = False
         self._in_handshake = False
+        self._turn: Callable[[], float] | None = None
+        self._owed: float = math.inf  # bytes of a live answer whose length is known
+        self._ending: list[events.Event] = []  # the last events of a live answer, while they wait their turn
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         raise NotImplementedError  # handle_event is replaced whole
 
     def handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
-        if not self._closed:
+        if not (self._closed or (self._turn and self._holds_back(event, self._turn))):
             self._take(event)
         while self._out:
             yield self._out.popleft()
@@ -109,6 +121,9 @@ class Stream(layer.Layer):
 
     def watch(self, watcher: Watcher) -> None:
         self._watchers.append(watcher)
+
+    def end_in_turn(self, delay: Callable[[], float]) -> None:
+        self._turn = delay
 
     def forward(self, *, withhold: tuple[str, ...] = (), body: bytes | None = None) -> None:
         if self._closed or self._forwarded or self._held is None:
@@ -177,6 +192,35 @@ class Stream(layer.Layer):
             else:
                 self._to_agent(_events.ResponseProtocolError(self._id, error, _KILL))
             self._close()
+
+    def _holds_back(self, event: events.Event, delay: Callable[[], float]) -> bool:
+        """Whether the event is part of the end of a live answer, which is then taken when its turn has come."""
+        if not isinstance(event, events.Wakeup):
+            if not (isinstance(event, _FROM_SERVICE) and (self._ending or self._is_last(event))):
+                return False
+            self._ending.append(event)
+            if len(self._ending) > 1:
+                return True
+            self.server = None  # its connection may go to another request meanwhile
+        if wait := delay():
+            self._queue(commands.RequestWakeup(wait))
+        else:
+            self._turn = None
+            for held in self._ending:
+                self._take(held)
+        return True
+
+    def _is_last(self, event: events.Event) -> bool:
+        """Whether the agent, given this event, would know that the answer is over."""
+        if isinstance(event, _events.ResponseHeaders):
+            length = event.response.headers.get("content-length", "")
+            self._owed = 0 if event.end_stream else int(length) if length.isdecimal() else math.inf
+            if event.response.status_code == 101:
+                self._turn = None
+        elif isinstance(event, _events.ResponseData):
+            self._owed -= len(event.data)
+        is_over = self._owed <= 0 or isinstance(event, _events.ResponseEndOfMessage | _events.ResponseProtocolError)
+        return is_over and self._asked and self._turn is not None
 
     def _take(self, event: events.Event) -> None:
         if isinstance(event, _events.ResponseData):
