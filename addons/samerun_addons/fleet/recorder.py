@@ -104,28 +104,26 @@ class FleetRecorder:
         if rules.skip and rules.tier in (None, "full"):
             return
         run_id, place = id_of(exchange, self._run_by), place_of(exchange.caller.address)
-        if not (self._roster.named(run_id) or self._has_room()):
-            return
         flight = self._roster.join(run_id, id_of(exchange, ["traceparent"]), place)
-        live = self._live(flight)
         if rules.tier:
             for owner in self._roster.at(place) if flight.kind == "stray" else [flight]:
                 self._restrict(owner, rules.tier)
+        live = self._live(flight)
         if rules.skip:
             self._quiet(flight)
-        else:
+        elif live:
             live.capture.watch(self._meter.around(exchange))
 
     def ingress(self, exchange: Exchange, place: str) -> None:
         exchange.forward()  # with the run header, which the service may pass on to its calls
         rules = self._config.rules(exchange.request)
-        if rules.skip or not self._has_room():
+        if rules.skip:
             return
         flight = self._roster.ingress(id_of(exchange, ["header"]), id_of(exchange, ["traceparent"]), place)
-        live = self._live(flight)
         self._restrict(flight, rules.tier)
-        live.ingress = Tee(exchange.request, live.capture.started, lambda call: self._answered(flight, call))
-        self._meter.around(exchange).watch(live.ingress)
+        if live := self._live(flight):
+            live.ingress = Tee(exchange.request, live.capture.started, lambda call: self._answered(flight, call))
+            self._meter.around(exchange).watch(live.ingress)
 
     def fault(self, error: Exception) -> None:
         self._archive.drop("call", refusals.describe(error))
@@ -154,18 +152,21 @@ class FleetRecorder:
             return True
         return False
 
-    def _live(self, flight: Flight) -> _Live:
+    def _live(self, flight: Flight) -> _Live | None:
         if flight not in self.runs:
+            if not self._has_room():
+                self._roster.end(flight)  # so that the rest of the run is known to be only a part
+                return None
             draft = self._archive.begin(flight.id)
             draft.tally.tier = stricter(draft.tally.tier, self._restricted.get(flight.id))
             self.runs[flight] = _Live(draft, Capture(draft, lambda: self._quiet(flight)))
         return self.runs[flight]
 
     def _restrict(self, flight: Flight, tier: StoreTier | None) -> None:
-        tally = self.runs[flight].draft.tally
-        tally.tier = stricter(tally.tier, tier)
-        if tally.tier != self._config.store.tier:
-            self._restricted[flight.id] = tally.tier
+        if live := self.runs.get(flight):
+            live.draft.tally.tier = stricter(live.draft.tally.tier, tier)
+        if tier and tier != "full":
+            self._restricted[flight.id] = stricter(tier, self._restricted.get(flight.id))
             if len(self._restricted) > _REMEMBERED:
                 self._restricted.popitem(last=False)
 

@@ -1,7 +1,6 @@
 """The log and the counts of a recorder. Neither holds a payload, and a log that nobody reads stalls nothing."""
 
 import os
-import queue
 import threading
 import time
 from collections import Counter
@@ -29,11 +28,10 @@ _COUNTERS = {
 
 
 class Events:
-    def __init__(self, *, logs_runs: bool = True) -> None:
+    def __init__(self) -> None:
         self.counts = Counter[tuple[str, str]]()
-        self._logs_runs = logs_runs
         self._lock = threading.Lock()
-        self._lines: queue.Queue[str | None] = queue.Queue(_MOST_LINES)
+        self._lines = threads.Inbox[str | None]()
         self._said_at: dict[tuple[str, str], float] = {}
         self._unsaid: dict[tuple[str, str], str] = {}
         self._thread = threads.start(self._write)
@@ -43,14 +41,10 @@ class Events:
             self.counts[name, label] += amount
 
     def say(self, text: str) -> None:
-        try:
-            self._lines.put_nowait(text)
-        except queue.Full:
+        if len(self._lines) < _MOST_LINES:
+            self._lines.put(text)
+        else:
             self._trouble("dropped", "log line", "dropped a log line: standard error is not being read")
-
-    def run(self, text: str) -> None:
-        if self._logs_runs:
-            self.say(text)
 
     def drop(self, what: str, why: str) -> None:
         self._trouble("dropped", what, f"dropped a {what}: {why}")
@@ -59,8 +53,7 @@ class Events:
         self._trouble("errors", where, why)
 
     def close(self) -> None:
-        with suppress(queue.Full):
-            self._lines.put(None, timeout=1)
+        self._lines.put(None, urgent=True)
         self._thread.join(1)
 
     def exposition(self, gauges: Mapping[str, tuple[str, Callable[[], float]]]) -> bytes:
@@ -88,22 +81,22 @@ class Events:
     def _trouble(self, name: str, label: str, text: str) -> None:
         with self._lock:
             self.counts[name, label] += 1
-            self._unsaid[name, label] = f"warning: {text} ({self.counts[name, label]} so far)"
+            self._unsaid.setdefault((name, label), text)
 
     def _due(self, is_last: bool) -> list[str]:
         now = time.monotonic()
         with self._lock:
             kinds = [kind for kind in self._unsaid if is_last or now - self._said_at.get(kind, -_QUIET) >= _QUIET]
             self._said_at.update(dict.fromkeys(kinds, now))
-            return [self._unsaid.pop(kind) for kind in kinds]
+            return [f"warning: {self._unsaid.pop(kind)} ({self.counts[kind]} so far)" for kind in kinds]
 
     def _write(self) -> None:
-        line: str | None = ""
-        while line is not None:
-            try:
-                line = self._lines.get(timeout=0.2)
-            except queue.Empty:
-                line = ""
-            for text in filter(None, [line, *self._due(line is None)]):
-                with suppress(OSError):  # not through sys.stderr, whose lock a blocked thread would hold at exit
-                    os.write(2, f"samerun: {terminal.printable(text)}\n".encode(errors="replace"))
+        is_last = False
+        while not is_last:
+            lines = list(self._lines.take(0.2))
+            is_last = None in lines
+            said = [f"samerun: {terminal.printable(text)}\n" for text in [*lines, *self._due(is_last)] if text]
+            data = "".join(said).encode(errors="replace")
+            with suppress(OSError):  # not through sys.stderr, whose lock a blocked thread would hold at exit
+                while data:
+                    data = data[os.write(2, data) :]

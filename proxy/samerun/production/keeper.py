@@ -6,8 +6,8 @@ Invariants:
 - A run's receipt is given only when a restart would find the run.
 """
 
+import math
 import os
-import queue
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -62,6 +62,16 @@ class _Written:
     outcome: Outcome = Outcome()  # noqa: RUF009 (it is frozen)
 
 
+class _Verdict(NamedTuple):
+    outcome: Outcome
+    labels: dict[str, str]
+    tier: StoreTier
+    calls: int
+    how: str  # what ended the run
+    why: policy.Reason  # it is kept
+    is_empty: bool
+
+
 class Draft:
     """A run as the event loop knows it."""
 
@@ -92,8 +102,14 @@ class Draft:
 
     def end(self, outcome: Outcome, how: str, labels: dict[str, str]) -> Future[Receipt]:
         receipt: Future[Receipt] = Future()
-        outcome = replace(outcome, lost=self._lost)
-        self._keeper.submit(lambda: self._keeper.decide(self._written, self.tally, outcome, how, labels, receipt))
+        keeper, tally = self._keeper, self.tally
+        is_empty = not (tally.calls or self._lost or outcome.failed or tally.wanted)  # a health probe, say
+        why = "" if is_empty else tally.reason(self._written.run.id, outcome.failed)
+        verdict = _Verdict(replace(outcome, lost=self._lost), labels, tally.tier, tally.calls, how, why, is_empty)
+        keeper.events.count("runs", names.ending_of(outcome))
+        keeper.submit(lambda: keeper.conclude(self._written, verdict, receipt.set_result), urgent=bool(why))
+        if not why:
+            receipt.set_result(Receipt(False, outcome.failed))
         return receipt
 
 
@@ -113,7 +129,7 @@ class Keeper:
         self.held: OrderedDict[_Written, float] = OrderedDict()  # until when
         self._held_by_id: dict[str, list[_Written]] = {}
         self._settled: OrderedDict[str, Receipt] = OrderedDict()  # runs that are past changing
-        self._jobs: queue.SimpleQueue[tuple[Callable[[], None], int] | None] = queue.SimpleQueue()
+        self._jobs = threads.Inbox[tuple[Callable[[], None], int] | None]()
         for token, size in self.spool.journals.items():
             self.room.take(size)
             self.packer.pack(Parcel(token, OnDisk(self.spool.folder, token, size), config.store.tier))
@@ -131,7 +147,7 @@ class Keeper:
     def revise(self, run_id: str, failed: bool | None, wanted: bool) -> Future[Receipt | None]:
         receipt: Future[Receipt | None] = Future()
         if self.has_room:
-            self.submit(lambda: self._revise(run_id, failed, wanted, receipt.set_result))
+            self.submit(lambda: self._revise(run_id, failed, wanted, receipt.set_result), urgent=True)
         else:
             receipt.set_exception(LimitError("the spool is not keeping up; try again"))
         return receipt
@@ -139,14 +155,14 @@ class Keeper:
     def drop(self, what: str, why: str) -> None:
         self.events.drop(what, why)
 
-    def submit(self, job: Callable[[], None], size: int = _JOB) -> None:
+    def submit(self, job: Callable[[], None], size: int = _JOB, *, urgent: bool = False) -> None:
         self.backlog.take(size)
-        self._jobs.put((job, size))
+        self._jobs.put((job, size), urgent=urgent)
 
     def close(self, patience: float) -> None:
         """Stores what it can in this many seconds. Held runs are let go."""
         deadline = time.monotonic() + patience
-        self._jobs.put(None)
+        self._jobs.put(None, urgent=True)
         self._thread.join(patience)
         if self._thread.is_alive():
             self.events.error("spool", "the spool did not take the last calls before the recorder stopped")
@@ -159,19 +175,20 @@ class Keeper:
 
     def _work(self) -> None:
         while True:
-            try:
-                item = self._jobs.get(timeout=0.5)
-            except queue.Empty:
-                item = (lambda: None, 0)
-            while self.held and (item is None or next(iter(self.held.values())) <= time.time()):
-                self._discard(self._unhold(next(iter(self.held))))
-            if item is None:
-                return
-            try:
-                item[0]()
-            except Exception as error:
-                self.drop("kept run", describe(error))
-            self.backlog.give(item[1])
+            self._release(time.time())
+            for item in self._jobs.take(0.5):
+                if item is None:
+                    self._release(math.inf)
+                    return
+                try:
+                    item[0]()
+                except Exception as error:
+                    self.drop("kept run", describe(error))
+                self.backlog.give(item[1])
+
+    def _release(self, now: float) -> None:
+        while self.held and next(iter(self.held.values())) <= now:
+            self._discard(self._unhold(next(iter(self.held))))
 
     def write(self, written: _Written, step: int, call: Call) -> None:
         assert written.scrubber
@@ -188,45 +205,35 @@ class Keeper:
             why = f"cannot write to the spool: {reason(error)}" if isinstance(error, OSError) else describe(error)
             self.drop("call", why)
 
-    def decide(
-        self,
-        written: _Written,
-        tally: policy.Tally,
-        outcome: Outcome,
-        how: str,
-        labels: dict[str, str],
-        receipt: Future[Receipt],
-    ) -> None:
+    def conclude(self, written: _Written, verdict: _Verdict, give: Callable[[Receipt], None]) -> None:
+        """Only a run that is kept is given a receipt here."""
         assert written.scrubber
-        run_id = written.run.id
-        written.run = written.scrubber.run(replace(written.run, labels=written.run.labels | labels))
-        written.tier, written.outcome = tally.tier, replace(outcome, lost=outcome.lost + written.lost)
+        run_id, outcome = written.run.id, verdict.outcome
+        written.run = written.scrubber.run(replace(written.run, labels=written.run.labels | verdict.labels))
+        written.tier, written.outcome = verdict.tier, replace(outcome, lost=outcome.lost + written.lost)
         if written.known_at_first in (None, len(written.scrubber.values)):
             written.scrubber = None  # it has nothing to add to what it did
-        is_empty = not (tally.calls or written.outcome.lost or outcome.failed or tally.wanted)  # a probe, say
-        why = "" if is_empty else tally.reason(run_id, outcome.failed)
-        self.events.count("runs", names.ending_of(outcome))
-        self.events.run(
-            f"run={run_id!r} outcome={names.ending_of(outcome)} calls={tally.calls} lost={written.outcome.lost} "
-            f"ended={how} exact={'no' if outcome.inexact else 'yes'} tier={tally.tier} kept={why or 'no'}"
+        self.events.say(
+            f"run={run_id!r} outcome={names.ending_of(outcome)} calls={verdict.calls} lost={written.outcome.lost} "
+            f"ended={verdict.how} exact={'no' if outcome.inexact else 'yes'} tier={verdict.tier} "
+            f"kept={verdict.why or 'no'}"
         )
         for earlier in list(self._held_by_id.get(run_id, ())):  # pieces of this run from before a pause
-            earlier.tier = policy.stricter(earlier.tier, tally.tier)
-            if tally.tier == "none":
+            earlier.tier = policy.stricter(earlier.tier, verdict.tier)
+            if verdict.tier == "none":
                 self._discard(self._unhold(earlier))
-            elif why and outcome.inexact:
+            elif verdict.why and outcome.inexact:
                 self._keep(self._unhold(earlier), "related", lambda receipt: None)
-        if why:
-            self._keep(written, why, receipt.set_result)
-            return
-        if tally.tier == "none" or is_empty:
+        if verdict.why:
+            self._keep(written, verdict.why, give)
+        elif verdict.tier == "none" or verdict.is_empty:
             self._discard(written)
             self._settle(run_id, Receipt(False, outcome.failed))
         else:
             self._hold(written)
-        receipt.set_result(Receipt(False, outcome.failed))
 
     def _revise(self, run_id: str, failed: bool | None, wanted: bool, give: Callable[[Receipt | None], None]) -> None:
+        self._release(time.time())
         pieces = list(self._held_by_id.get(run_id, ()))
         if not pieces:
             give(self._settled.get(run_id))
@@ -238,7 +245,7 @@ class Keeper:
             give(Receipt(False, last.outcome.failed))
             return
         why: policy.Reason = "failed" if failed else "asked"
-        self.events.run(f"run={run_id!r} outcome={names.ending_of(last.outcome)} kept={why} (it was held)")
+        self.events.say(f"run={run_id!r} outcome={names.ending_of(last.outcome)} kept={why} (it was held)")
         for piece in pieces:
             self._keep(self._unhold(piece), why, give if piece is last else lambda receipt: None)
 

@@ -2,7 +2,15 @@
 
 import signal
 import threading
-from collections.abc import Callable
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+_BUSY = 50  # items a second
+_BATCH = 0.05  # seconds
 
 
 def start(work: Callable[[], None]) -> threading.Thread:
@@ -31,3 +39,35 @@ class Room:
 
     def give(self, size: int) -> None:
         self.take(-size)
+
+
+class Inbox(Generic[T]):
+    """Items for one thread. Waking it costs more than a small item does, so under load it takes them in batches."""
+
+    def __init__(self) -> None:
+        self._items: deque[T] = deque()
+        self._some, self._urgent = threading.Event(), threading.Event()
+        self._second = self._taken = 0
+        self._is_busy = False
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def put(self, item: T, *, urgent: bool = False) -> None:
+        self._items.append(item)
+        for event in (self._some, self._urgent)[: 1 + urgent]:
+            if not event.is_set():
+                event.set()
+
+    def take(self, timeout: float) -> Iterator[T]:
+        """What has come, which is nothing if the time ran out."""
+        if self._is_busy:
+            self._urgent.wait(_BATCH)
+        self._some.wait(timeout)
+        self._some.clear()
+        self._urgent.clear()
+        if self._second != (second := int(time.monotonic())):
+            self._is_busy, self._second, self._taken = self._taken > _BUSY, second, 0
+        for _ in range(len(self._items)):
+            self._taken += 1
+            yield self._items.popleft()

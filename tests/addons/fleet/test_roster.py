@@ -1,0 +1,61 @@
+import itertools
+
+import pytest
+
+from samerun_addons.fleet import ids
+from samerun_addons.fleet.roster import ANYWHERE, CUT, LATE, MAY_LACK, NO_ID, SHARED, Roster
+
+
+@pytest.fixture
+def roster():
+    return Roster(map(str, itertools.count()).__next__)
+
+
+def test_calls_with_no_id_make_one_inexact_run_for_each_address(roster):
+    one, again, other = (roster.join("", "", place) for place in ("a", "a", "b"))
+    assert one is again is not other and one.inexact == other.inexact == NO_ID
+
+
+def test_a_call_with_no_id_joins_its_addresss_one_run_as_a_guess(roster):
+    named = roster.join("x", "", "a")
+    assert not named.inexact
+    assert roster.join("", "", "a") is named and named.inexact == NO_ID
+
+
+def test_a_call_with_no_id_joins_none_of_several_runs(roster):
+    one, other, elsewhere = roster.join("x", "", "a"), roster.join("y", "", "a"), roster.join("z", "", "b")
+    assert roster.join("", "", "a") is one.strays is other.strays is roster.join("", "", "a")
+    assert (one.inexact, other.inexact, elsewhere.inexact) == (MAY_LACK, MAY_LACK, "")
+
+
+def test_the_one_ingress_run_takes_the_calls_of_its_service_exactly(roster):
+    flight = roster.ingress("", "", "a")
+    assert roster.join("", "", "b") is not flight
+    assert roster.join("", "", "a") is flight and not flight.inexact
+    assert roster.ingress("", "", ANYWHERE) is roster.join("", "", "c")
+
+
+def test_a_late_call_of_one_ingress_run_does_not_join_the_next(roster):
+    roster.end(roster.ingress("x", "trace", "a"))
+    following = roster.ingress("", "", "a")
+    late = roster.join("", "trace", "a")
+    assert (late.id, late.inexact, following.inexact) == ("x", LATE, "")
+
+
+def test_two_ingress_requests_with_one_id_are_both_inexact(roster):
+    one, other = roster.ingress("x", "", "a"), roster.ingress("x", "", "a")
+    roster.end(one)
+    assert one.inexact == other.inexact == SHARED and roster.named("x") is other
+
+
+def test_a_run_that_was_cut_takes_no_more_calls_and_ends_when_idle(roster):
+    first = roster.join("x", "", "a")
+    roster.cut(first)
+    assert (first.inexact, roster.join("x", "", "a").inexact) == (CUT, LATE)
+    first.quiet_since = 10
+    assert (roster.idle(69, 60), roster.idle(70, 60)) == ([], [first])
+
+
+def test_long_ids_are_bounded_and_stay_distinct():
+    one, other = (ids.bounded("x" * 5000 + end) for end in "ab")
+    assert one != other and len(one) == ids.LONGEST and ids.bounded(one) == one
