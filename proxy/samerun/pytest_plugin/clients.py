@@ -1,0 +1,61 @@
+"""Points the test process and its children at the proxy, and the clients that read their settings too early as well."""
+
+import os
+import ssl
+import sys
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from samerun.agent import environment
+
+_HTTPX = ("httpx", "httpx2")  # what the providers' SDKs are built on
+
+
+def _reroute(patch: pytest.MonkeyPatch, httpx: Any, kind: type[Any], method: str, url: str, trusted: Path) -> None:
+    """A transport's proxy and trust are fixed when it is built, so each request gets a new one, which keeps nothing."""
+    send = getattr(kind, method)
+
+    def rerouted(transport: Any, request: Any) -> Any:
+        pool = getattr(transport, "_pool", None)
+        if not getattr(pool, "_uds", None):
+            transport = kind(
+                proxy=httpx.Proxy(url),
+                verify=ssl.create_default_context(cafile=trusted),
+                http2=getattr(pool, "_http2", False),
+                limits=httpx.Limits(max_keepalive_connections=0),
+            )
+        return send(transport, request)
+
+    async def rerouted_async(transport: Any, request: Any) -> Any:
+        return await rerouted(transport, request)
+
+    patch.setattr(kind, method, rerouted_async if "async" in method else rerouted)
+
+
+def _forget_opener(patch: pytest.MonkeyPatch) -> None:
+    """`urlopen` keeps the opener of its first call. One with handlers of the user's own is left, for the guard."""
+    opener = getattr(urllib.request, "_opener", None)
+    usual: Any = urllib.request.build_opener()
+    if opener is None or set(map(type, opener.handlers)) <= set(map(type, usual.handlers)):
+        patch.setattr(urllib.request, "_opener", None)
+
+
+@contextmanager
+def pointed_at(port: int, trusted: Path) -> Iterator[None]:
+    variables = environment.variables(port, trusted)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.lower() in environment.CLEARED]:
+            patch.delenv(name)
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        _forget_opener(patch)
+        for httpx in filter(None, map(sys.modules.get, _HTTPX)):
+            url = variables["HTTPS_PROXY"]
+            _reroute(patch, httpx, httpx.HTTPTransport, "handle_request", url, trusted)
+            _reroute(patch, httpx, httpx.AsyncHTTPTransport, "handle_async_request", url, trusted)
+        yield
