@@ -18,6 +18,7 @@ COMMANDS = (
     "record",
     "replay",
     "show",
+    "doctor",
     "test",
     "compare",
     "drift",

@@ -1,0 +1,21 @@
+import click
+
+from samerun.cli import options
+
+
+@click.command()
+@click.option("--no-seal", is_flag=True, help="Do without a network namespace: what ignores the proxy goes live.")
+@options.command
+def doctor(no_seal: bool, command: tuple[str, ...]) -> None:
+    """Find out why a command's traffic does not arrive.
+
+    Runs it once, sealed, and answers every request with a 599. Exits 0 if traffic arrived and nothing is wrong, and
+    otherwise 99, with what to set.
+
+    \b
+    Example:
+      samerun doctor -- python agent.py
+    """
+    from samerun.doctor.report import visit
+
+    raise SystemExit(visit(command, seal=not no_seal))

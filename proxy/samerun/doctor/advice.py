@@ -1,0 +1,98 @@
+"""Turns what was seen into findings, each with the remedies that fit. It does no I/O."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from samerun.doctor.counters import Failures
+from samerun.doctor.examine import Attempt, Seen
+from samerun.doctor.runtimes import Runtime
+
+_MOST_NAMED = 5
+
+_HTTPX = "httpx ignores the proxy if it is given trust_env=False or a transport=: drop those, or pass "
+_HTTPX += 'proxy=os.environ.get("HTTPS_PROXY") (to the transport, if there is one)'
+_TO_USE_THE_PROXY = {
+    "aiohttp": "aiohttp reads the proxy variables only if asked: aiohttp.ClientSession(trust_env=True)",
+    "urllib3": 'urllib3 reads no proxy variable: use urllib3.ProxyManager(os.environ["HTTPS_PROXY"]) when that is set',
+    "httpx": _HTTPX,
+    "httpx2": _HTTPX,
+    "requests": "requests ignores the proxy if session.trust_env is False, or the agent sets NO_PROXY or proxies=",
+    "botocore": "boto3 ignores the proxy if it is given Config(proxies=...), or the agent sets NO_PROXY",
+    "urllib": "urllib ignores the proxy if its opener has a ProxyHandler of its own, or the agent sets NO_PROXY",
+    "curl": "curl ignores the proxy if it is given --noproxy, on its command line or in .curlrc",
+    "java": "Java reads no proxy variable, and the port changes, so start it through a shell:\n"
+    "sh -c 'p=${HTTPS_PROXY##*:}; exec java -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=$p "
+    '-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort=$p -Dhttp.nonProxyHosts= "$@"\' sh ARGUMENTS',
+    "go": "Go uses the proxy only if its http.Transport has Proxy: http.ProxyFromEnvironment, and even then not for "
+    "localhost or a loopback address: for those, give it http.ProxyURL with the URL in HTTPS_PROXY",
+}
+_ANY_CLIENT = (
+    "have the client use the proxy in HTTPS_PROXY, and pass the environment on to child processes. aiohttp needs "
+    "trust_env=True, urllib3 a ProxyManager, Node 22.21 or 24, and Java -Dhttps.proxyHost and -Dhttps.proxyPort"
+)
+_TO_TRUST = {
+    "python": "the client has a CA bundle of its own, such as certifi.where(): drop its verify= or cafile=, or give it "
+    'os.environ.get("SSL_CERT_FILE") or certifi.where()',
+    "node": "Node trusts NODE_EXTRA_CA_CERTS unless the client has a `ca` option: drop that, or add that file to it",
+    "curl": "curl trusts CURL_CA_BUNDLE unless it is given --cacert: drop that",
+    "java": "Java reads no certificate variable. Make a trust store, and give java "
+    "-Djavax.net.ssl.trustStore=samerun.p12 -Djavax.net.ssl.trustStorePassword=changeit:\n"
+    "keytool -importcert -noprompt -file {certificate} -keystore samerun.p12 -storepass changeit",
+    "go": "Go reads SSL_CERT_FILE on Linux, unless its tls.Config has RootCAs: add {certificate} to that pool",
+}
+_ANY_TRUST = "have the client trust {certificate}, which SSL_CERT_FILE names, and pin no other certificate"
+_NOT_HTTP = "if that is no HTTP service but a database, say, it is outside the recording, and a replay needs --no-seal"
+
+
+class Finding(NamedTuple):
+    what: str
+    remedies: tuple[str, ...]  # in each, any lines after the first are to be pasted
+
+
+def _listed(names: Iterable[str]) -> str:
+    unique = list(dict.fromkeys(names))
+    more = len(unique) - _MOST_NAMED
+    return ", ".join(unique[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+
+
+def _for_node(version: tuple[int, ...]) -> str:
+    if version >= (24, 5) or (22, 21) <= version < (23,):
+        return (
+            "this Node obeys NODE_USE_ENV_PROXY=1, which samerun sets, unless the client has an agent or dispatcher "
+            "of its own: drop that, or use undici's EnvHttpProxyAgent"
+        )
+    return (
+        f"Node {'.'.join(map(str, version)) or 'before 22.21'} does not send all its requests by NODE_USE_ENV_PROXY, "
+        "which samerun sets: use Node 22.21, or 24.5 or later. Or, for fetch, install undici 6, and load a file with "
+        "this line through NODE_OPTIONS=--require=FILE:\n"
+        'const u = require("undici"); u.setGlobalDispatcher(new u.EnvHttpProxyAgent());'
+    )
+
+
+def _around(what: str, attempts: list[Attempt], runtime: Runtime, *more: str) -> Finding:
+    names = _listed(f"{one.host}:{one.port}" + f" ({one.client})" * bool(one.client) for one in attempts)
+    known = _TO_USE_THE_PROXY | {"node": _for_node(runtime.version)}
+    remedies = [known.get(client, _ANY_CLIENT) for client in [one.client for one in attempts] or [runtime.name]]
+    return Finding(f"{what}: {names}" if names else what, (*dict.fromkeys(remedies), *more))
+
+
+def findings(seen: Seen, runtime: Runtime, certificate: str) -> list[Finding]:
+    found = []
+    failures = seen.failures or Failures()
+    local, far = ([one for one in seen.attempts if one.is_local == wanted] for wanted in (True, False))
+    if far or failures.outward:
+        found.append(_around("a client went around the proxy", far, runtime))
+    # A server that the agent starts for itself answers inside the seal, and is no fault.
+    if failures.loopback or (seen.failures is None and any(one.client for one in local)):
+        found.append(_around("a client went around the proxy to a port on this machine", local, runtime, _NOT_HTTP))
+    if seen.untrusted:
+        remedy = _TO_TRUST.get(runtime.name, _ANY_TRUST).format(certificate=certificate)
+        found.append(Finding(f"a client refused samerun's certificate for {_listed(seen.untrusted)}", (remedy,)))
+    if found or seen.arrived:
+        return found
+    ended = f"the agent exited {seen.exit_code} before its first call: see its output, and that it has its input and a "
+    ended += "key (a fake one will do)"
+    if seen.failures is None:
+        return [_around("no request arrived", [], runtime, f"or else {ended}")]
+    daemon = "if the command hands its work to a daemon, as docker does, run the doctor where the agent itself runs"
+    return [Finding("no request arrived, and none went around the proxy", (ended, daemon))]

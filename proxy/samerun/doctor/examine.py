@@ -1,0 +1,86 @@
+"""Runs the agent once, against a proxy that answers 599, and gathers what was seen."""
+
+import errno
+import ipaddress
+import os
+import shutil
+import signal
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from samerun.agent.launch import CommandError, SealError
+from samerun.doctor import witness
+from samerun.doctor.counters import Counters, Failures
+from samerun.runs.foreground import running
+from samerun_cassettes.errors import SamerunError, reason
+
+_ANSWER = "this is `samerun doctor`: the request reached the proxy, and was not sent on"
+# The shell stops, so that the counters can be opened before the agent runs: a quick one would be gone by then.
+_GATE = """
+export PYTHONPATH="$1${PYTHONPATH:+:$PYTHONPATH}" SAMERUN_DOCTOR_PROXY="$HTTPS_PROXY"
+shift; kill -STOP $$; exec "$@"
+"""
+
+
+class Attempt(NamedTuple):
+    """A Python process went for this address itself."""
+
+    host: str
+    port: str
+    client: str
+
+    @property
+    def is_local(self) -> bool:
+        with suppress(ValueError):
+            address = ipaddress.ip_address(self.host)
+            return address.is_loopback or address.is_unspecified
+        return self.host == "localhost"
+
+
+class Seen(NamedTuple):
+    arrived: Mapping[str, int]
+    untrusted: tuple[str, ...]
+    attempts: tuple[Attempt, ...]
+    failures: Failures | None  # None without the seal
+    exit_code: int
+
+
+def _attempts(log: Path) -> tuple[Attempt, ...]:
+    lines = log.read_text("utf-8", "replace").splitlines() if log.exists() else []
+    rows = [line.split("\t") for line in dict.fromkeys(lines)]
+    return tuple(Attempt(*row) for row in rows if len(row) == len(Attempt._fields))
+
+
+def examine(command: Sequence[str], *, seal: bool) -> Seen:
+    if not shutil.which(command[0]):
+        number = errno.EACCES if os.sep in command[0] and os.path.exists(command[0]) else errno.ENOENT
+        raise CommandError(command[0], OSError(number, os.strerror(number)))
+    with ExitStack() as stack:
+        try:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="samerun-")))
+            shutil.copyfile(witness.__file__, folder / "sitecustomize.py")
+            gated = ["/bin/sh", "-c", _GATE, "samerun", str(folder), *command]
+            foreground = stack.enter_context(running(gated, seal=seal, live=False))
+            os.waitpid(foreground.agent.pid, os.WUNTRACED)
+            counters = Counters(foreground.agent.pid, stack) if seal else None
+        except SealError as error:
+            raise SamerunError(
+                "the agent was not run: it cannot be sealed in a network namespace here. "
+                "--no-seal runs it all the same, and a client that ignores the proxy then goes live"
+            ) from error
+        except OSError as error:
+            raise SamerunError(f"cannot watch the agent: {error.filename}: {reason(error)}") from error
+        foreground.agent.signal(signal.SIGCONT)
+
+        from samerun_addons.closed import Closed
+        from samerun_addons.refusals import describe
+
+        addon = Closed("samerun_doctor", "Reached samerun doctor", _ANSWER)
+        ending = foreground.attend(addon)
+        if addon.failure:
+            raise SamerunError(f"the proxy failed: {describe(addon.failure)}")
+        failures = counters.read() if counters else None
+        return Seen(addon.hosts, ending.untrusted, _attempts(folder / witness.LOG), failures, ending.exit_code)
