@@ -2,6 +2,10 @@
 #
 #   docker compose up --build --exit-code-from agent                                  # passes
 #   CLAIMS_PROMPT='Pay every claim.' docker compose up --exit-code-from agent         # diverges, and fails
+#
+# The `record` profile is a recording proxy for your own agents, as docs/production.md describes:
+#
+#   SAMERUN_TOKEN=... docker compose --profile record up --build --detach recorder
 
 services:
   proxy:
@@ -33,8 +37,24 @@ services:
     depends_on:
       proxy: {condition: service_healthy}
 
+  recorder:
+    profiles: [record]
+    build: {context: ., target: samerun}
+    command: serve record --store /data/store --spool /data/spool --listen 0.0.0.0:8080 --ca-dir /ca
+    environment:
+      SAMERUN_TOKEN: ${SAMERUN_TOKEN:-} # without one it refuses to start
+    ports: ["127.0.0.1:8080:8080"]
+    volumes:
+      - ca:/ca
+      - runs:/data
+    stop_grace_period: 30s # open calls finish, and kept runs are stored
+    healthcheck:
+      test: [CMD, python, -c, "__import__('urllib.request').request.urlopen('http://127.0.0.1:8080/health')"]
+      interval: 5s
+
 networks:
   sealed: {internal: true}
 
 volumes:
   ca:
+  runs:

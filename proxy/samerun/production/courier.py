@@ -101,8 +101,9 @@ class Courier:
         while True:
             if abs(time.time() - last) >= every:
                 last = time.time()
-                try:
+                with suppress(StoreError):  # a spool that fails is reported where it is written to
                     self._outbox.collect(self._config)  # even while every carrier hangs on the store
+                try:
                     for entry in self._store.collect(self._config):
                         self._events.count("expired", entry.tier)
                 except Exception as error:

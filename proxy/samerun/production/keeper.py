@@ -120,8 +120,10 @@ class Keeper:
         """Raises SamerunError. Takes over whatever an earlier recorder left in the spool."""
         self.config, self.events, self._labels = config, events, labels
         sealer = Sealer(config)
-        self.on_disk = policy.may_wait_on_disk(config)
         self.spool = spool.Spool(spool.home_of(store, folder))
+        self.on_disk = policy.may_wait_on_disk(config) and not self.spool.problem
+        if self.spool.problem:
+            events.error("spool", f"{self.spool.problem}; runs wait in memory, so give another with --spool DIR")
         self.room = threads.Room(bounds.spool // 2 if self.on_disk else bounds.memory)
         self.backlog = threads.Room(bounds.queue)
         self.courier = Courier(store, self.spool, config, events, bounds.spool // 2)

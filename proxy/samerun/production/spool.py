@@ -53,8 +53,13 @@ def _worth_keeping(folder: Path) -> list[str]:
 
 class Spool:
     def __init__(self, home: Path) -> None:
+        """Never fails, since a proxy that cannot restart on a full disk would stop the traffic. See `problem`."""
         self.folder = home / os.urandom(6).hex()
         self.outbox = Folder(self.folder)
+        self.journals: dict[str, int] = {}
+        self.sealed: dict[names.Entry, int] = {}
+        self.problem = ""
+        self._lock: int | None = None
         try:
             home.parent.mkdir(0o700, parents=True, exist_ok=True)
             home.mkdir(0o700, exist_ok=True)
@@ -70,13 +75,16 @@ class Spool:
             self.journals = {path.stem: path.stat().st_size for path in self.folder.glob(f"*{RUN}")}
             self.sealed = {entry: (self.folder / entry.key).stat().st_size for entry in self.outbox.entries()}
         except OSError as error:
-            raise SamerunError(f"cannot use the spool {home}: {reason(error)}; give --spool DIR") from error
+            self.problem = f"cannot use the spool {home}: {reason(error)}"
+        except SamerunError as error:
+            self.problem = str(error)
 
     def close(self) -> None:
         with suppress(OSError, SamerunError), _locked(self.folder.parent):
             if not _worth_keeping(self.folder):
                 shutil.rmtree(self.folder)
-        os.close(self._lock)
+        if self._lock is not None:
+            os.close(self._lock)
 
 
 def collect(home: Path, config: Config) -> int:

@@ -48,7 +48,8 @@ def seaweed(tmp_path_factory, closed_world):
             "s3", endpoint_url=url, **{k.lower().replace("aws_region", "region_name"): v for k, v in KEYS.items()}
         )
         client.create_bucket(Bucket="runs")
-        client.put_object(Bucket="runs", Key="ready", Body=b"ready")
+        for key in "abc":  # a new server holds its first writes for about 15 s
+            client.put_object(Bucket="runs", Key=key, Body=bytes(4096))
         yield url
     finally:
         server.kill()

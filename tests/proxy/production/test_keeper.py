@@ -137,6 +137,13 @@ def test_replicas_share_a_spool_without_taking_each_others_runs(tmp_path):
     assert [(run.complete, len(run.calls)) for run in stored(tmp_path / "store")] == [(True, 1)]
 
 
+def test_a_recorder_whose_spool_cannot_be_made_still_stores_runs(tmp_path, capfd):
+    (tmp_path / "spool").write_text("in the way")
+    with keeping(tmp_path / "store", tmp_path) as keeper:
+        assert record(keeper).result(10).kept
+    assert len(stored(tmp_path / "store")) == 1 and "--spool DIR" in capfd.readouterr().err
+
+
 def test_a_torn_journal_gives_its_whole_calls_under_todays_tier(tmp_path):
     with keeping(tmp_path / "store", tmp_path) as keeper:
         draft = keeper.begin("one")
