@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from samerun_addons import answers, refusals
+from samerun_addons import answers, refusals, turns
 from samerun_addons.asking import Asking
 from samerun_addons.exchange import Exchange, reply
 from samerun_addons.messages import is_grpc
@@ -39,7 +39,7 @@ class Replay:
     ) -> None:
         """`on_match` gets each matched request as the agent sent it, credentials and all."""
         self.matcher = Matcher(cassette, config)
-        self.order = Order(self.matcher.spans, grace=grace, pace=pace)
+        self.order = Order(self.matcher.spans, grace=grace, pace=pace, gap=turns.gap())
         self.divergence: Divergence | None = None
         self.failure: Exception | None = None
         self.live_calls = 0
@@ -149,6 +149,8 @@ class Replay:
                 asking.answer.play(outcome.beat)
                 if outcome.beat.kind == "end" and self.matcher.spans[outcome.step - 1].closes:
                     del self._open[outcome.step]
+                if outcome.beat.kind == "end" and self.matcher.spans[outcome.step - 1].crowded:
+                    asyncio.get_running_loop().call_soon(lambda: self.order.delivered(time.monotonic()))
         if self._timer is None and self.order.wake_at < math.inf:
             self._timer = asyncio.get_running_loop().call_later(self.order.wake_at - now, self._wake)
 

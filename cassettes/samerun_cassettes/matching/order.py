@@ -65,13 +65,13 @@ class _Waiting:
 
 
 class Order:
-    def __init__(self, spans: Sequence[Span], *, grace: float = GRACE, pace: bool = False) -> None:
+    def __init__(self, spans: Sequence[Span], *, grace: float = GRACE, pace: bool = False, gap: float = GAP) -> None:
         self._spans, self._grace, self._pace = spans, grace, pace
         self._waiting: dict[int, _Waiting] = {}
         self._arrived: set[int] = set()
         self._given_up: set[int] = set()
         self._progress = self._last_finish = -math.inf
-        self._gap = GAP
+        self._gap = gap
         self.late: list[int] = []  # steps that came after later calls had been answered without them
         self.wake_at = math.inf
         self._await([span for span in spans if span.ordered])
@@ -112,6 +112,10 @@ class Order:
                 del self._waiting[step]
         self._forget(step)
         self._progress = now
+
+    def delivered(self, now: float) -> None:
+        """The last answer has reached its socket. On a busy machine that can be a whole gap after its release."""
+        self._last_finish = now
 
     def held_back(self) -> set[int]:
         """The steps whose requests have come, and are waiting for an earlier call to their host."""
