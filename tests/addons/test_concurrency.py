@@ -1,10 +1,11 @@
 """Calls that overlap, through real sockets. benchmarks/repeatability.py runs the long version."""
 
+import asyncio
 import itertools
 import random
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -13,21 +14,35 @@ from samerun_cassettes.matching.order import GAP
 from tests.harness.calls import call, run
 
 
-def test_fifty_parallel_calls_replay_in_the_order_in_which_they_finished(proxies, services):
-    delays = random.Random(1).sample(range(50), 50)
-    services.routes["/"] = lambda handler: (time.sleep(delays[int(handler.body)] * 0.01), handler.reply(handler.body))
+def test_fifty_threads_are_each_recorded_once_and_get_their_own_answers_in_any_order(proxies):
     arrivals = random.Random(2)
 
     def agent(proxy):
-        client = proxy.client()
+        client, numbers = proxy.client(), arrivals.sample(range(50), 50)
         with ThreadPoolExecutor(50) as pool:
-            numbers = arrivals.sample(range(50), 50)
-            asked = {pool.submit(client.post, "http://tool.test/", content=str(n)): n for n in numbers}
-            results = [(asked[done], int(done.result().text)) for done in as_completed(asked)]
-        return results, client.post("https://model.test/ask", json=results).status_code
+            answers = pool.map(lambda n: client.post("http://tool.test/", content=str(n)).json()["body"], numbers)
+            return dict(zip(numbers, answers, strict=True))
 
-    results, status = proxies.both(agent)
-    assert (sorted(results), status) == ([(n, n) for n in range(50)], 200)
+    assert proxies.both(agent) == {n: str(n) for n in range(50)}
+
+
+def test_a_prompt_built_in_the_order_of_completion_replays(proxies, services):
+    delays, all_asked = random.Random(1).sample(range(12), 12), threading.Barrier(12)
+
+    def after_its_delay(handler):
+        all_asked.wait(30)
+        time.sleep(delays[int(handler.body)] * 0.1)
+        handler.reply(handler.body)
+
+    async def agent(proxy):
+        async with httpx.AsyncClient(proxy=proxy.url, verify=proxy.context, timeout=30) as client:
+            asked = [client.post("http://tool.test/", content=str(n)) for n in range(12)]
+            results = [int((await done).text) for done in asyncio.as_completed(asked)]
+            return results, (await client.post("https://model.test/ask", json=results)).status_code
+
+    services.routes["/"] = after_its_delay
+    results, status = proxies.both(lambda proxy: asyncio.run(agent(proxy)))
+    assert (results != sorted(results), status) == (True, 200)
 
 
 def test_two_sequential_calls_to_one_host_cannot_be_swapped(proxies):
