@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import time
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -22,7 +23,7 @@ def _name(text: str) -> x509.Name:
 
 
 def _builder(subject: x509.Name, key: ec.EllipticCurvePrivateKey, life: timedelta) -> x509.CertificateBuilder:
-    now = datetime.now(UTC)
+    now = datetime.fromtimestamp(time.time(), UTC)  # the pytest plugin keeps this clock real under freezegun
     return (
         x509.CertificateBuilder()
         .subject_name(subject)

@@ -28,9 +28,9 @@ def write(folder, name, text):
 def run_pytest(folder, services, *arguments):
     write(folder, "pytest.ini", "[pytest]\n")
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "no:hypothesispytest", "--junitxml=junit.xml", *arguments],
+        [sys.executable, "-m", "pytest", "-p", "samerun", "-p", "xdist", "--junitxml=junit.xml", *arguments],
         cwd=folder,
-        env=os.environ | services.environment | {"PORT": str(services.port)},
+        env=os.environ | services.environment | {"PORT": str(services.port), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
         capture_output=True,
         text=True,
         timeout=180,
@@ -49,8 +49,8 @@ def all_passed(ran):
 
 
 REPLAYED = """
-    import asyncio, http.client, os, socket, subprocess, sys, unittest, urllib.request
-    import httpx, pytest, requests, urllib3
+    import asyncio, http.client, os, socket, ssl, subprocess, sys, time, unittest, urllib.request
+    import freezegun, httpx, pytest, requests, urllib3
 
     PORT = int(os.environ["PORT"])
     A, B = "https://tool.test/a", "https://tool.test/b"
@@ -91,7 +91,8 @@ REPLAYED = """
     @one
     @pytest.mark.parametrize("turn", [1, 2])
     def test_kept_client(turn):
-        assert KEPT.setdefault("opener", urllib.request.build_opener()).open(A).read() == b"ok"
+        secure = urllib.request.HTTPSHandler(context=ssl.create_default_context())
+        assert KEPT.setdefault("opener", urllib.request.build_opener(secure)).open(A).read() == b"ok"
 
     @one
     def test_mock_transport():
@@ -137,6 +138,26 @@ REPLAYED = """
 
     @pytest.mark.samerun("two.yaml", grace=0.05)
     def test_order(): requests.get(B)
+
+    @pytest.mark.samerun("two.yaml", grace=0.05)
+    @freezegun.freeze_time("2020-01-01")
+    def test_frozen():
+        assert time.time() == 1577836800
+        requests.get(B, timeout=20)
+
+    @one
+    @pytest.mark.xfail
+    def test_xfail(): requests.get(B).raise_for_status()
+
+    @pytest.mark.samerun
+    @pytest.mark.xfail
+    def test_xfail_missing(): pass
+
+    @pytest.fixture
+    def skipping(): pytest.skip("no key")
+
+    @pytest.mark.samerun
+    def test_skipped_missing(skipping): pass
 
     @two
     def test_own_failure(): assert 1 == 2
@@ -207,6 +228,8 @@ def test_a_test_that_follows_its_cassette_passes(replayed, name):
         ("in_teardown", r"step 2 \(tool.test #2\): extra"),
         ("and_in_teardown", r"step 2 \(tool.test #2\): changed"),
         ("order", "out-of-order"),
+        ("frozen", "out-of-order(?!.*own failure)"),
+        ("xfail_missing", "no cassette"),
         ("own_failure", r"^(?!.*samerun:).*assert 1 == 2"),
         ("missing", r"no cassette at cassettes/test_it/test_missing\.cassette; .*--samerun-record"),
         ("damaged", r"^samerun: cannot read .*pytest\.ini"),
@@ -222,8 +245,9 @@ def test_a_test_that_leaves_its_cassette_fails_once_and_says_why(replayed, name,
     assert re.search(words, text, re.DOTALL), text
 
 
-def test_a_skipped_test_has_no_unused_calls(replayed):
-    assert [kind for kind, _ in replayed[0].failures["test_skipped"]] == ["skipped"]
+@pytest.mark.parametrize("name", ["skipped", "skipped_missing", "xfail"])
+def test_a_skip_or_an_expected_failure_stays_one(replayed, name):
+    assert [kind for kind, _ in replayed[0].failures[f"test_{name}"]] == ["skipped"]
 
 
 def test_only_unmarked_tests_and_wider_fixtures_reach_a_service(replayed):
@@ -263,7 +287,7 @@ def test_recording_is_asked_for_and_a_failed_test_keeps_its_cassette(tmp_path, s
         return {path.name: path.read_bytes() for path in (tmp_path / "cassettes" / "test_it").iterdir()}
 
     write(tmp_path, "test_it.py", RECORDED)
-    first = run_pytest(tmp_path, services, "-n2", "-Werror", "--samerun-record", "test_it.py")
+    first = run_pytest(tmp_path, services, "-Werror", "--samerun-record", "test_it.py")
     assert all_passed(first), first.output
     assert "samerun: recorded 1 call to cassettes/test_it/test_body.cassette" in first.output
     good, body = contents(), tmp_path / "cassettes" / "test_it" / "test_body.cassette"
@@ -277,15 +301,13 @@ def test_recording_is_asked_for_and_a_failed_test_keeps_its_cassette(tmp_path, s
 
     (tmp_path / "break").unlink()
     body.unlink()
-    assert all_passed(run_pytest(tmp_path, services, "--samerun-record=missing"))
+    write(tmp_path, "test_it.py", RECORDED.replace('get("teardown")', 'get("other")'))
+    spread = run_pytest(tmp_path, services, "-n2", "--samerun-record=missing")
     assert [seen.path for seen in services.seen[6:]] == ["/body"]
     assert [name for name, data in contents().items() if data != good[name]] == [body.name]
-
-    write(tmp_path, "test_it.py", RECORDED.replace('get("body")', 'get("other")'))
-    spread = run_pytest(tmp_path, services, "-n2")
-    assert [name for name, failures in spread.failures.items() if failures] == ["test_body"]
-    assert "Replay diverged at step 1" in spread.failures["test_body"][0][1]
-    assert len(services.seen) == 7
+    assert "samerun: recorded 1 call" in spread.output
+    assert [name for name, failures in spread.failures.items() if failures] == ["test_teardown"]
+    assert "Replay diverged at step 1" in spread.failures["test_teardown"][0][1]
 
 
 def test_a_suite_with_no_marker_loads_only_the_entry_point(tmp_path, services):
@@ -321,11 +343,12 @@ def test_a_vcrpy_test_and_its_cassette_pass_after_the_edits_on_the_page(tmp_path
     assert len(services.seen) == 2
 
     services.stop()
-    write(
-        tmp_path, "test_agent.py", after + "\n" + after.replace("test_forecast(", "test_new(").replace("Is it", "Was")
-    )
+    prompt = after.replace("test_forecast(", "test_new(").replace("Is it", "Was it")
+    query = after.replace("test_forecast(", "test_query(").replace("Oslo", "Bergen")
+    write(tmp_path, "test_agent.py", "\n".join([after, prompt, query]))
     write(tmp_path, "samerun.yaml", blocks["yaml"].replace("weather.test", "localhost"))
     new = run_pytest(tmp_path, services)
     assert new.failures["test_forecast"] == []
     assert "$.messages[0].content" in new.failures["test_new"][0][1]
+    assert "fake-2" not in new.failures["test_query"][0][1].partition("the test's own failure")[0]
     assert cassette.read_text() == saved

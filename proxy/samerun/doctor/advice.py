@@ -28,7 +28,7 @@ _TO_USE_THE_PROXY = {
 }
 _ANY_CLIENT = (
     "have the client use the proxy in HTTPS_PROXY, and pass the environment on to child processes. aiohttp needs "
-    "trust_env=True, urllib3 a ProxyManager, Node 22.21 or 24, and Java -Dhttps.proxyHost and -Dhttps.proxyPort"
+    "trust_env=True, urllib3 a ProxyManager, Node 22.21 or 24.5, and Java -Dhttps.proxyHost and -Dhttps.proxyPort"
 )
 _TO_TRUST = {
     "python": "the client has a CA bundle of its own, such as certifi.where(): drop its verify= or cafile=, or give it "

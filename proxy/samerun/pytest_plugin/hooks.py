@@ -97,7 +97,8 @@ class Hooks:
         # If another plugin runs the test, it has printed the earlier reports already.
         report = before[-1] if self._holding and before else teardown
         is_ready = not isinstance(trial.mode, Unready)
-        is_expected = is_ready and report.skipped and hasattr(report, "wasxfail")
+        # An xfail excuses a divergence but no missing cassette. A test that skips needs no cassette.
+        is_expected = report.skipped and hasattr(report, "wasxfail") == is_ready
         if failure and not is_expected:
             _fail(item, report, failure, keep_own=is_ready)
             if teardown.failed and teardown is not report:  # a fixture met the same 599: one divergence, one finding

@@ -73,7 +73,8 @@ class Replaying:
             return Verdict(note="\n".join(f"warning: {note}" for note in result.warnings))
         lines = ["".join(text for text, _ in line) for line in divergence_lines(result.divergence)]
         lines += [f"warning: {note}" for note in result.warnings]
-        lines += [f"{result.line()}, from {self._name}", "If the change is meant, record again with --samerun-record."]
+        accept = ", and the marker takes allow_unused=True" * (result.divergence.kind == "unused")
+        lines += [f"{result.line()}, from {self._name}", f"Under pytest, --samerun-record records again{accept}."]
         return Verdict("\n".join(lines))
 
 

@@ -2,10 +2,14 @@
 
 import asyncio
 import socket
+import sys
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
+
+import pytest
 
 from samerun.agent import environment
 from samerun.pytest_plugin.guard import Guard
@@ -46,6 +50,19 @@ class Proxy:
             then()
 
         self._run(rest())
+
+    @contextmanager
+    def on_real_time(self) -> Iterator[None]:
+        """freezegun stops every thread's clock. Here that would expire certificates, and no wait would ever end."""
+        api = sys.modules.get("freezegun.api")
+        with pytest.MonkeyPatch.context() as patch:
+            if asks := getattr(api, "_should_use_real_time", None):
+                # It looks a fixed number of frames up the stack, and this adds one.
+                patch.setattr(api, "call_stack_inspection_limit", getattr(api, "call_stack_inspection_limit", 0) + 1)
+                patch.setattr(
+                    api, "_should_use_real_time", lambda: threading.get_ident() == self._thread.ident or asks()
+                )
+            yield
 
     def close(self) -> None:
         if self._listening:

@@ -34,6 +34,7 @@ class Trial:
         self._refused: list[str] = []
         self._untrusted: list[str] = []
         with ExitStack() as stack:
+            stack.enter_context(proxy.on_real_time())
             proxy.serve(self.mode.addon, self.mode.upstream, self._untrusted.append)
             stack.callback(proxy.rest, self.mode.stop)
             # A recording is guarded too: what went around it could never be replayed.
