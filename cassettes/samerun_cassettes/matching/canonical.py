@@ -4,14 +4,13 @@ Two requests match exactly when their forms are equal. Credentials are removed b
 """
 
 import hashlib
-import re
 import string
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
 
-from samerun_cassettes import jsonpaths, known
+from samerun_cassettes import jsonpaths, known, patterns
 from samerun_cassettes.config import Rules
 from samerun_cassettes.jsonpaths import Location
 from samerun_cassettes.matching import jsonrpc
@@ -20,8 +19,6 @@ from samerun_cassettes.wire import codings, forms, jsontext
 
 MASKED = "<masked>"
 BOUND = "<bound>"
-
-_LEADING_CLASS = re.compile(r"(\\[dwsSWD]|\.|\[\^?\]?(?:[^\]\\]|\\.)*\])(?:\+|\{1,\})(?![?+])")
 
 
 class Body(Struct, frozen=True):
@@ -83,25 +80,19 @@ def _parsed(headers: Headers, body: bytes) -> tuple[str, Any]:
     return "bytes", _leaf(body)
 
 
-def _linear(pattern: str) -> re.Pattern[str]:
-    """A pattern such as `\\w+@x` is tried only where a run of `\\w` starts: tried inside one too, it is quadratic."""
-    leading = _LEADING_CLASS.match(pattern)
-    return re.compile(f"(?<!{leading[1]}){pattern}" if leading else pattern)
-
-
-def _masked(value: Any, patterns: list[re.Pattern[str]]) -> Any:
+def _masked(value: Any, masks: list[patterns.Pattern]) -> Any:
     if isinstance(value, str):
-        for pattern in patterns:
-            value = pattern.sub(MASKED, value)
+        for pattern in masks:
+            value = pattern.replace(value, MASKED)
     elif isinstance(value, dict):
-        return {key: _masked(item, patterns) for key, item in value.items()}
+        return {key: _masked(item, masks) for key, item in value.items()}
     elif isinstance(value, list):
-        return [_masked(item, patterns) for item in value]
+        return [_masked(item, masks) for item in value]
     return value
 
 
 def _mask(value: Any, rules: Rules) -> Any:
-    return _masked(value, [_linear(pattern) for pattern in rules.mask]) if rules.mask else value
+    return _masked(value, [patterns.compiled(pattern) for pattern in rules.mask]) if rules.mask else value
 
 
 def _without(fields: Any, names: frozenset[str] | set[str]) -> Any:

@@ -1,13 +1,12 @@
 """Takes credentials out of calls. Recording and replay use the same code, so a replay needs no real key."""
 
 import base64
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from samerun_cassettes import jsonpaths, known
+from samerun_cassettes import jsonpaths, known, patterns
 from samerun_cassettes.config import Secrets
 from samerun_cassettes.model import Call, Cassette, Headers, Message, Outcome, Request, Response, Run, header
 from samerun_cassettes.privacy import places
@@ -29,7 +28,7 @@ class Scrubber:
     def __init__(self, secrets: Secrets) -> None:
         self._headers = known.SECRET_HEADERS | {name.lower() for name in secrets.headers}
         self._fields = secrets.fields
-        self._patterns = [re.compile(pattern) for pattern in secrets.patterns]
+        self._patterns = [patterns.compiled(pattern) for pattern in secrets.patterns]
         self.values = KnownValues()
         self.short_values: set[bytes] = set()
 
@@ -131,9 +130,9 @@ class Scrubber:
             self._learn_header(found.value)
             spans.append((found.start, found.end))
         for pattern in self._patterns:
-            for match in pattern.finditer(data.decode("latin-1")):
-                self._learn(match[0].encode("latin-1"))
-                spans += [match.span()] * bool(match[0])
+            for start, end in pattern.spans(data.decode("latin-1")):
+                self._learn(data[start:end])
+                spans += [(start, end)] * (end > start)
         spans = apart(spans + self.values.spans(data))
         return [(start, end, PLACEHOLDER) for start, end in spans if data[start:end] != PLACEHOLDER]
 

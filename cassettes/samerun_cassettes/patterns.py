@@ -1,0 +1,111 @@
+"""A user's regular expression: the matches that `re` finds, without its quadratic search of a long run.
+
+`re` tries `\\w+@x` at every letter of a run, and each try reads to the run's end. But when the first try has failed, so
+will the rest, since they differ only in how much the repeat takes. So each alternative gets a twin, tried after it,
+that matches the run and thereby moves the search past it. A twin's match is not reported.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from re import _compiler, _parser  # type: ignore[attr-defined]  # the only way to see a pattern as `re` does
+from typing import Any
+
+_LONG_RUN = 32  # a shorter one costs less to search than to pass over
+_CHARACTERS = (_parser.LITERAL, _parser.NOT_LITERAL, _parser.IN, _parser.ANY)
+_REPEATS = (_parser.MAX_REPEAT, _parser.MIN_REPEAT, _parser.POSSESSIVE_REPEAT)
+_BACK_REFERENCE = re.compile(r"\\[1-9]|\(\?P=|\(\?\(")
+
+
+def _is_character(items: Any) -> bool:
+    return len(items) == 1 and items[0][0] in _CHARACTERS
+
+
+def _flat(items: Any) -> Iterator[Any]:
+    """The items as a match first meets them: without their groups, and with a repeated group's first round only."""
+    for kind, value in items:
+        if kind is _parser.SUBPATTERN and not any(value[1:3]):
+            yield from _flat(value[3])
+        elif kind in _REPEATS[:2] and value[0] and not _is_character(value[2]):
+            yield from _flat(value[2])
+            yield _parser.FAILURE, ()
+        else:
+            yield kind, value
+
+
+def _twin(tree: Any) -> list[Any]:
+    """What matches the pattern's start, if that has one length, and then a long run. Else nothing."""
+    start: list[Any] = []
+    width = 0
+    for kind, value in _flat(tree):
+        if kind in _REPEATS and _is_character(value[2]):
+            least, most, character = value
+            if most == _parser.MAXREPEAT:
+                # The run's last characters are left, since the pattern's start may match there and lead out of it.
+                left = _parser.SubPattern(tree.state, [(_parser.MAX_REPEAT, (width, width, character))])
+                run = (_parser.MAX_REPEAT, (max(least, _LONG_RUN), most, character))
+                return [*start, run, (_parser.ASSERT, (1, left))]
+            if least != most:
+                break
+            width += least
+        elif kind in _CHARACTERS:
+            width += 1
+        elif kind not in (_parser.AT, _parser.ASSERT, _parser.ASSERT_NOT):
+            break
+        start.append((kind, value))
+    return []
+
+
+class Pattern:
+    def __init__(self, text: str) -> None:
+        self._plain = re.compile(text)
+        self._alternatives: list[re.Pattern[str]] = []
+        whole = _parser.parse(text)
+        if _BACK_REFERENCE.search(text) or not whole.getwidth()[0]:
+            return
+        *before, (kind, value) = items = list(whole)
+        while kind is _parser.SUBPATTERN and not before and not any(value[1:3]):
+            *before, (kind, value) = items = list(value[3])
+        is_choice = kind is _parser.BRANCH and all(one in (*_CHARACTERS, _parser.AT) for one, _ in before)
+        options = [[*before, *one] for one in value[1]] if is_choice else [items]
+        trees = [_parser.SubPattern(whole.state, one) for one in options]
+        if any(map(_twin, trees)):
+            self._mark = whole.state.opengroup()
+            self._alternatives = [self._with_twin(tree) for tree in trees]
+
+    def _with_twin(self, tree: Any) -> re.Pattern[str]:
+        if twin := _twin(tree):
+            mark = (_parser.SUBPATTERN, (self._mark, 0, 0, _parser.SubPattern(tree.state)))
+            either = (None, [tree, _parser.SubPattern(tree.state, [*twin, mark])])
+            tree = _parser.SubPattern(tree.state, [(_parser.BRANCH, either)])
+        pattern: re.Pattern[str] = _compiler.compile(tree)
+        return pattern
+
+    def _next(self, alternative: re.Pattern[str], text: str, position: int) -> re.Match[str] | None:
+        while (found := alternative.search(text, position)) and found.start(self._mark) >= 0:
+            position = found.end()
+        return found
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        if not self._alternatives:
+            yield from map(re.Match.span, self._plain.finditer(text))
+            return
+        coming = [found for one in self._alternatives if (found := self._next(one, text, 0))]
+        while coming:
+            start, end = min(coming, key=re.Match.start).span()
+            yield start, end
+            later = [one if one.start() >= end else self._next(one.re, text, end) for one in coming]
+            coming = [one for one in later if one]
+
+    def replace(self, text: str, new: str) -> str:
+        """`new` has no backslash."""
+        if not self._alternatives or len(text) <= _LONG_RUN:
+            return self._plain.sub(new, text)
+        parts, done = [], 0
+        for start, end in self.spans(text):
+            parts.append(text[done:start])
+            done = end
+        return new.join([*parts, text[done:]])
+
+
+compiled = cache(Pattern)
