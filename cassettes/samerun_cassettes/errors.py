@@ -17,6 +17,13 @@ class LimitError(SamerunError):
     """Input is past one of the stated limits."""
 
 
+class NoRoomError(OSError, SamerunError):
+    """A temporary file cannot grow. It is an OSError too, since trying again later may work."""
+
+    def __str__(self) -> str:
+        return str(self.strerror)
+
+
 def reason(error: OSError) -> str:
     """The system's words for a failure, without the number and path that `str` adds."""
     return error.strerror or str(error)

@@ -3,8 +3,11 @@
 MIB = 1 << 20
 
 BODY = 64 * MIB  # one decoded body, or all the messages of one WebSocket
-LINE = 13 * BODY  # one call in a cassette: two bodies, whose every byte JSON may spell with six
-TEXT_FILE = 512 * MIB  # a YAML, HAR or VCR file, which is parsed in memory
-CASSETTE = 8192 * MIB  # a cassette after decompression
+LINE = 3 * BODY  # one call in a cassette, which leaves room for two bodies in base64
+TEXT_FILE = 192 * MIB  # a YAML, HAR or VCR file, which is parsed in memory
+CASSETTE = 4096 * MIB  # a run after decompression
+CALLS = 200_000  # in one run
+VALUES = 4_000_000  # in a text file or one call of a cassette, where a body that is a string is one
+CODINGS = 5  # content codings, one on top of another; a body with more stays as it is
 DEPTH = 200  # nesting of JSON or YAML
-ALIASED_NODES = 5_000_000  # values that YAML aliases may add to a document
+ALIASED_NODES = 1_000_000  # values that YAML aliases may add to a document

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from samerun_cassettes.config import Config
-from samerun_cassettes.errors import CassetteError, reason
+from samerun_cassettes.errors import CassetteError, LimitError, reason
 from samerun_cassettes.formats import atomic, files, lines
 from samerun_cassettes.model import Call, Outcome, Parent, Run
 from samerun_cassettes.privacy.credentials import Scrubber, scrubbed
@@ -57,6 +57,8 @@ class Recording:
             self._writer.add(step, call)
             self._writer.flush()
             self.calls += 1
+        except LimitError as error:
+            self.lose(str(error))
         except OSError as error:
             self._write_error = error.with_traceback(None)
             self.lose(reason(error))

@@ -1,5 +1,6 @@
 """A run's calls, kept out of memory once they are many."""
 
+import errno
 import os
 import weakref
 from collections.abc import Iterable, Sequence
@@ -8,16 +9,22 @@ from typing import overload
 import msgspec
 
 from samerun_cassettes import limits
-from samerun_cassettes.model import Call
+from samerun_cassettes.errors import LimitError, NoRoomError, reason
+from samerun_cassettes.model import Call, Response
 
 _IN_MEMORY = 32 * limits.MIB
 _DECODER = msgspec.msgpack.Decoder(Call)
+_NO_ANSWER = Response(0)
 
 
 def size_of(call: Call) -> int:
     """About how many bytes a call takes."""
-    answer = len(call.response.body) if call.response else 0
-    return 1024 + len(call.request.body) + answer + sum([len(message.data) for message in call.messages])
+    request, response = call.request, call.response or _NO_ANSWER
+    texts = (request.method, request.url, request.body, response.reason, response.body, call.error)
+    fields = request.headers + response.headers + response.trailers
+    size = sum(map(len, texts)) + sum([len(name) + len(value) for name, value in fields])
+    size += sum([len(message.data) for message in call.messages])
+    return 1024 + size + 64 * (len(fields) + len(response.pieces) + len(call.messages))
 
 
 class Shelf(Sequence[Call]):
@@ -32,17 +39,31 @@ class Shelf(Sequence[Call]):
             self.append(call)
 
     def append(self, call: Call) -> None:
+        if len(self._items) >= limits.CALLS:
+            raise LimitError(f"the run is past the limit of {limits.CALLS:,} calls")
         self._held += size_of(call)
         if self._held <= _IN_MEMORY:
             self._items.append(call)
             return
+        data = msgspec.msgpack.encode(call)
+        if self._end + len(data) > limits.CASSETTE:
+            raise LimitError(f"the run expands past the limit of {limits.CASSETTE // limits.MIB} MiB")
+        try:
+            self._put(data)
+        except OSError as error:
+            advice = "set TMPDIR to a folder with more room"
+            raise NoRoomError(error.errno, f"a large run needs a temporary file: {reason(error)}; {advice}") from error
+
+    def _put(self, data: bytes) -> None:
         if self._file is None:
             import tempfile
 
             with tempfile.TemporaryFile() as file:
                 self._file = os.dup(file.fileno())
             weakref.finalize(self, os.close, self._file)
-        data = msgspec.msgpack.encode(call)
+        disk = os.fstatvfs(self._file)
+        if disk.f_blocks and self._end + 2 * len(data) > disk.f_bavail * disk.f_frsize:
+            raise OSError(errno.ENOSPC, "it would take more than half of the free space")
         with open(self._file, "ab", closefd=False) as file:
             file.write(data)
         self._items.append((len(data), self._end))

@@ -6,9 +6,12 @@ Plain scalars follow JSON where YAML 1.1 would surprise: `no`, `010`, `12:30` an
 
 import base64
 import binascii
+import io
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import yaml
@@ -20,23 +23,33 @@ _STANDARD = "tag:yaml.org,2002:"
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]*)")
 _FRACTION = re.compile(r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+][0-9]+)?")
+_NUMBER = re.compile(f"{_INTEGER.pattern}|{_FRACTION.pattern}")
 _NO_BREAK = "\N{NO-BREAK SPACE}".encode()
 _NO_KEY = object()
+_MOST_DIGITS = 4300  # Python's own limit
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"the number {text[:40]} is out of range; put it in quotes")
+    return number
 
 
 def _plain(text: str) -> Any:
     if len(text) <= 5 and text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text):
+        if len(text) > _MOST_DIGITS:
+            raise ValueError(f"a number is past the limit of {_MOST_DIGITS:,} digits; put it in quotes")
         return int(text)
-    return float(text) if _FRACTION.fullmatch(text) else text
+    return _finite(text) if _FRACTION.fullmatch(text) else text
 
 
 # The python/ tags are how old vcrpy spelled plain text and lists. They construct nothing here.
 _SCALAR_TAGS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(["!", "str", "timestamp", "python/str", "python/unicode"], str),
     **dict.fromkeys(["null", "bool", "int"], _plain),
-    "float": float,
+    "float": _finite,
     "binary": base64.b64decode,
 }
 _COLLECTION_TAGS = {"", "!", "map", "seq", "python/tuple"}
@@ -92,7 +105,7 @@ class _Builder:
     def __init__(self) -> None:
         self.stack = [_Open([])]
         self._anchors: dict[str | None, tuple[Any, int, int]] = {}
-        self._aliased = 0
+        self._aliased = self._values = 0
 
     def take(self, event: Any) -> None:
         tag = (getattr(event, "tag", None) or "").removeprefix(_STANDARD)
@@ -126,6 +139,9 @@ class _Builder:
             raise ValueError(f"the nesting is deeper than the limit of {limits.DEPTH}")
 
     def _close(self, anchor: str | None, value: Any, size: int, height: int) -> None:
+        self._values += 1 + 3 * bool(anchor)
+        if self._values > limits.VALUES:
+            raise ValueError(f"it is past the limit of {limits.VALUES:,} values")
         if anchor:
             self._anchors[anchor] = (value, size, height)
         self.stack[-1].add(value, size, height)
@@ -153,14 +169,14 @@ def load(data: bytes) -> Any:
 
 def _explain(error: yaml.MarkedYAMLError, data: bytes) -> str:
     line = error.problem_mark.line if error.problem_mark else 0
-    lines = data.splitlines()
-    text = b"".join(lines[line : line + 1])
+    lines = dict(islice(enumerate(io.BytesIO(data)), max(line - 1, 0), line + 1))
+    text = lines.get(line, b"")
     hint = ""
     if b"\t" in text[: len(text) - len(text.lstrip())]:
         hint = "; indent with spaces, not tabs"
     elif text.lstrip().startswith(b"```"):
         hint = "; remove the ``` lines of the Markdown fence"
-    elif spaced := [n + 1 for n in range(max(line - 1, 0), min(line + 1, len(lines))) if _NO_BREAK in lines[n]]:
+    elif spaced := [number + 1 for number, one in lines.items() if _NO_BREAK in one]:
         hint = f"; line {spaced[0]} has a no-break space, where YAML needs a plain one"
     elif "alias" in (error.context or ""):
         hint = "; put a glob that starts with * in quotes"
@@ -174,7 +190,7 @@ class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[mi
 
 def _represent_text(dumper: Any, text: str) -> Any:
     style = "|" if "\n" in text else None
-    if re.search("[\r\x85\u2028\u2029]", text) or (len(text) < 400 and _plain(text) is not text):
+    if re.search("[\r\x85\u2028\u2029]", text) or text.lower() in _WORDS or _NUMBER.fullmatch(text):
         style = '"'
     return dumper.represent_scalar(_STANDARD + "str", text, style=style)
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from samerun_cassettes import schema, yamltext
 from samerun_cassettes.formats import entries
 from samerun_cassettes.model import Call, Cassette, Headers, Outcome, Parent, Run, Tier, header
+from samerun_cassettes.shelf import Shelf
 from samerun_cassettes.wire import codings, jsontext
 
 _ORDER = ("method", "url", "status", "reason", "from", "at", "headers")
@@ -59,7 +60,7 @@ def read(tree: dict[str, Any]) -> Cassette:
     }
     run = Run(str(document.run), _in_utc(document.time), document.tier, labels, document.parent)
     outcome = entries.outcome_of(document.outcome) if document.outcome else Outcome()
-    calls = [_call(call, step) for step, call in enumerate(document.calls, 1)]
+    calls = Shelf(_call(call, step) for step, call in enumerate(document.calls, 1))
     return Cassette(run, calls, None if document.unfinished else outcome)
 
 

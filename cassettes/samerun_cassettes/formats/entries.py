@@ -1,23 +1,26 @@
 """A call as both of samerun's formats spell it. docs/format.md describes these fields."""
 
 import base64
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from samerun_cassettes import limits
 from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.model import Call, End, Headers, Message, Outcome, Piece, Request, Response, header
 from samerun_cassettes.wire import codings, jsontext
 
 VERSION = 1
 
+T = TypeVar("T", bound=Struct)
+
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 
 
 def check_version(version: object) -> None:
-    if str(version).isdecimal() and int(str(version)) > VERSION:
+    if str(version).isdecimal() and float(str(version)) > VERSION:
         raise CassetteError(f"its format version is {version}, newer than this release's {VERSION}; upgrade samerun")
     if str(version) not in ("1", "1.0"):
         raise CassetteError(f"its format version is {version!r}; expected `samerun: {VERSION}`")
@@ -88,15 +91,24 @@ class OutcomeEntry(Struct, omit_defaults=True):
     ingress: CallEntry | None = None
 
 
+def _binary(data: bytes) -> dict[str, Any]:
+    return {"base64": base64.b64encode(data).decode()}
+
+
 def content(data: bytes) -> dict[str, Any]:
     text = codings.as_text(data)
     if text is None:
-        return {"base64": base64.b64encode(data).decode()}
+        return _binary(data)
     return {"body": text} if text else {}
 
 
+def _body(data: bytes) -> dict[str, Any]:
+    # Zeros are valid text, but JSON spells each with six bytes.
+    return _binary(data) if len(data) > limits.MIB and 8 * data.count(0) > len(data) else content(data)
+
+
 def _message_entry(message: Message) -> MessageEntry:
-    spelled = {"base64": base64.b64encode(message.data).decode()} if message.kind == "binary" else content(message.data)
+    spelled = _binary(message.data) if message.kind == "binary" else content(message.data)
     return MessageEntry(sender=message.sender, close=message.kind == "close", at=message.at, **spelled)
 
 
@@ -111,13 +123,13 @@ def entry_of(call: Call, step: int = 0) -> CallEntry:
             headers=response.headers,
             pieces=tuple([(piece.at, piece.size) for piece in response.pieces]),
             trailers=response.trailers,
-            **content(response.body),
+            **_body(response.body),
         )
     return CallEntry(
         step=step,
         at=call.at,
         took=call.took,
-        request=RequestEntry(method=request.method, url=request.url, headers=request.headers, **content(request.body)),
+        request=RequestEntry(method=request.method, url=request.url, headers=request.headers, **_body(request.body)),
         response=answer,
         messages=tuple([_message_entry(message) for message in call.messages]),
         end=call.end,
@@ -179,6 +191,16 @@ def call_of(entry: CallEntry) -> Call:
     response = _response(entry.response) if entry.response else None
     messages = tuple([_message(message) for message in entry.messages])
     return Call(_request(entry.request), response, entry.end, entry.error, messages, entry.at, entry.took)
+
+
+def reread(record: T) -> T:
+    """The record as a cassette would give it back. Raises ValueError for one that a cassette cannot hold."""
+    try:
+        return msgspec.msgpack.decode(msgspec.msgpack.encode(record), type=type(record))
+    except UnicodeEncodeError as error:
+        raise ValueError(f"{error.object[error.start]!a} is half of a character; remove it") from error
+    except OverflowError as error:
+        raise ValueError("a number is too large") from error
 
 
 def outcome_entry(outcome: Outcome) -> OutcomeEntry:

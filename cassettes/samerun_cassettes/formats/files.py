@@ -9,15 +9,22 @@ from typing import IO, Any
 from samerun_cassettes import limits
 from samerun_cassettes.config import Config, Secrets
 from samerun_cassettes.errors import CassetteError, LimitError, reason
-from samerun_cassettes.formats import atomic, lines
+from samerun_cassettes.formats import atomic, entries, lines
 from samerun_cassettes.model import Cassette
 from samerun_cassettes.privacy.credentials import scrubbed
+from samerun_cassettes.shelf import Shelf
+from samerun_cassettes.wire import jsontext
 
 UNFINISHED = ".unfinished"
 SUFFIXES = (".cassette", ".yaml", ".yml", ".har", ".json", ".yaml.gz")
 
 _GZIP = b"\x1f\x8b"
 _AGE = b"age-encryption.org/"
+
+
+def _check_size(data: bytes) -> None:
+    if len(data) > limits.TEXT_FILE:
+        raise LimitError(f"it is past the limit of {limits.TEXT_FILE // limits.MIB} MiB for a text file")
 
 
 def _tree(file: IO[bytes], name: str, zipped: bool) -> Any:
@@ -30,14 +37,14 @@ def _tree(file: IO[bytes], name: str, zipped: bool) -> Any:
             raise ValueError(f"it is a damaged gzip file ({error})") from error
     else:
         data = file.read(limits.TEXT_FILE + 1)
-    if len(data) > limits.TEXT_FILE:
-        raise LimitError(f"it is past the limit of {limits.TEXT_FILE // limits.MIB} MiB for a text file")
+    _check_size(data)
     if not name.lower().removesuffix(".gz").endswith((".har", ".json")):
         from samerun_cassettes import yamltext
 
         return yamltext.load(data)
     import json
 
+    jsontext.check_values(data)
     try:
         return json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -64,6 +71,20 @@ def _from_tree(tree: Any) -> Cassette:
     raise ValueError("it is not a cassette, a HAR file or a VCR file")
 
 
+def _writable(cassette: Cassette) -> Cassette:
+    """Holds a text file to what a .cassette can say, so that whatever is read can be written and read again."""
+    calls, place = Shelf(), "the run"
+    try:
+        run = entries.reread(cassette.run)
+        outcome = cassette.outcome and entries.outcome_of(entries.reread(entries.outcome_entry(cassette.outcome)))
+        for step, call in enumerate(cassette.calls, 1):
+            place = f"step {step}"
+            calls.append(entries.call_of(entries.reread(entries.entry_of(call))))
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from error
+    return Cassette(run, calls, outcome)
+
+
 def load(file: IO[bytes], name: str, config: Config | None) -> Cassette:
     """The run in a seekable file. With no configuration it is left as it is, credentials and all."""
     try:
@@ -74,13 +95,15 @@ def load(file: IO[bytes], name: str, config: Config | None) -> Cassette:
         if start == _AGE:
             raise ValueError("it is encrypted; give its identity with --identity FILE or SAMERUN_IDENTITY")
         native = start.startswith(lines.MAGIC)
-        cassette = lines.read(file) if native else _from_tree(_tree(file, name, start.startswith(_GZIP)))
+        cassette = lines.read(file) if native else _writable(_from_tree(_tree(file, name, start.startswith(_GZIP))))
         # A finished .cassette was scrubbed as it was written, under the built-in rules at least.
         if config is None or (native and cassette.outcome and config.secrets == Secrets()):
             return cassette
         return scrubbed(cassette, config.secrets)
     except OSError as error:
         raise CassetteError(f"cannot read {name}: {reason(error)}") from error
+    except MemoryError as error:
+        raise CassetteError(f"cannot read {name}: it needs more memory than this process may use") from error
     except (ValueError, CassetteError, LimitError) as error:
         raise CassetteError(f"cannot read {name}: {error}") from error
 
@@ -88,7 +111,12 @@ def load(file: IO[bytes], name: str, config: Config | None) -> Cassette:
 def read(path: Path, config: Config | None) -> Cassette:
     try:
         with path.open("rb") as file:
-            return load(file if file.seekable() else io.BytesIO(file.read(limits.TEXT_FILE)), str(path), config)
+            if file.seekable():
+                return load(file, str(path), config)
+            if len(data := file.read(limits.TEXT_FILE + 1)) > limits.TEXT_FILE:
+                limit = f"{limits.TEXT_FILE // limits.MIB} MiB"
+                raise CassetteError(f"cannot read {path}: it is past the limit of {limit} for a pipe; save it first")
+            return load(io.BytesIO(data), str(path), config)
     except OSError as error:
         beside = sorted(path.parent.glob(f"{escape(path.name)}.*{UNFINISHED}")) if path.name else []
         hint = f"; an unfinished recording lies beside it: {beside[0]}" if beside else ""
@@ -109,6 +137,10 @@ def write(path: Path, cassette: Cassette, config: Config) -> None:
             else:
                 from samerun_cassettes.formats import editable, har
 
-                file.write(har.dump(cassette) if path.suffix.lower() == ".har" else editable.dump(cassette))
+                data = har.dump(cassette) if path.suffix.lower() == ".har" else editable.dump(cassette)
+                _check_size(data)
+                file.write(data)
+    except LimitError as error:
+        raise CassetteError(f"cannot write {path}: {error}{'; write a .cassette' * (not is_native(path))}") from error
     except OSError as error:
         raise CassetteError(f"cannot write {path}: {reason(error)}") from error

@@ -29,6 +29,7 @@ from samerun_cassettes.model import (
     Run,
     header,
 )
+from samerun_cassettes.shelf import Shelf
 from samerun_cassettes.wire import codings, jsontext
 
 VERSION = 1
@@ -37,6 +38,7 @@ _Number = Annotated[float, Meta(ge=-1e15, le=1e15)]
 _Kind = Literal["text", "binary", "close"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LATEST = datetime(9900, 1, 1, tzinfo=UTC)  # leaves room for any call's `at` before the calendar ends
 _KINDS: dict[int, _Kind] = {1: "text", 2: "binary", 8: "close"}
 _OPCODES = {kind: opcode for opcode, kind in _KINDS.items()}
 _CHARSET = re.compile(r'charset="?([\w-]+)', re.IGNORECASE)
@@ -144,7 +146,7 @@ def read(tree: Any) -> Cassette:
     if log.own and log.own.version > VERSION:
         raise ValueError(f"a newer samerun wrote it (format {log.own.version}); upgrade samerun to read it")
     creator = (log.creator.name or "").lower() if log.creator else ""
-    calls, bodiless = [], []
+    calls, bodiless = Shelf(), []
     starts: list[datetime | None] = []
     for number, item in enumerate(log.entries, 1):
         with foreign.naming(f"entry {number}"):
@@ -157,18 +159,18 @@ def read(tree: Any) -> Cassette:
                 calls.append(_foreign_call(entry, starts[-1], creator))
                 bodiless += [number] * _lacks_body(entry, calls[-1])
     if log.own:
-        return Cassette(log.own.run, tuple(calls), _own_outcome(log.own))
+        return Cassette(log.own.run, calls, _own_outcome(log.own))
     outcome = Outcome()
     if bodiless:
         entries = ", ".join(map(str, bodiless[:10])) + ", ..." * (len(bodiless) > 10)
         outcome = Outcome(inexact=f"the HAR file was saved without some bodies, which read as empty (entry {entries})")
     times = [start for start in starts if start]
     if not calls or len(times) < len(calls):
-        return Cassette(Run(), tuple(calls), outcome)
+        return Cassette(Run(), calls, outcome)
     first = min(times)
-    timed = [replace(call, at=(start - first).total_seconds()) for call, start in zip(calls, times, strict=True)]
-    timed.sort(key=lambda call: call.at or 0)
-    return Cassette(Run(time=_stamp(first)), tuple(timed), outcome)
+    order = sorted(range(len(times)), key=times.__getitem__)
+    timed = Shelf(replace(calls[index], at=(times[index] - first).total_seconds()) for index in order)
+    return Cassette(Run(time=_stamp(first)), timed, outcome)
 
 
 def _moment(text: str) -> datetime:
@@ -309,11 +311,11 @@ def dump(cassette: Cassette) -> bytes:
     from importlib.metadata import version
 
     began = _EPOCH
-    with suppress(ValueError):  # a synthetic run has no time
-        began = _moment(cassette.run.time)
+    with suppress(ValueError, OverflowError):  # a synthetic run has no time
+        began = min(_moment(cassette.run.time), _LATEST)
     entries, clock = [], 0.0
     for call in cassette.calls:
-        at = clock if call.at is None else call.at
+        at = min(clock, 1e9) if call.at is None else call.at
         entries.append(_entry(call, began + timedelta(seconds=at)))
         clock = max(clock, at + call.took + 0.001)
     outcome = cassette.outcome

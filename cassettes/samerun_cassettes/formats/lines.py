@@ -18,6 +18,7 @@ from samerun_cassettes.errors import CassetteError, LimitError
 from samerun_cassettes.formats import entries
 from samerun_cassettes.model import Call, Cassette, Outcome, Parent, Run, Tier
 from samerun_cassettes.shelf import Shelf
+from samerun_cassettes.wire import jsontext
 
 MAGIC = b"\x28\xb5\x2f\xfd"
 
@@ -43,21 +44,37 @@ class _Last(msgspec.Struct):
 _CALL = msgspec.json.Decoder(entries.CallEntry)
 
 
+def _check_sizes(line: int, total: int) -> None:
+    if line > limits.LINE:
+        raise LimitError(f"a call expands past the limit of {limits.LINE // limits.MIB} MiB")
+    if total > limits.CASSETTE:
+        raise LimitError(f"the run expands past the limit of {limits.CASSETTE // limits.MIB} MiB")
+
+
 class Writer:
     def __init__(self, file: IO[bytes], run: Run, level: int = 3) -> None:
         settings = zstandard.ZstdCompressionParameters.from_level(level, window_log=_WINDOW_LOG, write_checksum=True)
         self._zstd = zstandard.ZstdCompressor(compression_params=settings).compressobj()
         self._file = file
-        self._crc = 0
+        self._crc = self._size = self._calls = 0
         self._line(_First(entries.VERSION, run.id, run.time, run.tier, run.labels, run.parent))
 
     def _line(self, record: msgspec.Struct) -> None:
         opened = msgspec.json.encode(record)[:-1]
+        size = len(opened) + _SUFFIX_SIZE
+        # Calls stop short of the limit, so that the outcome still fits.
+        _check_sizes(size, self._size + size + 1 + limits.LINE * isinstance(record, entries.CallEntry))
+        jsontext.check_values(opened)
+        self._size += size + 1
         self._crc = zlib.crc32(opened, self._crc)
         self._file.write(self._zstd.compress(opened + _SUFFIX % self._crc + b"\n"))
 
     def add(self, step: int, call: Call) -> None:
+        """Raises LimitError, having written nothing, for a call that could not be read back."""
+        if self._calls >= limits.CALLS:
+            raise LimitError(f"the run is past the limit of {limits.CALLS:,} calls")
         self._line(entries.entry_of(call, step))
+        self._calls += 1
 
     def flush(self) -> None:
         self._file.write(self._zstd.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK))
@@ -77,7 +94,7 @@ def write(file: IO[bytes], cassette: Cassette, level: int = 9) -> None:
     writer.end(cassette.outcome)
 
 
-def _whole_lines(file: IO[bytes]) -> Iterator[bytes]:
+def _whole_lines(file: IO[bytes]) -> Iterator[bytearray]:
     zstd = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
     pending, total = bytearray(), 0
     while bite := file.read(_BITE):
@@ -86,18 +103,19 @@ def _whole_lines(file: IO[bytes]) -> Iterator[bytes]:
         except zstandard.ZstdError as error:
             raise CassetteError(f"it is damaged ({error})") from error
         total += len(data)
-        if total > limits.CASSETTE or len(pending) > limits.LINE:
-            raise LimitError("it expands past the limit on the size of a call or of a cassette")
         start = 0
         while (end := data.find(b"\n", start)) >= 0:
-            line = b"".join((pending, data[start:end]))
+            _check_sizes(len(pending) + end - start, total)
+            pending += memoryview(data)[start:end]
+            jsontext.check_values(pending)
+            yield pending
             pending.clear()
             start = end + 1
-            yield line
+        _check_sizes(len(pending) + len(data) - start, total)
         pending += data[start:]
 
 
-def _first(line: bytes) -> Run:
+def _first(line: bytearray) -> Run:
     try:
         tree: Any = msgspec.json.decode(line, type=dict)
         version = tree["samerun"]

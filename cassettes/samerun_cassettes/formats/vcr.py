@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from samerun_cassettes.formats import foreign
 from samerun_cassettes.model import Call, Cassette, Headers, Request, Response, Run, header
+from samerun_cassettes.shelf import Shelf
 from samerun_cassettes.wire import codings, forms, jsontext
 
 _WRAPPER_KEYS = {"string", "base64_string", "encoding", "type", "content"}
@@ -59,13 +60,13 @@ class _File(Struct):
 
 def read(tree: Any) -> Cassette:
     """Raises ValueError with the interaction and the fault."""
-    calls = []
+    calls = Shelf()
     for number, item in enumerate(_interactions(tree), 1):
         with foreign.naming(f"interaction {number}"):
             interaction = foreign.typed(item, _Interaction)
             request = _request(interaction.request)
             calls.append(Call(request, _response(request.method, interaction.response)))
-    return Cassette(Run(), tuple(calls))
+    return Cassette(Run(), calls)
 
 
 def _interactions(tree: Any) -> list[Any]:

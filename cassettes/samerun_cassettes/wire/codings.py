@@ -70,9 +70,11 @@ def decode(headers: Headers, chunks: Sequence[bytes]) -> tuple[Headers, Sequence
     label = header(headers, "content-encoding")
     if not label:
         return headers, chunks
-    plain = chunks
+    plain, names = chunks, label.lower().replace(",", " ").split()
+    if len(names) > limits.CODINGS:
+        return headers, chunks
     try:
-        for coding in reversed(label.lower().replace(",", " ").split()):
+        for coding in reversed(names):
             if coding != "identity" and any(plain):
                 plain = _undo(coding, plain)
     except ValueError:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from samerun_cassettes import limits
+from samerun_cassettes.errors import LimitError
 
 _OPENS = re.compile(rb"\s*[\[{]")
 _AS_WRITTEN = msgspec.json.Decoder(float_hook=Decimal)
@@ -59,6 +60,15 @@ def parse(data: bytes, *, by_value: bool = False) -> Any:
     if data.count(b"{") + data.count(b"[") > limits.DEPTH and _too_deep(tree):
         return None
     return tree
+
+
+def check_values(document: bytes | bytearray) -> None:
+    """Refuses a document whose values, each far larger in memory than in text, are past the limit."""
+    if len(document) <= limits.VALUES:
+        return
+    value = rb'(?:[^"\[{,]++|"[^"\\]*+(?:\\.[^"\\]*+)*+")*+[\[{,]'
+    if sum(map(document.count, b"[{,")) > limits.VALUES and re.match(b"(?:%s){%d}+" % (value, limits.VALUES), document):
+        raise LimitError(f"it is past the limit of {limits.VALUES:,} values")
 
 
 def dump(value: Any, *, sort: bool = False) -> bytes:
