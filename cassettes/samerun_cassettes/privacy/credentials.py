@@ -1,6 +1,7 @@
 """Takes credentials out of calls. Recording and replay use the same code, so a replay needs no real key."""
 
 import base64
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -15,6 +16,8 @@ from samerun_cassettes.shelf import Shelf
 from samerun_cassettes.wire import events, jsontext
 
 _REMOVED = PLACEHOLDER.decode()
+# A path such as $.pin names a query or form field too, and in any letter case.
+_ONE_NAME = re.compile(r"""\$\.{0,2}(\[['"])?([\w-]+)(?(1)['"]\])""")
 
 
 def _is_protobuf(headers: Headers) -> bool:
@@ -28,6 +31,9 @@ class Scrubber:
     def __init__(self, secrets: Secrets) -> None:
         self._headers = known.SECRET_HEADERS | {name.lower() for name in secrets.headers}
         self._fields = secrets.fields
+        self._names = frozenset(
+            named[2].lower().encode() for named in map(_ONE_NAME.fullmatch, secrets.fields) if named
+        )
         self._patterns = [patterns.compiled(pattern) for pattern in secrets.patterns]
         self.values = KnownValues()
         self.short_values: set[bytes] = set()
@@ -71,7 +77,7 @@ class Scrubber:
     def _request(self, request: Request) -> Request:
         headers = self._header_values(request.headers)
         url = request.url.encode(errors="replace")
-        url = events.spliced(url, self._edits(url, places.in_url(url, request.host)))
+        url = events.spliced(url, self._edits(url, places.in_url(url, request.host, self._names)))
         return Request(request.method, url.decode(errors="replace"), headers, self._body(headers, request.body))
 
     def _response(self, response: Response) -> Response:
@@ -111,7 +117,10 @@ class Scrubber:
 
     def _body(self, headers: Headers, body: bytes) -> bytes:
         if self._fields and (tree := jsontext.parse(body)) is not None:
-            found = {at: value for at, value in jsonpaths.find(tree, self._fields).items() if value != _REMOVED}
+            found = jsonpaths.find(tree, self._fields)
+            if isinstance(tree, dict):
+                found |= {(name,): value for name, value in tree.items() if name.lower().encode() in self._names}
+            found = {at: value for at, value in found.items() if value != _REMOVED}
             for value in found.values():
                 self._learn(value.encode() if isinstance(value, str) else jsontext.dump(value))
             if found:
@@ -119,7 +128,7 @@ class Scrubber:
         return events.spliced(body, self._body_edits(headers, body))
 
     def _body_edits(self, headers: Headers, body: bytes) -> list[events.Edit]:
-        edits = self._edits(body, places.in_body(headers, body)) if body else []
+        edits = self._edits(body, places.in_body(headers, body, self._names)) if body else []
         if edits and _is_protobuf(headers):  # its fields carry their lengths
             return [(start, end, PLACEHOLDER.ljust(end - start, b"-")[: end - start]) for start, end, _ in edits]
         return edits

@@ -79,23 +79,29 @@ def _has_scheme(value: bytes) -> bool:
     return value.lower().startswith((b"bearer ", b"bearer+", b"basic ", b"token ", b"aws4-"))
 
 
-def in_url(url: bytes, host: str) -> Iterator[Found]:
+def _in_fields(data: bytes, start: int, names: frozenset[bytes]) -> Iterator[Found]:
+    """The named values in the URL-encoded fields from `start` on."""
+    for field in data[start:].split(b"&"):
+        name, _, value = field.partition(b"=")
+        if value and unquote_to_bytes(name).lower() in names:
+            yield Found(start + len(name) + 1, start + len(field), unquote_to_bytes(value))
+        start += len(field) + 1
+
+
+def in_url(url: bytes, host: str, configured: frozenset[bytes] = frozenset()) -> Iterator[Found]:
     if user := _USER_INFO.match(url):
         yield Found(*user.span(1), unquote_to_bytes(user[1].rpartition(b":")[2] or user[1]))
+    if configured and b"?" in url:
+        yield from _in_fields(url, url.index(b"?") + 1, configured)
     yield from in_text(url, key_is_secret=host.rsplit(":", 1)[0].endswith(known.KEY_QUERY_HOSTS))
 
 
-def in_body(headers: Headers, body: bytes) -> Iterator[Found]:
+def in_body(headers: Headers, body: bytes, configured: frozenset[bytes] = frozenset()) -> Iterator[Found]:
     if forms.is_form(headers) and body[:1] not in (b"{", b"["):
-        position = 0
-        secret = _ALWAYS | {name.encode() for name in known.OAUTH_FIELDS if b"grant_type=" in body}
-        for field in body.split(b"&"):
-            name, _, value = field.partition(b"=")
-            if value and unquote_to_bytes(name).lower() in secret:
-                yield Found(position + len(name) + 1, position + len(field), unquote_to_bytes(value))
-            position += len(field) + 1
+        oauth = {name.encode() for name in known.OAUTH_FIELDS if b"grant_type=" in body}
+        yield from _in_fields(body, 0, _ALWAYS | configured | oauth)
     for part in forms.parts(headers, body):
-        if part.content and part.name.lower() in _ALWAYS:
+        if part.content and part.name.lower() in _ALWAYS | configured:
             yield Found(part.start, part.start + len(part.content), part.content)
     yield from in_text(body)
 

@@ -168,3 +168,10 @@ def test_a_known_value_is_found_at_any_offset(before, value, after):
     values.add(value)
     data = before + value + after
     assert value not in events.spliced(data, [(start, end, b"<gone>") for start, end in values.spans(data)])
+
+
+@pytest.mark.parametrize("path", ["$.appid", "$..appid", "$['AppId']"])
+def test_a_configured_field_is_a_secret_in_a_query_and_a_form_too_in_any_case(path):
+    asked = [request(f"https://a.test/?x=1&APPID={SHORT}"), request(body=f"appId={SHORT}", content_type=FORM)]
+    cassette = clean(*asked, request(body={"APPID": SHORT}), secrets=Secrets(fields=(path,)))
+    assert (SHORT in text_of(cassette), "?x=1&" in text_of(cassette)) == (False, True)
