@@ -8,6 +8,7 @@ Invariants:
 
 import math
 import os
+import pickle
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -55,6 +56,7 @@ class _Written:
     token: str
     journal: Journal
     scrubber: Scrubber | None
+    dormant: bytes = b""  # the scrubber of a held run, pickled to a fraction of its size; it never leaves memory
     known_at_first: int | None = None
     records: int = 0
     lost: int = 0
@@ -252,6 +254,8 @@ class Keeper:
             self._keep(self._unhold(piece), why, give if piece is last else lambda receipt: None)
 
     def _keep(self, written: _Written, why: policy.Reason, give: Callable[[Receipt], None]) -> None:
+        if written.dormant:
+            written.scrubber = pickle.loads(written.dormant)
         self.events.count("runs_kept", why)
         failed, ended = written.outcome.failed, Ended(written.run, written.outcome, written.records)
         self._settle(written.run.id, Receipt(True, failed))
@@ -308,6 +312,8 @@ class Keeper:
             self.drop("held run", f"cannot write to the spool: {reason(error)}")
             self._discard(written)
             return
+        if written.scrubber:
+            written.dormant, written.scrubber = pickle.dumps(written.scrubber), None
         times = self.config.store
         self.held[written] = time.time() + min(seconds(times.hold), seconds(times.retain.full))
         self._held_by_id.setdefault(written.run.id, []).append(written)
