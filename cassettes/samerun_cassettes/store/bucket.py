@@ -18,6 +18,7 @@ except ImportError as missing:
     raise StoreError("an s3:// store needs the s3 extra: pip install 'samerun[s3]'") from missing
 
 _CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_", "AWS_SKIP_SIGNATURE")
+_SIGNED = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION")
 
 
 @contextmanager
@@ -30,6 +31,16 @@ def _doing(verb: str, name: str) -> Iterator[None]:
         raise StoreError(f"cannot {verb} {name}: {said}{f' {code[1]}' if code else ''}") from error
 
 
+@contextmanager
+def _unless_there() -> Iterator[None]:
+    try:
+        yield
+    except AlreadyExistsError as error:
+        # obstore says this of a 409 too, by which S3 means that nothing was written and the write should be repeated.
+        if "409 Conflict" in str(error):
+            raise
+
+
 class Bucket(Store):
     def __init__(self, url: str) -> None:
         self.location = url.rstrip("/")
@@ -39,6 +50,9 @@ class Bucket(Store):
         may_ask_machine = os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() != "true"
         if not (may_ask_machine or any(name.startswith(_CREDENTIALS) for name in os.environ)):
             raise StoreError(f"there are no credentials for {url}; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+        for name in _SIGNED:  # obstore panics on what cannot go in a header
+            if not os.environ.get(name, "").isprintable():
+                raise StoreError(f"{name} has a line break or another control character in it; take that out")
         endpoints = (os.environ.get(f"AWS_ENDPOINT{suffix}") for suffix in ("_URL_S3", "_URL", ""))
         endpoint = next(filter(None, endpoints), "")
         if endpoint and not re.fullmatch(r"https?://[\w.:\[\]/-]+", endpoint, re.ASCII):
@@ -71,7 +85,7 @@ class Bucket(Store):
         return self.read(entry.key)
 
     def put(self, entry: Entry, data: bytes) -> None:
-        with _doing("write", self.name(entry)), suppress(AlreadyExistsError):
+        with _doing("write", self.name(entry)), _unless_there():
             self._objects.put(entry.key, data, mode="create")
 
     def delete(self, entry: Entry) -> None:
