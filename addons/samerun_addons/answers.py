@@ -1,9 +1,11 @@
 """Sends one recorded answer, beat by beat, framed for the client that asks now."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from samerun_addons import messages
 from samerun_addons.exchange import Exchange, reply
+from samerun_cassettes import known
 from samerun_cassettes.matching.keys import is_listening
 from samerun_cassettes.matching.timeline import Beat
 from samerun_cassettes.model import Call, Headers, Message, Response, header, without
@@ -34,6 +36,14 @@ def _with_length(headers: Headers, length: int | None) -> Headers:
     place = next((index for index, (name, _) in enumerate(headers) if name.lower() == "content-length"), len(rest))
     name = headers[place][0] if place < len(headers) else "content-length"
     return (*rest[:place], (name, str(length)), *rest[place:])
+
+
+def _is_sat_out(headers: Headers) -> bool:
+    """Whether an SDK would sleep and retry. To shorten a wait at which it gave up would make it retry after all."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(ValueError):
+            return float(header(headers, name)) * unit <= known.LONGEST_RETRY_AFTER
+    return bool(header(headers, "retry-after"))  # a date
 
 
 class Answer:
@@ -96,7 +106,7 @@ class Answer:
             length = None
         headers = _with_length(headers, length)
         self._length_is_fixed = length is not None
-        if not self._pace and (header(headers, "retry-after") or header(headers, "retry-after-ms")):
+        if not self._pace and _is_sat_out(headers):
             headers = (*without(headers, "retry-after-ms"), ("retry-after-ms", "1"))
         empty = is_last and call.end == "complete" and not (any(self._chunks) or response.trailers or self.socket)
         self._exchange.respond(response.status, response.reason, headers, empty=empty)

@@ -1,6 +1,8 @@
 import base64
+import gzip
 import json
 import urllib.request
+import zlib
 
 import boto3
 import pytest
@@ -111,3 +113,17 @@ def test_boto3_replays_under_the_command(services, by_command):
     keys = {"AWS_ACCESS_KEY_ID": "fake", "AWS_SECRET_ACCESS_KEY": "fake"}
     output, _ = by_command(python(AGENT, "a"), "b", "$.Name", env=keys)
     assert output == "made\n"
+
+
+@pytest.mark.parametrize("is_compressed", [False, True])
+def test_a_checksum_of_bytes_that_the_cassette_does_not_hold_is_not_replayed(services, replayed, is_compressed):
+    body = gzip.compress(b"scan") if is_compressed else b'{"password": "hunter2", "user": "ada"}'
+    headers = [("x-amz-crc32", zlib.crc32(body)), *[("content-encoding", "gzip")] * is_compressed]
+    headers += [("x-amz-checksum-crc32", base64.b64encode(zlib.crc32(body).to_bytes(4)).decode())]
+    services.routes["/scans/one"] = lambda handler: handler.reply(body, headers=headers)
+
+    def agent():
+        data = client("s3").get_object(Bucket="scans", Key="one")["Body"].read()
+        return bool(data) if is_compressed else json.loads(data)["user"]
+
+    assert replayed(agent) == (is_compressed or "ada")

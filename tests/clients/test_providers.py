@@ -128,3 +128,16 @@ def test_a_stream_replays_under_the_command(model, by_command):
     output, miss = by_command(python(AGENT, "sleet"), "snow", "$.messages[0].content")
     assert output.splitlines() == ["It is ", "sleet", "None"]
     assert "openai.InternalServerError" in miss.stderr
+
+
+def test_a_retry_after_too_long_for_the_sdk_is_not_retried_in_the_replay_either(services, replayed):
+    limited = ({"error": {"message": "tomorrow"}}, 429, [("retry-after", "3600")])
+    services.routes["/v1/models"] = lambda handler: handler.reply(*limited)
+
+    def agent():
+        with openai.OpenAI(api_key="fake", base_url="https://model.test/v1") as client:
+            with pytest.raises(openai.RateLimitError) as raised:
+                client.models.list()
+            return raised.value.request.headers["x-stainless-retry-count"]
+
+    assert replayed(agent) == str(len(services.seen) - 1)

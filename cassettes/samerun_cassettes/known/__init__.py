@@ -20,6 +20,13 @@ AWS_IDEMPOTENCY_TOKENS = frozenset({"clienttoken", "clientrequesttoken", "idempo
 
 # The trace context in MCP's `_meta`, which is new on every run.
 MCP_META = ("traceparent", "tracestate", "baggage")
+# In the `_meta` of a subscription's events: the id of the request that opened it.
+MCP_SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
+
+# The starts of the names of headers that a client checks the body against.
+BODY_CHECKSUMS = ("content-md5", "content-digest", "repr-digest", "x-amz-crc32", "x-amz-checksum-", "x-goog-hash")
+# Past this many seconds in `retry-after`, OpenAI's SDK gives up rather than waits.
+LONGEST_RETRY_AFTER = 120
 
 SECRET_HEADERS = frozenset(
     {
@@ -33,6 +40,8 @@ SECRET_HEADERS = frozenset(
         "x-access-token",
         "x-auth-token",
         "x-amz-security-token",
+        "x-amz-server-side-encryption-customer-key",
+        "x-amz-copy-source-server-side-encryption-customer-key",
         "x-aws-ec2-metadata-token",
         "x-goog-api-key",
         "x-functions-key",
@@ -50,6 +59,8 @@ SECRET_HEADERS = frozenset(
         "xi-api-key",
     }
 )
+# A WebSocket client that cannot set headers offers its key as a subprotocol, after one of these.
+SECRET_SUBPROTOCOLS = ("openai-insecure-api-key.", "xai-client-secret.")
 # In a query, a form or JSON. Narrow on purpose: requests that differ only in one of these match.
 SECRET_FIELDS = (
     "access_token",

@@ -44,14 +44,21 @@ def take_ids(tree: Any) -> Ids:
     return ids
 
 
+def _echoes(message: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, Role]]:
+    """The places at which a server's message may repeat one of the client's ids."""
+    yield (_params(message), "progressToken", "progressToken") if "method" in message else (message, "id", "id")
+    content = message.get("params") or message.get("result")
+    if isinstance(content, dict) and isinstance(meta := content.get("_meta"), dict):
+        yield meta, known.MCP_SUBSCRIPTION, "id"
+
+
 def answer_with(payload: bytes, ids: Mapping[tuple[Role, str | int], str | int]) -> bytes:
     """A message from the server, with each recorded id changed to the one that the replay sent."""
     tree = jsontext.parse(payload) if b'"jsonrpc"' in payload else None
     changed = False
     for _, message in _messages(tree):
-        role: Role = "progressToken" if "method" in message else "id"
-        holder = _params(message) if "method" in message else message
-        old = holder.get(role)
-        if isinstance(old, str | int) and ids.get((role, old), old) != old:
-            holder[role], changed = ids[role, old], True
+        for holder, name, role in _echoes(message):
+            old = holder.get(name)
+            if isinstance(old, str | int) and ids.get((role, old), old) != old:
+                holder[name], changed = ids[role, old], True
     return jsontext.dump(tree) if changed else payload

@@ -106,6 +106,9 @@ class Scrubber:
                 data = value.encode("latin-1", "replace")
                 edits = self._edits(data, places.in_cookies(data, first_only=lowered == "set-cookie"))
                 value = events.spliced(data, edits).decode("latin-1")
+            elif lowered == "sec-websocket-protocol":
+                data = value.encode("latin-1", "replace")
+                value = events.spliced(data, self._edits(data, places.in_subprotocols(data))).decode("latin-1")
             result.append((name, value))
         # Few headers quote a credential, so they are searched together before any is searched alone.
         joined = "\n".join([value for _, value in result]).encode("latin-1", "replace")

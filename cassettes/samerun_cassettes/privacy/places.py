@@ -19,10 +19,11 @@ _NAMES = b"|".join(re.escape(name) for name in sorted({*_ALWAYS, *_ONLY_WITH, b"
 
 # One pass finds a name in a query, in XML, or in JSON at any depth of escaping. The 6 ends `\u0026`, JSON's `&`.
 _NAMED = re.compile(rb'(["?&;6<])(%s)(?:(=)|(>)|(\\*+)"\s*+:\s*+\5")' % _NAMES)
-_QUERY_VALUE = re.compile(rb"""(?:[^&#\s"'<>\\)]|\\+/)+""")
+_QUERY_VALUE = re.compile(rb"""(?:[^&#\s"'<>\\)]++|\\++/)++""")
 _XML_VALUE = re.compile(rb"[^<]+(?=</)")
 _USER_INFO = re.compile(rb"^[a-z]+://([^/?#@]*)@")
 _COOKIE = re.compile(rb"(?:^|;)\s*(?:[^=;]*=)?([^;]+)")
+_SUBPROTOCOL = re.compile(rb"(?:%s)([^,\s]+)" % "|".join(map(re.escape, known.SECRET_SUBPROTOCOLS)).encode())
 
 
 class Found(NamedTuple):
@@ -61,7 +62,9 @@ def in_text(data: bytes, *, key_is_secret: bool = False) -> Iterator[Found]:
         if equals and (opener in b"?&;" or lowered.endswith(b"\\u002", 0, named.start())):
             if name not in in_query:
                 in_query[name] = any(f"{other}=".encode() in lowered for other in _ONLY_WITH[name])
-            if in_query[name] and (value := _QUERY_VALUE.match(data, start)):
+            # Only a value that is taken is read to its end, or each of many names would read all that follows it.
+            is_taken = name != b"authorization" or _has_scheme(unquote_to_bytes(data[start : start + 24]))
+            if in_query[name] and is_taken and (value := _QUERY_VALUE.match(data, start)):
                 found = Found(start, value.end(), unquote_to_bytes(value[0].replace(b"\\", b"")))
         elif name not in _ALWAYS:
             continue
@@ -104,6 +107,10 @@ def in_body(headers: Headers, body: bytes, configured: frozenset[bytes] = frozen
         if part.content and part.name.lower() in _ALWAYS | configured:
             yield Found(part.start, part.start + len(part.content), part.content)
     yield from in_text(body)
+
+
+def in_subprotocols(value: bytes) -> Iterator[Found]:
+    return (Found(*found.span(1), found[1]) for found in _SUBPROTOCOL.finditer(value))
 
 
 def in_cookies(value: bytes, *, first_only: bool) -> Iterator[Found]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from samerun_cassettes import limits
+from samerun_cassettes import known, limits
 from samerun_cassettes.errors import LimitError
 from samerun_cassettes.model import Headers, Piece, Request, Response, header, without
 
@@ -65,6 +65,11 @@ def _undo(coding: str, chunks: Sequence[bytes]) -> list[bytes]:
     return result
 
 
+def without_checksums(headers: Headers) -> Headers:
+    """For a body that is no longer the bytes that were sent, which a client would otherwise take for damaged."""
+    return tuple([pair for pair in headers if not pair[0].lower().startswith(known.BODY_CHECKSUMS)])
+
+
 def decode(headers: Headers, chunks: Sequence[bytes]) -> tuple[Headers, Sequence[bytes]]:
     """The chunks decoded, one for one, and the headers without the coding. Both as given if they do not decode."""
     label = header(headers, "content-encoding")
@@ -81,7 +86,7 @@ def decode(headers: Headers, chunks: Sequence[bytes]) -> tuple[Headers, Sequence
         return headers, chunks
     if any(chunks) and not any(plain):
         return headers, chunks
-    return without(headers, "content-encoding"), plain
+    return without(headers if plain is chunks else without_checksums(headers), "content-encoding"), plain
 
 
 def decode_saved(headers: Headers, body: bytes) -> tuple[Headers, bytes]:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from samerun_cassettes.model import Piece, Response, header
+from samerun_cassettes.wire.codings import without_checksums
 
 Edit = tuple[int, int, bytes]  # the bytes from start to end become these
 
@@ -101,7 +102,8 @@ def splice(response: Response, edits: Sequence[Edit]) -> Response:
         boundary = min(old_end, edits[index][0] if index < len(edits) else old_end) + shift
         pieces.append(Piece(piece.at, boundary - new_end))
         new_end = boundary
-    return replace(response, body=spliced(response.body, edits), pieces=tuple(pieces))
+    headers = without_checksums(response.headers)
+    return replace(response, headers=headers, body=spliced(response.body, edits), pieces=tuple(pieces))
 
 
 def rewrite(response: Response, change: Callable[[list[bytes]], list[bytes]]) -> Response:

@@ -192,3 +192,17 @@ def test_the_agents_messages_are_matched_like_requests():
     assert replay.unused().kind == "unused"
     assert replay.hear(1, Message("agent", "text", b'{"n":3}')).summary.endswith("message 2, $.n was 2, is now 3")
     assert (replay.hear(1, said[2]), replay.unused(), replay.hear(1, said[2]).kind) == (2, None, "changed")
+
+
+def test_the_events_of_an_mcp_subscription_name_the_id_that_the_replay_sent():
+    def listen(number):
+        return request("https://mcp.test/", {"jsonrpc": "2.0", "id": number, "method": "subscriptions/listen"})
+
+    def stream(number):
+        meta = {"_meta": {"io.modelcontextprotocol/subscriptionId": number}}
+        messages = [{"method": "notifications/tools/list_changed", "params": meta}, {"id": number, "result": meta}]
+        return "".join(f"data: {json.dumps({'jsonrpc': '2.0'} | one, separators=(',', ':'))}\n\n" for one in messages)
+
+    replay = matcher(call(listen(3), stream(3)))
+    assert replay.ask(listen(4)) == Hit(1)
+    assert replay.answer(1).response.body.decode() == stream(4)

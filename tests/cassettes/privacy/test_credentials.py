@@ -175,3 +175,17 @@ def test_a_configured_field_is_a_secret_in_a_query_and_a_form_too_in_any_case(pa
     asked = [request(f"https://a.test/?x=1&APPID={SHORT}"), request(body=f"appId={SHORT}", content_type=FORM)]
     cassette = clean(*asked, request(body={"APPID": SHORT}), secrets=Secrets(fields=(path,)))
     assert (SHORT in text_of(cassette), "?x=1&" in text_of(cassette)) == (False, True)
+
+
+@pytest.mark.parametrize("prefix", ["openai-insecure-api-key.", "xai-client-secret."])
+def test_a_key_in_a_websocket_subprotocol_is_removed(prefix):
+    asked = request("https://model.test/v1/realtime", sec_websocket_protocol=f"realtime, {prefix}{KEY}, v1")
+    cassette = clean(call(asked, f"bad key {KEY}"))
+    assert cassette.calls[0].request.headers == (("sec-websocket-protocol", f"realtime, {prefix}samerun-redacted, v1"),)
+    assert KEY not in text_of(cassette)
+
+
+@pytest.mark.parametrize("source", ["", "copy_source_"])
+def test_the_key_that_encrypts_an_s3_object_is_removed(source):
+    headers = {f"x_amz_{source}server_side_encryption_customer_key": KEY}
+    assert KEY not in text_of(clean(call(request(**headers))))
