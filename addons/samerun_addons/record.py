@@ -11,12 +11,15 @@ from samerun_addons.exchange import Exchange, reply
 from samerun_addons.tee import Tee
 from samerun_addons.turns import Turns
 from samerun_cassettes.config import Config
-from samerun_cassettes.model import Call, without
+from samerun_cassettes.model import Call, Request, without
 
 RUN_HEADER = "x-samerun-run"
 
 
 class Sink(Protocol):
+    def asked(self, request: Request) -> None:
+        """A host's tier holds for the run even if the call is skipped or lost, since its answer may be in a prompt."""
+
     def add(self, step: int, call: Call) -> None: ...
 
     def lose(self, why: str) -> None: ...
@@ -75,6 +78,8 @@ class Recorder:
 
     def watch(self, exchange: Exchange) -> None:
         rules = self._config.rules(exchange.request)
+        if rules.tier:
+            self._sink.asked(exchange.request)
         if not rules.skip:
             self._capture.watch(exchange)
             if rules.order != "any":

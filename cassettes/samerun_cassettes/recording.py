@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError, LimitError, reason
 from samerun_cassettes.formats import atomic, files, lines
-from samerun_cassettes.model import Call, Outcome, Parent, Run
+from samerun_cassettes.model import Call, Outcome, Parent, Request, Run
 from samerun_cassettes.privacy.credentials import Scrubber, scrubbed
 
 
@@ -42,10 +42,13 @@ class Recording:
         except OSError as error:
             raise CassetteError(f"cannot write {target}: {reason(error)}") from error
 
-    def add(self, step: int, call: Call) -> None:
-        if not self.forbidden_by and self._config.rules(call.request).tier == "none":
-            self.forbidden_by = call.request.host
+    def asked(self, request: Request) -> None:
+        if not self.forbidden_by and self._config.rules(request).tier == "none":
+            self.forbidden_by = request.host
             self.discard()
+
+    def add(self, step: int, call: Call) -> None:
+        self.asked(call.request)
         if self.forbidden_by:
             return
         call = self._scrubber.call(call)

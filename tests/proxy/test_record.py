@@ -147,3 +147,11 @@ def test_bad_input_gets_one_message_and_its_exit_code_and_leaves_nothing(samerun
     done = samerun("record", *arguments)
     assert (done.returncode, done.stdout, message in done.stderr) == (code, "", True)
     assert not list(samerun.folder.iterdir())
+
+
+@pytest.mark.parametrize("where", [["-o", "kept/run.cassette"], ["--store", "kept"]])
+def test_a_host_of_tier_none_keeps_a_run_from_being_stored_even_if_it_is_skipped(samerun, where):
+    rules = "hosts: {letters.test: {tier: none, skip: true}}\nstore: {sample: 1}"
+    (samerun.folder / "samerun.yaml").write_text(rules)
+    assert samerun("record", *where, "--", *fetch("https://letters.test/", "https://model.test/")).returncode == 0
+    assert not [path for path in (samerun.folder / "kept").rglob("*") if path.is_file()]

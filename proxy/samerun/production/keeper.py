@@ -29,7 +29,7 @@ from samerun_addons.refusals import describe
 from samerun_cassettes import limits
 from samerun_cassettes.config import Config, StoreTier, seconds
 from samerun_cassettes.errors import LimitError, reason
-from samerun_cassettes.model import Call, Outcome, Run
+from samerun_cassettes.model import Call, Outcome, Request, Run
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.recording import new_run
 from samerun_cassettes.shelf import size_of
@@ -87,6 +87,9 @@ class Draft:
         life = names.lifetime(self._keeper.config.store.retain, "full")
         is_old = time.monotonic() - self._started > max(life / 10, 60)
         return is_old or self._written.journal.size > self._keeper.room.limit // 4
+
+    def asked(self, request: Request) -> None:
+        self.tally.asked(request)
 
     def add(self, step: int, call: Call) -> None:
         if step != INGRESS_STEP:
