@@ -98,3 +98,10 @@ def test_a_service_that_is_gone_has_drifted(samerun, services):
         'status was 200, is now "a dropped connection'
         in samerun("drift", samerun.cassette("https://tool.test/")).stderr
     )
+
+
+def test_the_stream_of_an_mcp_session_is_not_opened_again(samerun, services):
+    headers = {"accept": "text/event-stream", "mcp-session-id": "of-the-recording"}
+    listening = {"request": {"url": "https://mcp.test/mcp", "headers": headers}, "response": {"body": ": ping\n\n"}}
+    done = samerun("drift", samerun.cassette(listening), "--report=report.json")
+    assert (done.returncode, states(samerun), services.seen) == (0, ["not-sent"], [])

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from samerun_addons import refusals
+from samerun_addons import answers, refusals
 from samerun_addons.asking import Asking
 from samerun_addons.exchange import Exchange
 from samerun_addons.fleet.control import Control
 from samerun_addons.fleet.ids import id_of
 from samerun_addons.replay import Replay
+from samerun_cassettes.config import Config
 from samerun_cassettes.errors import LimitError
 from samerun_cassettes.model import Message, Request
 
@@ -57,10 +58,16 @@ class FleetReplayer:
     control: Control
 
     def __init__(
-        self, load: Load, run_by: Sequence[str], grace: float, on_refusal: Callable[[str, Exception | None], None]
+        self,
+        load: Load,
+        config: Config,
+        run_by: Sequence[str],
+        grace: float,
+        on_refusal: Callable[[str, Exception | None], None],
     ) -> None:
         """`on_refusal` gets the id of a run that could not be replayed, and the error unless it is just unknown."""
         self._load, self._run_by, self._grace, self._on_refusal = load, run_by, grace, on_refusal
+        self._config = config
         self._runs: dict[str, asyncio.Future[Replay | None]] = {}
 
     @property
@@ -102,6 +109,9 @@ class FleetReplayer:
         return self._runs[run_id]
 
     def _refuse(self, exchange: Exchange, run_id: str, error: Exception | None) -> None:
+        if not error and self._config.rules(exchange.request).skip:  # a framework's own uploads carry no run id
+            answers.empty_success(exchange)
+            return
         self._on_refusal(run_id, error)
         if error:
             refusals.fault(exchange, error)

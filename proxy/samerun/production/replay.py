@@ -29,7 +29,7 @@ class _Session:
         self, catalog: Catalog, config: Config, settings: Settings, run_by: Sequence[str], report: Path | None
     ) -> None:
         self.events = Events()
-        self.addon = FleetReplayer(self._load, run_by, settings.grace, self._refused)
+        self.addon = FleetReplayer(self._load, config, run_by, settings.grace, self._refused)
         self.counts = Counter[str]()
         self._catalog, self._config, self._settings, self._report = catalog, config, settings, report
         self._results: OrderedDict[str, Result] = OrderedDict()

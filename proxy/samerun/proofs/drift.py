@@ -20,6 +20,7 @@ from samerun_cassettes.config import Config, host_matches
 from samerun_cassettes.matching import differences
 from samerun_cassettes.matching.differences import Difference
 from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.matching.keys import is_listening
 from samerun_cassettes.model import Call, Cassette, Request, header
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.privacy.known_values import PLACEHOLDER
@@ -51,6 +52,8 @@ class _Prober:
         names = (request.host, self._config.rules(request).alias or request.host)
         if is_grpc(request) or header(request.headers, "upgrade") or recorded.messages:
             return "WebSocket and gRPC calls are not sent"
+        if is_listening(request):
+            return "it only listens to an MCP session"
         if recorded.end == "open" and recorded.response:
             return "its answer never ended"
         if request.method in ("GET", "HEAD") or any(

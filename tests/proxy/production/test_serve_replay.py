@@ -49,3 +49,11 @@ def test_unused_calls_of_one_file_are_printed_at_the_end(serve, samerun):
     proxy = serve(store=samerun.cassette("https://tool.test/"), verb="replay")
     proxy.process.terminate()
     assert proxy.process.wait() == 99 and "1 recorded call unused" in proxy.log()
+
+
+def test_a_skipped_upload_needs_no_run_id(serve, samerun):
+    samerun.cassette("https://tool.test/", name="suite/one.yaml")
+    proxy = serve(store="suite", verb="replay")
+    assert proxy.agent.post("https://traces.test:4318/v1/traces", content=b"spans").status_code == 200
+    proxy.process.terminate()
+    assert proxy.process.wait() == 0
