@@ -35,7 +35,7 @@ _ACTED_ON = (
 )
 _TEXT_TYPE = re.compile("json|text/event-stream")
 _BOUNDARY = re.compile(rb"--([ -~]{1,70})\r\n(?i:content-)")
-_FORM = re.compile(rb"[\w.%+*~\[\]-]+=[^&\s]*(?:&[^&\s]+)*")
+_FORM = re.compile(rb"[\w.%+*~\[\]-]+=[^&\s]*+(?:&[^&\s]++)*+")
 
 
 def typed(value: Any, kind: type[T]) -> T:

@@ -178,6 +178,8 @@ class Protocol(NamedTuple):
     places: Places
 
 
+_BEDROCK_MODEL = r"/model/((?:(?!/model/).){1,2048})"  # an ARN has slashes; the bounds keep a search linear
+
 PROTOCOLS = (
     Protocol(r"(?:/v1)?/messages(?:/count_tokens)?", ("model", "messages"), _ANTHROPIC),
     Protocol(r"/models/([^/]+):(?:rawPredict|streamRawPredict)", ("anthropic_version", "messages"), _ANTHROPIC),
@@ -185,9 +187,9 @@ PROTOCOLS = (
     Protocol(r"(?:/v1)?/responses", ("model", "input"), _RESPONSES),
     Protocol(r"/v1/responses", ("input",), _RESPONSES),
     Protocol(r"/models/([^/]+):(?:generateContent|streamGenerateContent|countTokens)", ("contents",), _GEMINI),
-    Protocol(r"/model/(.+)/converse(?:-stream)?", ("messages",), _CONVERSE),
+    Protocol(_BEDROCK_MODEL + "/converse(?:-stream)?", ("messages",), _CONVERSE),
     *[
-        Protocol(r"/model/(.+)/invoke(?:-with-response-stream)?", (mark,), _INVOKE)
+        Protocol(_BEDROCK_MODEL + "/invoke(?:-with-response-stream)?", (mark,), _INVOKE)
         for mark in ("messages", "prompt", "inputText")
     ],
 )

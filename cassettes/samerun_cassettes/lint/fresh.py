@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from typing import Any
 
 from samerun_cassettes import known
@@ -51,15 +52,22 @@ def _is_date(stamp: str) -> bool:
     return not (_TIME_OF_DAY.search(stamp) or stamp[:10].isdigit())
 
 
+@lru_cache(16)
+def _months_near(moment: datetime) -> set[tuple[str, str, tuple[str, str]]]:
+    """The year and the name of each, and how a numeric date in it starts."""
+    with suppress(OverflowError):
+        days = [moment + _NEAR / 2 * halves for halves in range(-2, 3)]
+        return {(f"{day:%Y}", day.ctime()[4:7], (f"{day:%Y-%m}", f"{day:%Y%m}")) for day in days}
+    return set()
+
+
 def _is_near(stamp: str, moment: datetime) -> bool:
     if stamp[:10].isdigit():
         return abs(int(stamp[:10]) - moment.timestamp()) <= _NEAR.total_seconds()
-    with suppress(OverflowError):
-        for day in (moment - _NEAR, moment - _NEAR / 2, moment, moment + _NEAR / 2, moment + _NEAR):
-            has_its_year = f"{day:%Y}" in stamp or not re.search(r"\d{4}", stamp)
-            if stamp.startswith((f"{day:%Y-%m}", f"{day:%Y%m}")) or (day.ctime()[4:7] in stamp and has_its_year):
-                return True
-    return False
+    return any(
+        stamp.startswith(starts) or (name in stamp and (year in stamp or not re.search(r"\d{4}", stamp)))
+        for year, name, starts in _months_near(moment)
+    )
 
 
 def _is_clock_reading(found: re.Match[str], change: Change, moment: datetime | None) -> bool:
@@ -110,13 +118,15 @@ def find(cassette: Cassette, config: Config, *, dates_only: bool = False) -> Ite
             if len(text) < 8 or (mark := hash((host, change.part, change.location, text))) in searched:
                 continue
             searched.add(mark)
+            reported = set()
             for found, mask in _matches(text):
-                if found[0] in bound or transcript.was_given(found[0], turn):
+                if mask in reported or found[0] in bound or transcript.was_given(found[0], turn):
                     continue
                 if mask.cause == "timestamp" and not _is_clock_reading(found, change, moment):
                     continue
                 if dates_only and not (mask.cause == "timestamp" and _is_date(found[0])):
                     continue
+                reported.add(mask)
                 is_whole = found[0] == text
                 cures = tuple((is_whole and causes.volatile_rules(_next_run(change))) or [mask])
                 to_bind += [found[0]] * (cures[0].name == "bind")

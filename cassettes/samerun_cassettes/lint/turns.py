@@ -13,7 +13,7 @@ from samerun_cassettes.matching.keys import is_listening
 from samerun_cassettes.model import Cassette, Headers, Request, Response
 from samerun_cassettes.wire import events, jsontext
 
-WORD = re.compile(r"\w+(?:[.:+-]\w+)*")  # an id or an ISO timestamp is one word
+WORD = re.compile(r"\w++(?:[.:+-]\w++)*+")  # an id or an ISO timestamp is one word
 
 
 def leaves(tree: Any, at: Location = ()) -> Iterator[tuple[Location, Any]]:

@@ -3,8 +3,8 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, compress, count
 from urllib.parse import quote, quote_plus
 
 import msgspec
@@ -14,6 +14,7 @@ from samerun_cassettes.wire.events import Edit, spliced
 PLACEHOLDER = b"samerun-redacted"
 SHORTEST = 16  # a shorter value, such as the key `test`, could be any word
 
+_MOST_SEARCHES = 200  # each is fast, but reads the whole text
 _FIELD = re.compile(rb'"(\w+)"\s*+:\s*+"((?:[^"\\]++|\\.)*+)"')
 
 
@@ -35,6 +36,18 @@ def apart(spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
         else:
             joined.append((start, end))
     return joined
+
+
+def _beside_words(data: bytes, words: set[int], values: set[bytes]) -> Iterator[tuple[int, int]]:
+    """One pass for any number of values: each ends less than 8 bytes after one of the words."""
+    sizes: defaultdict[bytes, set[int]] = defaultdict(set)
+    for value in values:
+        sizes[value[-15:]].add(len(value))
+    for after in compress(count(8, 8), map(words.__contains__, memoryview(data)[: len(data) & ~7].cast("Q"))):
+        for end in range(max(after, 15), min(after + 8, len(data) + 1)):
+            for size in sizes.get(data[end - 15 : end], ()):
+                if size <= end and data[end - size : end] in values:
+                    yield end - size, end
 
 
 class KnownValues:
@@ -64,8 +77,11 @@ class KnownValues:
         if not self._values or len(data) < SHORTEST:
             return []
         words = self._by_word.keys() & memoryview(data)[: len(data) & ~7].cast("Q")
+        values = {value for word in words for value in self._by_word[word]}
+        if len(values) > _MOST_SEARCHES:
+            return apart(list(_beside_words(data, words, values)))
         spans = []
-        for value in {value for word in words for value in self._by_word[word]}:
+        for value in values:
             start = data.find(value)
             while start >= 0:
                 spans.append((start, start + len(value)))
