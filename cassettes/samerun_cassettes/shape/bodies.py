@@ -46,7 +46,10 @@ def _amazon_event(body: bytes, event: Event) -> Event:
     is_wrapped = event.payload != body[split : event.end - 4]
 
     def wrap(payload: bytes) -> bytes:
-        return events.amazon_frame(kept, b'{"bytes":"%s"}' % base64.b64encode(payload) if is_wrapped else payload)
+        if is_wrapped:
+            return events.amazon_frame(kept, b'{"bytes":"%s"}' % base64.b64encode(payload))
+        # Filler is valid base64. The space keeps it from being read as a wrapped event where the original was none.
+        return events.amazon_frame(kept, b" " * payload.startswith(b'{"bytes":"') + payload)
 
     return Event(event.start, event.end, event.payload, wrap)
 

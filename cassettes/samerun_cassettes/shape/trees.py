@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from samerun_cassettes import jsonpaths
@@ -80,6 +81,9 @@ class Walk(ABC):
         if value is None:
             return None
         role = places.get(HERE)
+        if role == "keep" and (type(value) is int or (type(value) is Decimal and value == value.to_integral_value())):
+            # A code is kept. A larger number cannot have the usual filler, which would be taken for a code.
+            return value if -_LARGEST_CODE < value < _LARGEST_CODE else _LARGEST_CODE
         if type(value) is Final or (role and self._is_kept(value, role)):
             value = value.value if type(value) is Final else value
             if isinstance(value, str):
@@ -98,7 +102,7 @@ class Walk(ABC):
         if role == "keep":
             if isinstance(value, str):
                 return names.is_protocol_word(value)
-            return isinstance(value, int) and abs(value) < _LARGEST_CODE
+            return isinstance(value, bool)
         if role == "field" and isinstance(value, str):
             return all(map(names.is_plain_key, value.removeprefix("#/").split("/")))
         return False
