@@ -5,8 +5,8 @@ from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import tls
 
+from samerun_addons.engine.heads import Target
 from samerun_addons.engine.http import CHALLENGE, Http, Setup, caller_of
-from samerun_addons.engine.stream import Target
 from samerun_addons.exchange import Caller
 
 _LONGEST_HEAD = 64 * 1024

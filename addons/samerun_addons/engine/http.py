@@ -11,14 +11,14 @@ from urllib.parse import quote_from_bytes
 
 import h11
 from mitmproxy import http
-from mitmproxy.net.http import url
 from mitmproxy.net.http.validate import validate_headers
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as proto
 from mitmproxy.proxy.layers.http import _events, _http1
 
-from samerun_addons.engine.stream import Stream, Target
+from samerun_addons.engine.heads import Target, headers_of
+from samerun_addons.engine.stream import Stream
 from samerun_addons.exchange import Addon, Caller, Exchange, reply
 from samerun_addons.upstream import Upstream
 from samerun_cassettes.model import Request
@@ -150,7 +150,7 @@ class Http(proto.HttpLayer):
             addon = _Refusal(400, "Bad Request")
         elif not (direct or self._target or setup.admits(caller)):
             addon = _Refusal(407, "Proxy Authentication Required")
-        headers = tuple([(name.decode("latin-1"), value.decode("latin-1")) for name, value in request.headers.fields])
+        headers = headers_of(request.headers)
         path = quote_from_bytes(request.data.path, safe=string.punctuation.replace("#", ""))
         asked = Request(request.method, target.url(path if path.startswith("/") else f"/{path}"), headers)
         return Stream(
@@ -165,9 +165,3 @@ def _is_valid(request: http.Request) -> bool:
     except ValueError:
         return False
     return request.method != "CONNECT" and request.scheme in ("", "http", "https")
-
-
-def target_of(address: str) -> Target:
-    """Raises ValueError unless `address` is an http or https URL."""
-    scheme, host, port, _ = url.parse(address)
-    return Target(host.decode(), port, scheme == b"https")

@@ -6,22 +6,21 @@ being handled; if none is, a pending `SamerunWaitHook` is completed to make one.
 
 import asyncio
 import math
-import re
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from mitmproxy import http
 from mitmproxy.connection import Connection
-from mitmproxy.net.http import status_codes
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as proto
 from mitmproxy.proxy.layers.http import _events
 
 from samerun_addons import refusals
+from samerun_addons.engine.heads import Target, fields_of, headers_of, phrase_of
 from samerun_addons.engine.http2 import GetConnection
 from samerun_addons.exchange import Addon, Caller, Watcher
 from samerun_addons.messages import grpc_status, is_grpc
@@ -33,8 +32,6 @@ _KILL: Any = _events.ErrorCode.KILL if hasattr(_events, "ErrorCode") else 444
 _CANCEL: Any = _events.ErrorCode.CANCEL if hasattr(_events, "ErrorCode") else 499
 _UNAVAILABLE = 14
 
-_NOT_IN_NAME = re.compile(rb"[^!#$%&'*+.^_`|~0-9A-Za-z-]")
-_ONE_LINE = bytes.maketrans(b"\0\r\n\x0b\x0c", b"     ")
 _FROM_SERVICE = (
     _events.ResponseHeaders,
     _events.ResponseData,
@@ -50,29 +47,6 @@ class SamerunWaitHook(commands.StartHook):  # type: ignore[no-untyped-call]
     """Is completed when the future is. It also keeps mitmproxy's idle timeout off a held connection."""
 
     future: "asyncio.Future[None]"
-
-
-class Target(NamedTuple):
-    host: str
-    port: int
-    tls: bool
-
-    def url(self, path: str) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        port = "" if self.port == (443 if self.tls else 80) else f":{self.port}"
-        return f"{'https' if self.tls else 'http'}://{host}{port}{path}"
-
-
-def _text(fields: http.Headers) -> Headers:
-    return tuple([(name.decode("latin-1"), value.decode("latin-1")) for name, value in fields.fields])
-
-
-def _fields(headers: Headers) -> http.Headers:
-    """Recorded text cannot end a header or start another."""
-    pairs = [(name.encode("latin-1", "replace"), value.encode("latin-1", "replace")) for name, value in headers]
-    return http.Headers(
-        [(_NOT_IN_NAME.sub(b"-", name) or b"-", value.translate(_ONE_LINE).strip()) for name, value in pairs]
-    )
 
 
 class Stream(layer.Layer):
@@ -149,11 +123,11 @@ class Stream(layer.Layer):
         self._queue(self._without_pausing(GetConnection((host, port), tls, via)))  # type: ignore[arg-type]
 
     def respond(self, status: int, reason: str, headers: Headers, *, empty: bool = False) -> None:
-        fields, request = _fields(headers), self._head.request
+        fields, request = fields_of(headers), self._head.request
         has_body = status not in (101, 204, 304) and request.method != "HEAD"
         if has_body and request.http_version == "HTTP/1.1" and "content-length" not in fields:
             fields["content-length" if empty else "transfer-encoding"] = "0" if empty else "chunked"
-        phrase = (reason or status_codes.RESPONSES.get(status, "")).encode("latin-1", "replace").translate(_ONE_LINE)
+        phrase = phrase_of(status, reason)
         self._held = None
         self._send_head(http.Response(b"HTTP/1.1", status, phrase, fields, None, None, time.time(), None), empty)
 
@@ -172,7 +146,8 @@ class Stream(layer.Layer):
             self._abandon_service()
         else:
             if trailers and self._head.request.is_http2:
-                self._to_agent(_events.ResponseTrailers(self._id, _fields(tuple((k.lower(), v) for k, v in trailers))))
+                lowered = tuple([(name.lower(), value) for name, value in trailers])
+                self._to_agent(_events.ResponseTrailers(self._id, fields_of(lowered)))
             self._to_agent(_events.ResponseEndOfMessage(self._id))
         if self._asked:
             self._close()
@@ -250,7 +225,7 @@ class Stream(layer.Layer):
         elif isinstance(event, _events.ResponseProtocolError):
             self._fail(event.message)
         elif isinstance(event, _events.ResponseTrailers):
-            self._trailers = _text(event.trailers)
+            self._trailers = headers_of(event.trailers)
         elif isinstance(event, _events.RequestTrailers):
             self._to_service(event)
 
@@ -300,7 +275,7 @@ class Stream(layer.Layer):
         if self._closed or self.answered:
             return
         self.answered = True
-        self._tell("response_head", response.status_code, response.reason, _text(response.headers))
+        self._tell("response_head", response.status_code, response.reason, headers_of(response.headers))
         self._to_agent(_events.ResponseHeaders(self._id, response, empty))
         if response.status_code == 101:
             self._upgraded = True

@@ -5,9 +5,9 @@ import threading
 import time
 from contextlib import suppress
 
-from samerun.production import threads
 from samerun.production.events import Events
 from samerun.production.spool import Spool
+from samerun.runs import threads
 from samerun_addons.refusals import describe
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import LimitError

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from samerun.production import threads
 from samerun.reports import terminal
+from samerun.runs import threads
 
 _MOST_LINES = 10_000
 _QUIET = 10.0  # seconds between two lines on one kind of trouble

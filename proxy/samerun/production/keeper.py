@@ -19,11 +19,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from samerun.production import journal, spool, threads
+from samerun.production import journal, spool
 from samerun.production.courier import Courier
 from samerun.production.events import Events
+from samerun.production.holding import Holding
 from samerun.production.journal import Begun, Called, Ended, InMemory, Journal, OnDisk, framed
 from samerun.production.packer import Packer, Parcel
+from samerun.runs import threads
 from samerun_addons.fleet.recorder import INGRESS_STEP, Receipt
 from samerun_addons.refusals import describe
 from samerun_cassettes import limits
@@ -133,8 +135,7 @@ class Keeper:
         self.backlog = threads.Room(bounds.queue)
         self.courier = Courier(store, self.spool, config, events, bounds.spool // 2)
         self.packer = Packer(sealer, self.courier, config, events, self.room)
-        self.held: OrderedDict[_Written, float] = OrderedDict()  # until when
-        self._held_by_id: dict[str, list[_Written]] = {}
+        self.held = Holding[_Written]()
         self._settled: OrderedDict[str, Receipt] = OrderedDict()  # runs that are past changing
         self._jobs = threads.Inbox[tuple[Callable[[], None], int] | None]()
         for token, size in self.spool.journals.items():
@@ -194,8 +195,8 @@ class Keeper:
                 self.backlog.give(item[1])
 
     def _release(self, now: float) -> None:
-        while self.held and next(iter(self.held.values())) <= now:
-            self._discard(self._unhold(next(iter(self.held))))
+        for written in self.held.take_expired(now):
+            self._discard(written)
 
     def write(self, written: _Written, step: int, call: Call) -> None:
         assert written.scrubber
@@ -225,12 +226,12 @@ class Keeper:
             f"ended={verdict.how} exact={'no' if outcome.inexact else 'yes'} tier={verdict.tier} "
             f"kept={verdict.why or 'no'}"
         )
-        for earlier in list(self._held_by_id.get(run_id, ())):  # pieces of this run from before a pause
+        for earlier in self.held.pieces(run_id):  # pieces of this run from before a pause
             earlier.tier = policy.stricter(earlier.tier, verdict.tier)
             if verdict.tier == "none":
-                self._discard(self._unhold(earlier))
+                self._discard(self.held.take(earlier))
             elif verdict.why and outcome.inexact:
-                self._keep(self._unhold(earlier), "related", lambda receipt: None)
+                self._keep(self.held.take(earlier), "related", lambda receipt: None)
         if verdict.why:
             self._keep(written, verdict.why, give)
         elif verdict.tier == "none" or verdict.is_empty:
@@ -241,7 +242,7 @@ class Keeper:
 
     def _revise(self, run_id: str, failed: bool | None, wanted: bool, give: Callable[[Receipt | None], None]) -> None:
         self._release(time.time())
-        pieces = list(self._held_by_id.get(run_id, ()))
+        pieces = self.held.pieces(run_id)
         if not pieces:
             give(self._settled.get(run_id))
             return
@@ -254,7 +255,7 @@ class Keeper:
         why: policy.Reason = "failed" if failed else "asked"
         self.events.say(f"run={run_id!r} outcome={names.ending_of(last.outcome)} kept={why} (it was held)")
         for piece in pieces:
-            self._keep(self._unhold(piece), why, give if piece is last else lambda receipt: None)
+            self._keep(self.held.take(piece), why, give if piece is last else lambda receipt: None)
 
     def _keep(self, written: _Written, why: policy.Reason, give: Callable[[Receipt], None]) -> None:
         if written.dormant:
@@ -318,22 +319,13 @@ class Keeper:
         if written.scrubber:
             written.dormant, written.scrubber = pickle.dumps(written.scrubber), None
         times = self.config.store
-        self.held[written] = time.time() + min(seconds(times.hold), seconds(times.retain.full))
-        self._held_by_id.setdefault(written.run.id, []).append(written)
+        self.held.add(written.run.id, written, time.time() + min(seconds(times.hold), seconds(times.retain.full)))
         if len(self.held) > MOST_HELD:
             self._evict(f"{MOST_HELD} runs are held, which is the limit")
 
     def _evict(self, why: str) -> None:
-        self._discard(self._unhold(next(iter(self.held))))
+        self._discard(self.held.take_oldest())
         self.drop("held run", why)
-
-    def _unhold(self, written: _Written) -> _Written:
-        del self.held[written]
-        pieces = self._held_by_id[written.run.id]
-        pieces.remove(written)
-        if not pieces:
-            del self._held_by_id[written.run.id]
-        return written
 
     def _discard(self, written: _Written) -> None:
         written.journal.delete()

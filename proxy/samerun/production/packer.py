@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from samerun.production import threads
 from samerun.production.courier import Courier
 from samerun.production.events import Events
 from samerun.production.journal import Begun, Called, Ended, InMemory, Journal
+from samerun.runs import threads
 from samerun_addons.fleet.recorder import INGRESS_STEP
 from samerun_addons.refusals import describe
 from samerun_cassettes.config import Config, StoreTier

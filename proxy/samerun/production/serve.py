@@ -15,7 +15,7 @@ from typing import NamedTuple
 from samerun.production.events import Events
 from samerun.production.keeper import Bounds, Keeper
 from samerun.runs import serving
-from samerun_addons.engine.http import target_of
+from samerun_addons.engine.heads import target_of
 from samerun_addons.engine.server import Engine
 from samerun_addons.engine.tuning import skip_type_checks
 from samerun_addons.fleet.control import Answer

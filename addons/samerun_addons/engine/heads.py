@@ -1,0 +1,45 @@
+"""Addresses and headers, between mitmproxy's forms and samerun's."""
+
+import re
+from typing import NamedTuple
+
+from mitmproxy import http
+from mitmproxy.net.http import status_codes, url
+
+from samerun_cassettes.model import Headers
+
+_NOT_IN_NAME = re.compile(rb"[^!#$%&'*+.^_`|~0-9A-Za-z-]")
+_ONE_LINE = bytes.maketrans(b"\0\r\n\x0b\x0c", b"     ")
+
+
+class Target(NamedTuple):
+    host: str
+    port: int
+    tls: bool
+
+    def url(self, path: str) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        port = "" if self.port == (443 if self.tls else 80) else f":{self.port}"
+        return f"{'https' if self.tls else 'http'}://{host}{port}{path}"
+
+
+def target_of(address: str) -> Target:
+    """Raises ValueError unless `address` is an http or https URL."""
+    scheme, host, port, _ = url.parse(address)
+    return Target(host.decode(), port, scheme == b"https")
+
+
+def headers_of(fields: http.Headers) -> Headers:
+    return tuple([(name.decode("latin-1"), value.decode("latin-1")) for name, value in fields.fields])
+
+
+def fields_of(headers: Headers) -> http.Headers:
+    """Recorded text cannot end a header or start another."""
+    pairs = [(name.encode("latin-1", "replace"), value.encode("latin-1", "replace")) for name, value in headers]
+    return http.Headers(
+        [(_NOT_IN_NAME.sub(b"-", name) or b"-", value.translate(_ONE_LINE).strip()) for name, value in pairs]
+    )
+
+
+def phrase_of(status: int, reason: str) -> bytes:
+    return (reason or status_codes.RESPONSES.get(status, "")).encode("latin-1", "replace").translate(_ONE_LINE)
