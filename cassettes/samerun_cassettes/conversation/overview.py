@@ -9,6 +9,7 @@ from msgspec import Struct
 from samerun_cassettes.conversation import spelling
 from samerun_cassettes.conversation.parts import Part, Usage
 from samerun_cassettes.conversation.steps import Step
+from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Cassette
 
 
@@ -45,7 +46,7 @@ def _ending(cassette: Cassette) -> tuple[str, bool | None]:
 
 
 def overview_of(cassette: Cassette, steps: Sequence[Step]) -> Overview:
-    measures = [spelling.counted(len(steps), "call"), spelling.counted(len({step.host for step in steps}), "host")]
+    measures = [counted(len(steps), "call"), counted(len({step.host for step in steps}), "host")]
     times = [(call.at, call.at + call.took) for call in cassette.calls if call.at is not None]
     if times and (took := max(end for _, end in times) - min(start for start, _ in times)):
         measures.append(spelling.duration(took))

@@ -3,12 +3,9 @@
 from urllib.parse import urlsplit
 
 from samerun_cassettes.conversation.parts import Usage
+from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Call, Headers, Message, Request, Response, header
 from samerun_cassettes.wire import codings, events, forms
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def size(number: int) -> str:

@@ -11,6 +11,7 @@ from samerun_cassettes.conversation import mcp, prompts, replies, spelling
 from samerun_cassettes.conversation.history import History, News
 from samerun_cassettes.conversation.parts import Part, Reply, Usage
 from samerun_cassettes.matching import words
+from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Call, Tier
 from samerun_cassettes.wire import jsontext
 
@@ -55,7 +56,7 @@ def _mark(text: str) -> int:
 
 def _remark(news: News) -> str:
     if news.dropped:
-        return f"keeps {spelling.counted(news.kept, 'part')} of step {news.follows}, and leaves out {news.dropped}"
+        return f"keeps {counted(news.kept, 'part')} of step {news.follows}, and leaves out {news.dropped}"
     if news.edited:
         return f"the system prompt has changed since step {news.follows}"
     return f"the same turns as step {news.follows}" if news.follows and not news.parts else ""

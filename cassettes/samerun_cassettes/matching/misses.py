@@ -11,6 +11,7 @@ from samerun_cassettes.matching.canonical import Body, Form
 from samerun_cassettes.matching.differences import Change
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.keys import Key
+from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Call, Request
 
 _MOST_SHOWN = 20
@@ -23,10 +24,6 @@ class Asked(NamedTuple):
     host: str
     hash: str
     step: int
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _brief(request: Request | Form) -> str:

@@ -1,4 +1,4 @@
-"""The changed words of two texts, in time that grows only with their length."""
+"""Words for reports: counts, and what changed between two texts, in time that grows only with their length."""
 
 import re
 from typing import Literal
@@ -30,6 +30,10 @@ def _shared_ends(old: str, new: str) -> tuple[int, int]:
         start -= start > 0 and old[start - 1].isalnum()
         end -= end > 0 and old[-end].isalnum()
     return start, end
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def clip(text: str, most: int) -> str:

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from samerun.cli import options
+from samerun_cassettes.matching.words import counted
 
 
 @click.command()
@@ -28,4 +29,4 @@ def convert(source: Path, target: Path, identity: Path | None, config_file: Path
     cassette = sources.read(str(source), settings, identity)
     terminal.warn(cassette.caveats)
     files.write(target, cassette, settings)
-    terminal.say(f"wrote {terminal.counted(len(cassette.calls), 'call')} to {target}")
+    terminal.say(f"wrote {counted(len(cassette.calls), 'call')} to {target}")

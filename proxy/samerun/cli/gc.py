@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from samerun.cli import options
+from samerun_cassettes.matching.words import counted
 
 
 @click.command()
@@ -23,6 +24,6 @@ def gc(store: str, spool: Path | None, config_file: Path | None) -> None:
 
     settings, opened = config.load(config_file), store_at(store)
     if spooled := spools.collect(spools.home_of(opened, spool), settings):
-        terminal.say(f"deleted {terminal.counted(spooled, 'file')} from the spool")
+        terminal.say(f"deleted {counted(spooled, 'file')} from the spool")
     tiers = [entry.tier for entry in opened.collect(settings)]
     terminal.say(f"deleted {tiers.count('full')} full and {tiers.count('shape')} shape cassettes from {store}")

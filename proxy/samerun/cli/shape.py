@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from samerun.cli import options
+from samerun_cassettes.matching.words import counted
 
 
 @click.command()
@@ -33,4 +34,4 @@ def shape(source: Path, target: Path, identity: Path | None, config_file: Path |
         raise click.BadParameter("it is the same file as IN, whose content a shape cannot give back", param_hint="OUT")
     terminal.warn(cassette.caveats)
     files.write(target, shaped(cassette, settings), settings)
-    terminal.say(f"wrote the shape of {terminal.counted(len(cassette.calls), 'call')} to {target}")
+    terminal.say(f"wrote the shape of {counted(len(cassette.calls), 'call')} to {target}")

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from samerun.cli import options
+from samerun_cassettes.matching.words import counted
 
 
 @click.command()
@@ -53,5 +54,5 @@ def show(
         elif step in reading.steps_in(cassette):
             reading.print_step(cassette, settings, step)
         else:
-            calls = terminal.counted(len(cassette.calls), "call")
+            calls = counted(len(cassette.calls), "call")
             raise click.BadParameter(f"{file.name!r} has {calls}, so there is no step {step}", param_hint="--step")

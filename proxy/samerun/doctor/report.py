@@ -8,6 +8,7 @@ from samerun.doctor import advice
 from samerun.doctor.examine import examine
 from samerun.doctor.runtimes import runtime_of
 from samerun.reports import terminal
+from samerun_cassettes.matching.words import counted
 
 
 def visit(command: Sequence[str], *, seal: bool) -> int:
@@ -19,7 +20,7 @@ def visit(command: Sequence[str], *, seal: bool) -> int:
 
     found = advice.findings(seen, runtime_of(command), shlex.quote(str(environment.user_certificate())))
     for host, requests in seen.arrived.items():
-        terminal.say(f"arrived: {host} ({terminal.counted(requests, 'request')})")
+        terminal.say(f"arrived: {host} ({counted(requests, 'request')})")
     for finding in found:
         terminal.say(finding.what, "red")
         for remedy in finding.remedies:

@@ -104,7 +104,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["sides"] = sides_of
-    environment.globals.update(spelling=spelling, clip=words.clip)
+    environment.globals.update(spelling=spelling, clip=words.clip, counted=words.counted)
     return environment.get_template("page.html")
 
 

@@ -9,6 +9,7 @@ from samerun.runs import record
 from samerun.runs.foreground import running
 from samerun_cassettes.config import Config
 from samerun_cassettes.forking import Branch
+from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Outcome, Parent
 from samerun_cassettes.recording import Recording, new_run
 
@@ -37,7 +38,7 @@ def run(
         terminal.say(f"the run did not reach the fork, so {target} is not written", "red")
         return result.status
     terminal.warn(result.warnings)
-    replayed = terminal.counted(result.played, "call")
+    replayed = counted(result.played, "call")
     terminal.say(f"forked at step {branch.step}: replayed {replayed}, and sent {result.live_calls} live")
     record.finish(recording, target, Outcome(ending.exit_code, ending.exit_code != 0))
     return ending.exit_code

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from samerun.pytest_plugin.marker import Options
-from samerun.reports import terminal
 from samerun.reports.result import divergence_lines, result_of
 from samerun_addons.closed import Closed
 from samerun_addons.exchange import Addon
@@ -14,6 +13,7 @@ from samerun_addons.replay import Replay
 from samerun_addons.upstream import Upstream
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
+from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Outcome
 from samerun_cassettes.recording import Recording, new_run
 from samerun_cassettes.store import sources
@@ -102,4 +102,4 @@ class Live:
             return Verdict(f"{self._name} is not written: the test called {recording.forbidden_by}, whose tier is none")
         if not written:
             return Verdict(note=f"{self._name} is left as it was, because its test made no calls")
-        return Verdict(note=f"recorded {terminal.counted(recording.calls, 'call')} to {self._name}")
+        return Verdict(note=f"recorded {counted(recording.calls, 'call')} to {self._name}")

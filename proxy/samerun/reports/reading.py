@@ -13,6 +13,7 @@ from samerun_cassettes.conversation.overview import overview_of
 from samerun_cassettes.conversation.parts import Part
 from samerun_cassettes.conversation.steps import Line, Step, steps_of
 from samerun_cassettes.matching.keys import keys_of
+from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Call, Cassette
 from samerun_cassettes.wire import jsontext
 
@@ -64,7 +65,7 @@ def _bodies(step: Step) -> Iterator[Row]:
     rows: list[Row] = [("sent", step.sent, None), ("answer", step.received, None)]
     rows += [("message", message, None) for message in step.messages[:_MOST_MESSAGES]]
     if (more := len(step.messages) - _MOST_MESSAGES) > 0:
-        rows.append(("", f"and {spelling.counted(more, 'more message')}", "dim"))
+        rows.append(("", f"and {counted(more, 'more message')}", "dim"))
     return (row for row in [*rows, ("error", step.error, "red")] if row[1])
 
 
@@ -105,7 +106,7 @@ def print_run(cassette: Cassette, config: Config) -> None:
         terminal.show(("  ".join([_one_line(fact, width) for fact in facts if fact]), "dim"))
     if failures := overview.failures:
         numbers = _one_line(", ".join([str(step.number) for step in failures]), width - 30)
-        terminal.show((f"{spelling.counted(len(failures), 'call')} failed: step {numbers}", "red"))
+        terminal.show((f"{counted(len(failures), 'call')} failed: step {numbers}", "red"))
     terminal.show()
     numbered = [("in", step) for step in steps_of(_ingress(cassette), config)]
     for number, step in numbered + [(str(step.number), step) for step in steps]:

@@ -9,6 +9,7 @@ from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching import words
 from samerun_cassettes.matching.differences import Difference
 from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Tier
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class Result(Struct, frozen=True, kw_only=True):
 
     def line(self) -> str:
         live = f" and sent {self.live_calls} live" if self.live_calls else ""
-        calls = f"{self.verdict}: played {self.played} of {terminal.counted(self.recorded, 'call')}{live}"
+        calls = f"{self.verdict}: played {self.played} of {counted(self.recorded, 'call')}{live}"
         return "; ".join(part for part in (f"{calls} ({self.tier} tier)", self.ending()) if part)
 
 

@@ -4,6 +4,7 @@ from samerun.reports import terminal
 from samerun.reports.result import FINDING, difference_lines
 from samerun_cassettes import contrast
 from samerun_cassettes.config import Config
+from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Cassette
 
 _MOST_SHOWN = 5
@@ -27,7 +28,7 @@ def show(old: Cassette, new: Cassette, *, config: Config) -> int:
     if ends_differ:
         terminal.show(("outcome", "bold"), f"\n  the exit code was {old.exit_code}, is now {new.exit_code}")
     if steps:
-        terminal.show(f"The runs differ at {terminal.counted(len(steps), 'step')}, first at step {steps[0]}.")
+        terminal.show(f"The runs differ at {counted(len(steps), 'step')}, first at step {steps[0]}.")
     else:
         terminal.show("The runs have the same calls.")
     return FINDING if steps or ends_differ else 0

@@ -11,6 +11,7 @@ from samerun.reports import files, terminal
 from samerun.reports.result import FINDING
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError
+from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Cassette
 
 INTERRUPTED = 130
@@ -46,15 +47,15 @@ class Summary(NamedTuple):
         verdicts = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
         found = len(findings_of(self.entries))
         parts = [
-            f"{terminal.counted(len(self.entries), 'cassette')}: {verdicts or 'nothing to run'}",
-            terminal.counted(found, "finding") * bool(found),
+            f"{counted(len(self.entries), 'cassette')}: {verdicts or 'nothing to run'}",
+            counted(found, "finding") * bool(found),
             "interrupted" * self.interrupted,
         ]
         return "; ".join(filter(None, parts))
 
     def _warnings(self) -> list[str]:
         counts = Counter(note for entry in self.entries for note in entry.warnings)
-        return [f"in {terminal.counted(count, 'cassette')}, {note}" for note, count in counts.most_common(10)]
+        return [f"in {counted(count, 'cassette')}, {note}" for note, count in counts.most_common(10)]
 
     def print(self, *, values: bool, every_entry: bool = False) -> None:
         findings = findings_of(self.entries)

@@ -8,6 +8,7 @@ from samerun.agent.command import with_labels
 from samerun.reports import terminal
 from samerun.runs.foreground import running
 from samerun_cassettes.config import Config
+from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Outcome
 from samerun_cassettes.recording import Recording, new_run
 
@@ -36,12 +37,12 @@ def finish(recording: Recording, target: Path, outcome: Outcome) -> None:
     if recording.forbidden_by:
         terminal.warn([f"nothing is stored, because the run called {recording.forbidden_by}, whose tier is none"])
     elif recording.losses:
-        lost = terminal.counted(len(recording.losses), "call")
+        lost = counted(len(recording.losses), "call")
         terminal.warn([f"the recording is incomplete: {lost} could not be recorded ({recording.losses[0]})"])
     elif not recording.calls:
         terminal.warn([NO_CALLS if written else f"{NO_CALLS}. {target} is left as it was"])
     if written:
-        calls = terminal.counted(recording.calls, "call")
+        calls = counted(recording.calls, "call")
         terminal.say(f"recorded {calls} to {target}; the agent exited {outcome.exit_code}")
 
 
