@@ -3,9 +3,9 @@
 Start-up is most of a short replay, so only the module that is asked for is loaded, and it imports its work late.
 """
 
-import gc
 import io
 import sys
+from gc import freeze  # not `import gc`: loading the subcommand of that name rebinds it in this package
 from importlib import import_module
 from typing import Any
 
@@ -69,4 +69,4 @@ def main() -> None:
     try:
         samerun(prog_name="samerun")
     finally:
-        gc.freeze()  # else the interpreter spends its last tens of milliseconds collecting mitmproxy's classes
+        freeze()  # else the interpreter spends its last tens of milliseconds collecting mitmproxy's classes
