@@ -149,3 +149,11 @@ def test_serve_replay_answers_until_it_is_stopped_and_then_gives_its_verdict(sam
 def test_serve_beyond_loopback_needs_a_token_or_open(samerun):
     done = samerun("serve", "replay", samerun.cassette(A), "--listen", "192.0.2.1:0")
     assert (done.returncode, "SAMERUN_TOKEN" in done.stderr) == (125, True)
+
+
+@pytest.mark.parametrize("command", ["replay", "test"])
+def test_a_report_never_replaces_a_cassette(samerun, command):
+    cassette, other = samerun.cassette(A), samerun.cassette(B, name="other.yaml")
+    before = (samerun.folder / other).read_bytes()
+    done = samerun(command, "--report", other, cassette, "--", *fetch(A))
+    assert (done.returncode, done.stdout, (samerun.folder / other).read_bytes()) == (125, "", before)

@@ -13,6 +13,8 @@ from samerun_cassettes.wire import jsontext
 
 @contextmanager
 def _writing(path: Path) -> Iterator[None]:
+    if path.suffix.lower() in (".cassette", ".har", ".yaml", ".yml") and path.exists():
+        raise SamerunError(f"cannot write {path}: a report would replace what may be a cassette; give another name")
     try:
         yield
     except OSError as error:
