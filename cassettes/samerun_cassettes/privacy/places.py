@@ -18,9 +18,11 @@ _ONLY_WITH |= {name.encode(): ("grant_type",) for name in known.OAUTH_FIELDS}
 _NAMES = b"|".join(re.escape(name) for name in sorted({*_ALWAYS, *_ONLY_WITH, b"key"}))
 
 # One pass finds a name in a query, in XML, or in JSON at any depth of escaping. The 6 ends `\u0026`, JSON's `&`.
-_NAMED = re.compile(rb'(["?&;6<])(%s)(?:(=)|(>)|(\\*+)"\s*+:\s*+\5")' % _NAMES)
+_NAMED = re.compile(rb'(["?&;#6<])(%s)(?:(=)|(>)|(\\*+)"\s*+:\s*+\5")' % _NAMES)
 _QUERY_VALUE = re.compile(rb"""(?:[^&#\s"'<>\\)]++|\\++/)++""")
 _XML_VALUE = re.compile(rb"[^<]+(?=</)")
+_BARE_WORD = re.compile(rb'[^\s"]++')
+_BARE_FORM = re.compile(rb"[\w.-]++=[!-~]*+")  # some token services send a form as text/plain
 _USER_INFO = re.compile(rb"^[a-z]+://([^/?#@]*)@")
 _COOKIE = re.compile(rb"(?:^|;)\s*(?:[^=;]*=)?([^;]+)")
 _SUBPROTOCOL = re.compile(rb"(?:%s)([^,\s]+)" % "|".join(map(re.escape, known.SECRET_SUBPROTOCOLS)).encode())
@@ -47,7 +49,8 @@ def _json_string(data: bytes, start: int, slashes: int) -> Found | None:
                 for _ in range(slashes.bit_length() + 1):
                     value = msgspec.json.decode(b'"%s"' % value).encode()
             return Found(start, end - slashes, value)
-    return None
+    cut_short = _BARE_WORD.fullmatch(data, start)
+    return cut_short and Found(*cut_short.span(), cut_short[0])
 
 
 def in_text(data: bytes, *, key_is_secret: bool = False) -> Iterator[Found]:
@@ -59,7 +62,9 @@ def in_text(data: bytes, *, key_is_secret: bool = False) -> Iterator[Found]:
         found = None
         if start < done:
             continue
-        if equals and (opener in b"?&;" or lowered.endswith(b"\\u002", 0, named.start())):
+        # OAuth hands tokens back in a URL's fragment. Any other name after a # is more likely a comment.
+        in_fragment = opener == b"#" and name.endswith(b"_token")
+        if equals and (opener in b"?&;" or in_fragment or lowered.endswith(b"\\u002", 0, named.start())):
             if name not in in_query:
                 in_query[name] = any(f"{other}=".encode() in lowered for other in _ONLY_WITH[name])
             # Only a value that is taken is read to its end, or each of many names would read all that follows it.
@@ -100,7 +105,7 @@ def in_url(url: bytes, host: str, configured: frozenset[bytes] = frozenset()) ->
 
 
 def in_body(headers: Headers, body: bytes, configured: frozenset[bytes] = frozenset()) -> Iterator[Found]:
-    if forms.is_form(headers) and body[:1] not in (b"{", b"["):
+    if (forms.is_form(headers) and body[:1] not in (b"{", b"[")) or _BARE_FORM.fullmatch(body):
         oauth = {name.encode() for name in known.OAUTH_FIELDS if b"grant_type=" in body}
         yield from _in_fields(body, 0, _ALWAYS | configured | oauth)
     for part in forms.parts(headers, body):

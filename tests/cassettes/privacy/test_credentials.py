@@ -49,6 +49,9 @@ PLACES = {
     "XML": lambda key: call(answer=f"<a><SecretAccessKey>{key}</SecretAccessKey></a>"),
     "redirect": lambda key: call(headers=[("location", f"https://b.test/?sv=1&sig={key}")]),
     "presigned URL in JSON": lambda key: call(answer=f'{{"url": "https://b.test/?a=1\\u0026X-Amz-Signature={key}"}}'),
+    "fragment": lambda key: call(headers=[("location", f"https://b.test/cb#access_token={key}&state=1")]),
+    "form sent as text": lambda key: call(answer=f"access_token={key}&scope=repo"),
+    "answer cut short": lambda key: call(answer=f'{{"access_token": "{key}'),
     "event": lambda key: call(answer=f'data: {{"refresh_token": "{key}"}}\n\n'),
     "message": lambda key: Call(
         request(), Response(101), messages=(Message("agent", "text", b'{"api_key":"%s"}' % key.encode()),)
@@ -189,3 +192,10 @@ def test_a_key_in_a_websocket_subprotocol_is_removed(prefix):
 def test_the_key_that_encrypts_an_s3_object_is_removed(source):
     headers = {f"x_amz_{source}server_side_encryption_customer_key": KEY}
     assert KEY not in text_of(clean(call(request(**headers))))
+
+
+@pytest.mark.parametrize(
+    "text", ["#password=changeme", "password=changeme is the default", 'Type "password": " and go on']
+)
+def test_prose_that_only_resembles_a_position_is_kept(text):
+    assert clean(call(answer=text)).calls[0].response.body == text.encode()
