@@ -1,0 +1,40 @@
+"""The wall time that a tool adds to one 12-call replay of the example agent."""
+
+from benchmarks import peers
+from benchmarks.bench import Service, WrongAnswer, program
+from benchmarks.figures import Row, each
+from examples.claims.standins.gateway import Gateway
+
+CLAIM, CALLS = "CLM-10005", 12
+
+
+def service_of(gateway):
+    return Service(gateway.environment, lambda: len(gateway.log.read_text().splitlines()))
+
+
+def measure(bench):
+    command = program("claims", CLAIM, "--timed")
+    with Gateway(bench.folder / "standins") as gateway:
+        service = service_of(gateway)
+        decision = bench.run(command, service.environment).output.splitlines()[0]
+        if service.requests() != CALLS:
+            raise WrongAnswer(f"{CLAIM} makes {service.requests()} calls, not {CALLS}")
+
+        def replay(peer):
+            ran = peer.replay(command)
+            if decision not in ran.output:
+                raise WrongAnswer(f"under {peer.name} the agent did not decide {decision!r}:\n{ran.output}")
+            return ran
+
+        tools = peers.named(bench, service, "samerun", "mitmdump", "vcrpy", "vcrpy-lean", *peers.OPTIONAL)
+        for peer in tools:
+            peer.record(command)
+        results = bench.rounds([*tools, *peers.named(bench, service, "floor")], 9, replay)
+
+    # The import's own CPU time varies by more than the tools differ. Any wait for a core stays in.
+    rest = each(results, lambda ran: ran.seconds - ran.measured["importing"])
+    floor = rest.pop("floor")
+    added = {peer: [ours - base for ours, base in zip(times, floor, strict=True)] for peer, times in rest.items()}
+    row = Row(f"Wall time added to a {CALLS}-call replay", "ms", added, charted=True)
+    yield row.within(1 / 5, "mitmdump").within(1 / 2, "vcrpy").within(1 / 2, "vcrpy-lean")
+    yield Row("The same replay, whole, with the SDK's import", "s", each(results, lambda ran: ran.seconds))

@@ -1,0 +1,30 @@
+"""Commands that need no proxy do not pay for loading one."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.harness.commands import SAMERUN
+
+INCIDENT = Path(__file__).parents[2] / "examples" / "claims" / "incident.cassette"
+
+
+def packages_imported_by(folder, *arguments):
+    environment = {"PYTHONPROFILEIMPORTTIME": "1", "HOME": str(folder)}
+    ended = subprocess.run([SAMERUN, *arguments], env=environment, cwd=folder, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr[-2000:]
+    return set(re.findall(r"(?m)^import time:.*\| +(\w+)", ended.stderr))
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["show", INCIDENT], ["ls", "."]], ids=lambda given: given[0])
+def test_a_command_that_only_reads_imports_no_proxy(tmp_path, arguments):
+    imported = packages_imported_by(tmp_path, *arguments)
+    assert "samerun" in imported
+    assert not imported & {"mitmproxy", "OpenSSL", "cryptography"}
+
+
+def test_a_replay_is_seen_to_import_mitmproxy(tmp_path):
+    (tmp_path / "run.yaml").write_text("samerun: 1\ncalls: [{request: {url: 'https://a.test/'}, response: {body: ok}}]")
+    assert "mitmproxy" in packages_imported_by(tmp_path, "replay", "run.yaml", "--allow-unused", "--", "true")
