@@ -55,3 +55,9 @@ def test_a_proxy_with_a_token_forwards_only_for_clients_that_give_it(proxies, se
             proxy.client(proxy=proxy.url.replace("//", "//u:wrong@")).get(f"{scheme}://tool.test/").raise_for_status()
         assert services.connections == 0
         assert proxy.client(proxy=proxy.url.replace("//", "//u:open-sesame@")).get(f"{scheme}://tool.test/").is_success
+
+
+def test_a_long_host_name_with_a_port_passes_through_the_next_proxy(proxies, services):
+    with proxies.recording() as proxy:
+        assert proxy.client(timeout=5).get(f"http://tool.{'t' * 63}.test:8000/a").json()["path"] == "/a"
+        assert proxy.client(timeout=5).get(f"http://{'t' * 63}:8000/b").json()["path"] == "/b"

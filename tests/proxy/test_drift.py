@@ -105,3 +105,8 @@ def test_the_stream_of_an_mcp_session_is_not_opened_again(samerun, services):
     listening = {"request": {"url": "https://mcp.test/mcp", "headers": headers}, "response": {"body": ": ping\n\n"}}
     done = samerun("drift", samerun.cassette(listening), "--report=report.json")
     assert (done.returncode, states(samerun), services.seen) == (0, ["not-sent"], [])
+
+
+def test_a_websocket_that_is_told_only_by_its_url_is_not_sent(samerun):
+    done = samerun("drift", samerun.cassette("wss://tool.test/"), "--report=report.json")
+    assert (done.returncode, states(samerun)) == (0, ["not-sent"])

@@ -102,7 +102,6 @@ class Stream(layer.Layer):
     def forward(self, *, withhold: tuple[str, ...] = (), body: bytes | None = None) -> None:
         if self._closed or self._forwarded or self._held is None:
             return
-        self._forwarded = True
         request, (host, port, tls) = self._head.request, self._target
         unwanted = (*_FOR_THE_PROXY, *[name.encode() for name in withhold])
         request.headers.fields = tuple([pair for pair in request.headers.fields if pair[0].lower() not in unwanted])
@@ -116,11 +115,13 @@ class Stream(layer.Layer):
         if hop and (tls or request.is_http2 or "upgrade" in request.headers):
             via = (hop.scheme, hop.address)
         elif hop:  # many proxies refuse to CONNECT to a plain port
-            request.data.scheme, request.data.authority = b"http", self.request.host.encode("idna")
+            in_ascii = Target(host.encode("idna").decode(), port, tls)
+            request.data.scheme, _, request.data.authority = in_ascii.url("").encode().partition(b"://")
             if hop.authorization:
                 request.headers["proxy-authorization"] = hop.authorization
             (host, port), tls = hop.address, hop.scheme == "https"
         self._queue(self._without_pausing(GetConnection((host, port), tls, via)))  # type: ignore[arg-type]
+        self._forwarded = True  # last, so that a fault above is a 599 and not a wait for nothing
 
     def respond(self, status: int, reason: str, headers: Headers, *, empty: bool = False) -> None:
         fields, request = fields_of(headers), self._head.request

@@ -50,7 +50,8 @@ class _Prober:
 
     def _why_not(self, recorded: Call, request: Request) -> str:
         names = (request.host, self._config.rules(request).alias or request.host)
-        if is_grpc(request) or header(request.headers, "upgrade") or recorded.messages:
+        is_socket = request.url.lower().startswith("ws") or header(request.headers, "upgrade")
+        if is_socket or is_grpc(request) or recorded.messages:
             return "WebSocket and gRPC calls are not sent"
         if is_listening(request):
             return "it only listens to an MCP session"
