@@ -9,6 +9,7 @@ from samerun_addons.record import RUN_HEADER
 from samerun_cassettes.model import header
 
 LONGEST = 200
+NO_USER = "-"  # urllib and requests send no password at all beside an empty user name
 
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-")
 
@@ -22,7 +23,7 @@ def bounded(run_id: str) -> str:
 
 def _one(exchange: Exchange, source: str) -> str:
     if source == "proxy-user":
-        return exchange.caller.user
+        return "" if exchange.caller.user == NO_USER else exchange.caller.user
     if source == "header":
         return header(exchange.request.headers, RUN_HEADER).encode("latin-1").decode(errors="backslashreplace").strip()
     found = _TRACEPARENT.match(header(exchange.request.headers, "traceparent").strip().lower())

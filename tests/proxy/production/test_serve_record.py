@@ -122,6 +122,13 @@ def test_the_token_guards_the_proxy_and_every_route_but_health(serve):
     assert "sesame" not in proxy.log()
 
 
+def test_a_dash_gives_the_token_and_names_no_run(serve):
+    proxy = serve(env={"SAMERUN_TOKEN": "sesame"})
+    assert proxy.client("-:sesame").get(BROKEN).status_code == 500
+    (stored,) = proxy.stop()
+    assert stored.run.id != "-"
+
+
 def test_encrypted_runs_never_touch_the_disk_in_clear(serve, samerun, tmp_path):
     identity, key = pyrage.x25519.Identity.generate(), tmp_path / "key.txt"
     key.write_text(f"\ufeff# created today\r\n{identity}\r\n")
