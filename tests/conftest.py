@@ -5,13 +5,12 @@ import pytest
 from hypothesis import settings
 
 from tests.harness.commands import Commands
+from tests.harness.corpus import CORPUS
 from tests.harness.proxies import Proxies
 from tests.harness.services import Services, Trust
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
-
-CORPUS = Path(__file__).parents[2] / "shared" / "corpus"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -15,9 +15,9 @@ from samerun_cassettes import yamltext
 from samerun_cassettes.config import Config
 from samerun_cassettes.formats import editable, files, har, lines
 from samerun_cassettes.model import Call, Cassette, Message, Piece, Request, Response, Run
+from tests.harness.corpus import CORPUS
 
 ROOT = Path(__file__).parents[2]
-CORPUS = ROOT.parent / "shared" / "corpus"
 SAMPLE = ROOT / "tests/cassettes/formats/samples/version-1.yaml"
 LARGEST = 12_000
 
