@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from tests.harness.commands import python
 
 _EVERY_COMMAND_LOADED = """
@@ -16,3 +18,16 @@ def test_no_subcommand_hides_a_name_that_the_entry_point_needs(tmp_path):
     command = python(_EVERY_COMMAND_LOADED, "gc", tmp_path, "--spool", tmp_path / "spool")
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, "Traceback" in done.stderr) == (0, False)
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_output_that_cannot_be_written_is_one_message(samerun, options):
+    with open("/dev/full", "w") as full:
+        done = samerun("show", samerun.cassette("https://tool.test/"), *options, stdout=full)
+    assert (done.returncode, done.stderr) == (125, "samerun: cannot go on: No space left on device\n")
+
+
+def test_a_fault_in_samerun_does_not_exit_as_an_agent_would():
+    command = python("from samerun import cli; cli.samerun = None; cli.main()")
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, "TypeError" in done.stderr) == (125, True)

@@ -4,7 +4,9 @@ Start-up is most of a short replay, so only the module that is asked for is load
 """
 
 import io
+import os
 import sys
+from contextlib import suppress
 from gc import freeze  # not `import gc`: loading the subcommand of that name rebinds it in this package
 from importlib import import_module
 from typing import Any
@@ -12,7 +14,7 @@ from typing import Any
 import click
 
 from samerun.reports.terminal import say
-from samerun_cassettes.errors import SamerunError
+from samerun_cassettes.errors import SamerunError, reason
 
 COMMANDS = (
     "record",
@@ -67,6 +69,17 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # recorded text may not fit the terminal's encoding
     try:
-        samerun(prog_name="samerun")
+        try:
+            samerun(prog_name="samerun")
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
+    except Exception as error:  # Python's own exit code, 1, would pass for the agent's
+        with suppress(OSError):
+            if not isinstance(error, OSError):
+                sys.excepthook(type(error), error, error.__traceback__)
+            elif not isinstance(error, BrokenPipeError):
+                say(f"cannot go on: {f'{error.filename}: ' if error.filename else ''}{reason(error)}", "red")
+        os._exit(SamerunError.exit_code)  # a usual exit would try the unwritten output again
     finally:
         freeze()  # else the interpreter spends its last tens of milliseconds collecting mitmproxy's classes
