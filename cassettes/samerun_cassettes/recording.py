@@ -18,6 +18,8 @@ from samerun_cassettes.formats import atomic, files, lines
 from samerun_cassettes.model import Call, Outcome, Parent, Request, Run
 from samerun_cassettes.privacy.credentials import Scrubber, scrubbed
 
+_WORTH_REPACKING = range(16 << 10, 256 << 10)  # file sizes: a smaller one gains nothing, and a larger one takes long
+
 
 def new_run(labels: dict[str, str], *, run_id: str = "", parent: Parent | None = None) -> Run:
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time()))
@@ -103,6 +105,10 @@ class Recording:
             cassette = scrubbed(files.read(self._path, None), self._config.secrets, self._scrubber)
             with atomic.replacing(self._path) as file:
                 lines.write(file, cassette)
+        elif self._path.stat().st_size in _WORTH_REPACKING:
+            # Without a flush after each call, a conversation packs tighter. If this fails, the file stays as it is.
+            with suppress(OSError, CassetteError), atomic.replacing(self._path) as file:
+                lines.write(file, files.read(self._path, None), level=12)
         if self.losses and self._target.exists():
             raise CassetteError(
                 f"{self._target} is left as it was, because a call could not be recorded ({self.losses[0]}); "

@@ -109,3 +109,19 @@ def test_each_file_operation_may_fail_in_turn(target, monkeypatch, fault):
     assert failing > 15
     assert next(count) <= failing, "a fault went unreported"
     assert len(files.read(target, None).calls) == 3
+
+
+@pytest.mark.parametrize("disk_is_full", [False, True])
+def test_a_finished_conversation_is_packed_tighter_if_the_disk_allows(tmp_path, monkeypatch, disk_is_full):
+    def refuse(target):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    history = itertools.accumulate(str(number**60) for number in range(100, 300))
+    calls = [call(request(body=text.encode())) for text in history]
+    recording = record(tmp_path / "run.cassette", *calls)
+    flushed = next(tmp_path.iterdir()).stat().st_size
+    if disk_is_full:
+        monkeypatch.setattr(atomic, "replacing", refuse)
+    assert recording.finish(Outcome(0))
+    assert list(files.read(tmp_path / "run.cassette", None).calls) == calls
+    assert [path.stat().st_size < flushed for path in tmp_path.iterdir()] == [not disk_is_full]

@@ -14,6 +14,7 @@ from samerun_cassettes.wire.events import Edit, spliced
 PLACEHOLDER = b"samerun-redacted"
 SHORTEST = 16  # a shorter value, such as the key `test`, could be any word
 
+_FEW = 16  # searching for each of so many spellings is quicker than looking up a text's words
 _MOST_SEARCHES = 200  # each is fast, but reads the whole text
 _FIELD = re.compile(rb'"(\w+)"\s*+:\s*+"((?:[^"\\]++|\\.)*+)"')
 
@@ -59,6 +60,7 @@ class KnownValues:
 
     def __init__(self) -> None:
         self._values: set[bytes] = set()
+        self._spellings: set[bytes] = set()
         self._by_word: defaultdict[int, list[bytes]] = defaultdict(list)
 
     def __len__(self) -> int:
@@ -69,6 +71,7 @@ class KnownValues:
             return
         self._values.add(value)
         for spelling in _spellings(value):
+            self._spellings.add(spelling)
             tail = spelling[-15:]  # keys of one kind share their start, not their end
             for offset in range(8):
                 self._by_word[memoryview(tail[offset : offset + 8]).cast("Q")[0]].append(spelling)
@@ -76,10 +79,12 @@ class KnownValues:
     def spans(self, data: bytes) -> list[tuple[int, int]]:
         if not self._values or len(data) < SHORTEST:
             return []
-        words = self._by_word.keys() & memoryview(data)[: len(data) & ~7].cast("Q")
-        values = {value for word in words for value in self._by_word[word]}
-        if len(values) > _MOST_SEARCHES:
-            return apart(list(_beside_words(data, words, values)))
+        values = self._spellings
+        if len(values) > _FEW:
+            words = self._by_word.keys() & memoryview(data)[: len(data) & ~7].cast("Q")
+            values = {value for word in words for value in self._by_word[word]}
+            if len(values) > _MOST_SEARCHES:
+                return apart(list(_beside_words(data, words, values)))
         spans = []
         for value in values:
             start = data.find(value)

@@ -18,7 +18,11 @@ _ONLY_WITH |= {name.encode(): ("grant_type",) for name in known.OAUTH_FIELDS}
 _NAMES = b"|".join(re.escape(name) for name in sorted({*_ALWAYS, *_ONLY_WITH, b"key"}))
 
 # One pass finds a name in a query, in XML, or in JSON at any depth of escaping. The 6 ends `\u0026`, JSON's `&`.
-_NAMED = re.compile(rb'(["?&;#6<])(%s)(?:(=)|(>)|(\\*+)"\s*+:\s*+\5")' % _NAMES)
+_OPENERS = b'"?&;#6<'
+_NAMED = re.compile(rb'([%s])(%s)(?:(=)|(>)|(\\*+)"\s*+:\s*+\5")' % (_OPENERS, _NAMES))
+# Most text has no name. With every opener made a quote that is found out sooner: `re` skips fast to one literal.
+_AS_QUOTES = bytes.maketrans(_OPENERS, b'"' * len(_OPENERS)).lower()
+_MAYBE_NAMED = re.compile(rb'"(?:%s)[=>\\"]' % _NAMES.translate(_AS_QUOTES))
 _QUERY_VALUE = re.compile(rb"""(?:[^&#\s"'<>\\)]++|\\++/)++""")
 _XML_VALUE = re.compile(rb"[^<]+(?=</)")
 _BARE_WORD = re.compile(rb'[^\s"]++')
@@ -55,6 +59,8 @@ def _json_string(data: bytes, start: int, slashes: int) -> Found | None:
 
 def in_text(data: bytes, *, key_is_secret: bool = False) -> Iterator[Found]:
     """The values of secret fields in any text: a URL, JSON, XML, or prose that quotes one of them."""
+    if not _MAYBE_NAMED.search(data.translate(_AS_QUOTES)):
+        return
     lowered, done = data.lower(), 0
     in_query = {b"key": key_is_secret} | dict.fromkeys(_ALWAYS, True)
     for named in _NAMED.finditer(lowered):
