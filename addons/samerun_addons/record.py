@@ -31,6 +31,7 @@ class Capture:
     def __init__(self, sink: Sink, on_quiet: Callable[[], None] = lambda: None) -> None:
         self.started = time.monotonic()
         self.open: dict[int, Tee] = {}
+        self.unverified = ""  # the host of a service whose certificate was refused
         self._sink, self._on_quiet = sink, on_quiet
         self._steps = 0
 
@@ -54,6 +55,8 @@ class Capture:
             if isinstance(result, Exception):
                 raise result
             if result:
+                if result.error.startswith("Certificate verify failed"):
+                    self.unverified = result.request.host
                 self._sink.add(step, result)
         except Exception as error:
             self._sink.lose(refusals.describe(error))
@@ -84,6 +87,13 @@ class Recorder:
             self._capture.watch(exchange)
             if rules.order != "any":
                 exchange.end_in_turn(self._turns.ticket())
+
+    @property
+    def notes(self) -> list[str]:
+        """The agent sees only a dropped connection, which says nothing of the cause."""
+        host = self._capture.unverified
+        advice = "If a private authority signed it, start samerun with SSL_CERT_FILE set to a bundle that has that one"
+        return [f"the certificate of {host} did not verify, so the call was dropped. {advice}"] if host else []
 
     def fault(self, error: Exception) -> None:
         self._sink.lose(refusals.describe(error))

@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 
+import certifi
 import pytest
 import zstandard
 
@@ -155,3 +156,9 @@ def test_a_host_of_tier_none_keeps_a_run_from_being_stored_even_if_it_is_skipped
     (samerun.folder / "samerun.yaml").write_text(rules)
     assert samerun("record", *where, "--", *fetch("https://letters.test/", "https://model.test/")).returncode == 0
     assert not [path for path in (samerun.folder / "kept").rglob("*") if path.is_file()]
+
+
+def test_a_service_whose_certificate_does_not_verify_is_named(samerun, services):
+    host = f"localhost:{services.port}"
+    done = samerun("record", "--", "curl", "-s", f"https://{host}/", env={"SSL_CERT_FILE": certifi.where()})
+    assert f"the certificate of {host} did not verify" in done.stderr

@@ -28,7 +28,7 @@ def into(sink: "Sink", command: Sequence[str], config: Config) -> Outcome:
         recorder = Recorder(sink, config)
         ending = agent.attend(recorder)
     recorder.stop()
-    terminal.warn(ending.notes)
+    terminal.warn([*ending.notes, *recorder.notes])
     return Outcome(ending.exit_code, ending.exit_code != 0)
 
 
