@@ -165,9 +165,12 @@ def test_every_write_removes_a_key_from_calls_labels_and_ingress(tmp_path, name)
     assert [secret for secret in (KEY, SHORT) if secret in repr((saved.run, list(saved.calls), saved.outcome))] == []
 
 
-@given(st.binary(max_size=20), st.binary(min_size=16, max_size=40), st.binary(max_size=20))
-def test_a_known_value_is_found_at_any_offset(before, value, after):
+@pytest.mark.parametrize("others", [0, 20])
+@given(before=st.binary(max_size=20), value=st.binary(min_size=16, max_size=40), after=st.binary(max_size=20))
+def test_a_known_value_is_found_at_any_offset(others, before, value, after):
     values = KnownValues()
+    for number in range(others):
+        values.add(b"another-known-value-%d" % number)
     values.add(value)
     data = before + value + after
     assert value not in events.spliced(data, [(start, end, b"<gone>") for start, end in values.spans(data)])
