@@ -244,3 +244,13 @@ def test_ids_that_the_agent_makes_up_come_back_in_answers_and_may_be_sent_again(
         assert (started.json(), started.headers["location"]) == ({"job": new}, f"/jobs/{new}")
         assert proxy.client().get(f"https://tool.test/jobs/{new}").text == f"{new} is done"
     assert proxy.divergence is None
+
+
+def test_a_path_that_is_sent_as_it_was_typed_reaches_the_service_so(proxies, services):
+    def agent(proxy):
+        with socket.create_connection(("127.0.0.1", proxy.port)) as connection:
+            connection.sendall("GET http://tool.test/é?q=ü HTTP/1.1\r\nconnection: close\r\n\r\n".encode())
+            return connection.makefile("rb").read()[:12]
+
+    assert proxies.both(agent) == b"HTTP/1.1 200"
+    assert services.seen[0].path.encode("latin-1").decode() == "/é?q=ü"

@@ -79,7 +79,7 @@ def test_every_other_command_that_a_page_shows_is_valid(page):
         parse(words)
 
 
-@pytest.mark.parametrize("context", reference.commands(), ids=lambda context: context.command_path)
+@pytest.mark.parametrize("context", list(reference.commands()), ids=lambda context: context.command_path)
 def test_every_help_has_a_valid_example(context):
     examples = samerun_lines(context.command.help.partition("Example")[2])
     assert examples

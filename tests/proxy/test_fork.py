@@ -101,3 +101,8 @@ def test_diff_names_calls_that_only_one_run_has(samerun):
         samerun.cassette("https://a.test/", "https://b.test/x"),
     )
     assert 'the call was absent, is now "GET b.test/x"' in samerun("diff", short, long).stdout
+
+
+def test_a_fork_does_not_replace_its_parent(samerun, incident):
+    done = samerun("fork", incident, "--at=1", "-o", incident, "--", *AGENT)
+    assert (done.returncode, "would be lost" in done.stderr) == (2, True)

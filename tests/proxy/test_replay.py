@@ -157,3 +157,14 @@ def test_a_report_never_replaces_a_cassette(samerun, command):
     before = (samerun.folder / other).read_bytes()
     done = samerun(command, "--report", other, cassette, "--", *fetch(A))
     assert (done.returncode, done.stdout, (samerun.folder / other).read_bytes()) == (125, "", before)
+
+
+@pytest.mark.parametrize("sent", ["GET a b c d\r\n\r\n", "CONNECT a.test:22 HTTP/1.1\r\n\r\n\x01 not HTTP"])
+def test_what_is_not_http_is_a_warning_in_the_report(samerun, sent):
+    agent = python(
+        "import os, socket, sys; s = socket.create_connection(('127.0.0.1', os.environ['http_proxy'].split(':')[2]));"
+        "s.sendall(sys.argv[1].encode()); s.makefile('rb').read()",
+        sent,
+    )
+    samerun("replay", samerun.cassette(), "--report=report.json", "--", *agent)
+    assert "not valid HTTP" in samerun.json("report.json")["warnings"][0]

@@ -83,6 +83,8 @@ class Door(layer.Layer):
 
     def _refuse(self, status: str) -> layer.CommandGenerator[None]:
         self._broken = True
+        if not status.startswith("407"):
+            self._setup.on_garbled()
         answer = f"HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
         yield commands.SendData(self.context.client, answer.encode())
         yield commands.CloseConnection(self.context.client)

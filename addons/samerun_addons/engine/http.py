@@ -2,30 +2,28 @@
 
 import base64
 import hmac
-import re
 import string
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import quote_from_bytes
 
-import h11
 from mitmproxy import http
 from mitmproxy.net.http.validate import validate_headers
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as proto
-from mitmproxy.proxy.layers.http import _events, _http1
+from mitmproxy.proxy.layers.http import _events
 
+from samerun_addons.engine import http1
 from samerun_addons.engine.heads import Target, headers_of
 from samerun_addons.engine.stream import Stream
 from samerun_addons.exchange import Addon, Caller, Exchange, reply
 from samerun_addons.upstream import Upstream
 from samerun_cassettes.model import Request
 
-CHALLENGE = ("proxy-authenticate", 'Basic realm="samerun"')
+http1.install()
 
-_INTERIM = re.compile(rb"HTTP/1\.1 1(?!01)\d\d.*?\r\n\r\n", re.DOTALL)
+CHALLENGE = ("proxy-authenticate", 'Basic realm="samerun"')
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,7 @@ class Setup:
     token: str = ""  # if set, the password that a client must give to be proxied
     origin: Target | None = None  # if set, this is a reverse proxy for that service
     on_untrusted: Callable[[str], None] = lambda host: None  # a client gave up on the certificate for this host
+    on_garbled: Callable[[], None] = lambda: None  # a client sent something that is not valid HTTP, and got a 400
 
     def admits(self, caller: Caller) -> bool:
         return not self.token or hmac.compare_digest(caller.password.encode(), self.token.encode())
@@ -49,33 +48,6 @@ def caller_of(context: Context, request: http.Request) -> Caller:
     except ValueError:
         user = password = ""
     return Caller(context.client.peername[0], user, password)
-
-
-class _Http1Client(_http1.Http1Client):
-    """mitmproxy's takes a 103 for the answer, and raises on trailers. Here both are left out, and the answer passes."""
-
-    def read_headers(self, event: events.ConnectionEvent) -> layer.CommandGenerator[None]:
-        while bytes(self.buf._data[9:10]) == b"1" and (interim := _INTERIM.match(bytes(self.buf))):
-            self.buf.maybe_extract_at_most(interim.end())
-        yield from super().read_headers(event)
-
-    def read_body(self, event: events.Event) -> layer.CommandGenerator[None]:
-        if isinstance(self.body_reader, _http1.ChunkedReader):  # type: ignore[attr-defined]
-            self.body_reader = _WithoutTrailers(self.body_reader)  # type: ignore[assignment]
-        # Run to its end first: the connection must be free again before a pipelined request can ask for it.
-        yield from list(super().read_body(event))
-
-
-class _WithoutTrailers:
-    def __init__(self, reader: Any) -> None:
-        self._reader, self.read_eof = reader, reader.read_eof
-
-    def __call__(self, buffer: Any) -> Any:
-        event = self._reader(buffer)
-        return h11.EndOfMessage() if isinstance(event, h11.EndOfMessage) else event
-
-
-proto.Http1Client = _Http1Client  # type: ignore[attr-defined]
 
 
 @dataclass
@@ -110,8 +82,10 @@ class Http(proto.HttpLayer):
                 batch.clear()
             if isinstance(command, commands.SendData):
                 batch.append(command)
-            else:
-                yield command
+                continue
+            if isinstance(command, commands.Log) and "Bad HTTP request line" in command.message:
+                self._setup.on_garbled()  # mitmproxy has answered it, and no stream is made
+            yield command
         if batch:
             yield commands.SendData(batch[0].connection, b"".join([part.data for part in batch]))
 
@@ -148,6 +122,7 @@ class Http(proto.HttpLayer):
         addon = setup.addon
         if not _is_valid(request) or not self.context.client.connected:
             addon = _Refusal(400, "Bad Request")
+            setup.on_garbled()
         elif not (direct or self._target or setup.admits(caller)):
             addon = _Refusal(407, "Proxy Authentication Required")
         headers = headers_of(request.headers)

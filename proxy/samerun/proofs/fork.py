@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from samerun.agent.command import with_labels
 from samerun.reports import terminal
 from samerun.runs import record
@@ -34,6 +36,8 @@ def run(
     result = result_of(fork, sealed=agent.agent.sealed, exit_code=ending.exit_code, notes=ending.notes)
     if result.divergence or result.error:
         recording.discard()
+        if result.divergence and result.divergence.kind == "unused":
+            result = replace(result, divergence=replace(result.divergence, remedy="Fork at an earlier step."))
         print_result(result)
         terminal.say(f"the run did not reach the fork, so {target} is not written", "red")
         return result.status

@@ -10,14 +10,17 @@ from samerun.runs.threads import in_thread
 from samerun_addons.engine.server import Engine
 from samerun_addons.exchange import Addon
 
+_GARBLED = "the agent sent the proxy something that is not valid HTTP; it was refused, and is no part of the run"
+
 
 class Ending(NamedTuple):
     exit_code: int
     untrusted: tuple[str, ...]  # hosts whose certificate a client refused
+    garbled: bool = False
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return tuple(
+        return (_GARBLED,) * self.garbled + tuple(
             f"a client gave up on samerun's certificate for {host}; `samerun doctor -- COMMAND` says what to set"
             for host in self.untrusted[:3]
         )
@@ -36,8 +39,9 @@ async def attend(
 ) -> Ending:
     """If this is cancelled or fails, the agent is killed. `meanwhile` is given the future of its exit code."""
     untrusted: dict[str, None] = {}
+    garbled = asyncio.Event()
     ended = in_thread(lambda: _exit_code(agent))
-    listening = await engine.listen(agent.listener, addon, on_untrusted=untrusted.setdefault)
+    listening = await engine.listen(agent.listener, addon, on_untrusted=untrusted.setdefault, on_garbled=garbled.set)
     try:
         if meanwhile:
             await meanwhile(ended)
@@ -48,4 +52,4 @@ async def attend(
             await asyncio.wait([ended])
         await listening.close()
         agent.close()
-    return Ending(exit_code, tuple(untrusted))
+    return Ending(exit_code, tuple(untrusted), garbled.is_set())
