@@ -41,7 +41,8 @@ def _in_host_globs(segments: list[str], request: Request, config: Config) -> Ite
     """The words that an entry of `hosts` looks for in this path, so that it covers the shape too."""
     hosts = (request.host, config.rules(request).alias or request.host)
     for glob in (*config.hosts, *known.TRACE_UPLOADS, *known.CACHED_DOWNLOADS):
-        if "/" in glob and any(host_matches(glob, host, request.path) for host in hosts):
+        covers_path = "/" in glob and fnmatchcase(request.path, glob[glob.index("/") :])  # the quicker half first
+        if covers_path and any(host_matches(glob, host, request.path) for host in hosts):
             for part in glob.split("/")[1:]:
                 if (word := part.replace("*", "")) and fnmatchcase(word, part):
                     yield from ((index, word) for index, one in enumerate(segments) if fnmatchcase(one, part))

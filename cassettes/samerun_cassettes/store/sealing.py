@@ -29,5 +29,5 @@ class Sealer:
             shape = shaped(cassette, self._config)
             cassette = replace(shape, run=replace(shape.run, id=cassette.run.id))  # a run is asked for by its id
         file = io.BytesIO()
-        lines.write(file, cassette, level=6)
+        lines.write(file, cassette)  # the highest level would save 3% more, at ten times the CPU
         return self._encrypt(file.getvalue()) if tier == "full" else file.getvalue()
