@@ -20,7 +20,10 @@ def _serve(control: socket.socket) -> "list[int]":
 
     def report_exits(*_: object) -> None:
         for pid in list(jobs):
-            ended, status = os.waitpid(pid, os.WNOHANG)
+            try:
+                ended, status = os.waitpid(pid, os.WNOHANG)
+            except ChildProcessError:  # a second exit has interrupted this handler, and its own has reported it
+                continue
             if ended:
                 with open(jobs.pop(pid), "w") as job:
                     print(os.waitstatus_to_exitcode(status), file=job)
