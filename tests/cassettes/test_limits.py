@@ -72,7 +72,7 @@ BOMBS = {
     "text.yaml.gz": (lambda: gzipped(b" ", 4096), "limit of 192 MiB for a text file"),
     "aliases.yaml": (aliases, "aliases expand past the limit of 1,000,000 values"),
     "deep.yaml": (lambda: b"[" * 300, "deeper than the limit of 200"),
-    "deep.har": (lambda: b"[" * MIB, "not valid JSON"),
+    "deep.har": (lambda: b"[" * MIB, "deeper than the limit of 200"),
     "number.yaml": (lambda: b"samerun: " + b"9" * 10 * MIB, "a number is past the limit of 4,300 digits"),
 }
 

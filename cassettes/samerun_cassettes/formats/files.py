@@ -47,10 +47,12 @@ def _tree(file: IO[bytes], name: str, zipped: bool) -> Any:
     jsontext.check_values(data)
     try:
         return json.loads(data)
-    except (ValueError, RecursionError) as error:
+    except RecursionError as error:
+        raise LimitError(f"the nesting is deeper than the limit of {limits.DEPTH}") from error
+    except ValueError as error:
         stray = isinstance(error, json.JSONDecodeError) and error.doc.startswith(("```", "//", "/*", "#"), error.pos)
         hint = "; remove the comment or Markdown fence there" * stray
-        raise ValueError(f"it is not valid JSON: {error}{hint}") from error
+        raise ValueError(f"it is not valid JSON: {str(error).partition('; use sys.')[0]}{hint}") from error
 
 
 def _from_tree(tree: Any) -> Cassette:
