@@ -104,7 +104,9 @@ class Tee(Watcher):
         in_pieces = (len(chunks) > 1 or has_events) and not header(headers, "content-length")
         is_stream = is_slow or in_pieces or end != "complete" or (self._grpc and not self._request_ended)
         pieces = codings.pieces_of(self._times, chunks) if is_stream or len(self._messages) > 1 else ()
-        return replace(response, headers=headers, body=b"".join(chunks), pieces=pieces)
+        # An answer that came whole has one time, the call's `took`. Times are what a cassette cannot compress.
+        at = response.at if pieces or end != "complete" or response.status == 101 else 0.0
+        return replace(response, headers=headers, body=b"".join(chunks), pieces=pieces, at=at)
 
     def _frames(self, sender: Sender, data: bytes) -> None:
         for message in self._sockets[sender].read(data):

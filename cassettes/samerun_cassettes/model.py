@@ -57,7 +57,7 @@ class Response(Struct, frozen=True):
     headers: Headers = ()
     body: bytes = b""
     reason: str = ""
-    at: float = 0.0  # when the head came
+    at: float = 0.0  # when the head of a stream came
     pieces: tuple[Piece, ...] = ()  # their sizes add up to the body's; none if it came whole
     trailers: Headers = ()
 

@@ -357,7 +357,7 @@ def _entry(call: Call, start: datetime) -> dict[str, Any]:
     answer = {"status": response.status, "statusText": response.reason} | _side(response.headers, response.body)
     answer |= {"content": content | _spelled(response.body, "text", "encoding")}
     answer |= {"redirectURL": header(response.headers, "location")} | ({"_error": call.error} if call.error else {})
-    wait = round(1000 * (response.at if call.response else call.took), 3)
+    wait = round(1000 * (response.at or call.took), 3)
     receive = max(round(1000 * call.took - wait, 3), 0)
     entry = {
         "startedDateTime": _stamp(start),

@@ -52,8 +52,10 @@ def _check_sizes(line: int, total: int) -> None:
 
 
 class Writer:
-    def __init__(self, file: IO[bytes], run: Run, level: int = 3) -> None:
-        settings = zstandard.ZstdCompressionParameters.from_level(level, window_log=_WINDOW_LOG, write_checksum=True)
+    def __init__(self, file: IO[bytes], run: Run, level: int = 3, size: int = 0) -> None:
+        """`size` is about how long the run is, if that is known to be short. It sizes the compressor's tables."""
+        window = {"source_size": size} if size else {"window_log": _WINDOW_LOG}
+        settings = zstandard.ZstdCompressionParameters.from_level(level, write_checksum=True, **window)
         self._zstd = zstandard.ZstdCompressor(compression_params=settings).compressobj()
         self._file = file
         self._crc = self._size = self._calls = 0
@@ -87,8 +89,8 @@ class Writer:
         self._file.flush()
 
 
-def write(file: IO[bytes], cassette: Cassette, level: int = 9) -> None:
-    writer = Writer(file, cassette.run, level)
+def write(file: IO[bytes], cassette: Cassette, level: int = 9, size: int = 0) -> None:
+    writer = Writer(file, cassette.run, level, size)
     for step, call in enumerate(cassette.calls, 1):
         writer.add(step, call)
     writer.end(cassette.outcome)

@@ -7,8 +7,12 @@ from msgspec.structs import replace
 from samerun_cassettes.config import Config
 from samerun_cassettes.formats import lines
 from samerun_cassettes.model import Cassette, Tier
+from samerun_cassettes.shelf import size_of
 from samerun_cassettes.store import encryption, names
 from samerun_cassettes.store.names import Entry
+
+_SHORT = 64 * 1024  # up to here the best compression costs under ten milliseconds, and saves 4%
+_LEVELS = {"full": 19, "shape": 12}
 
 
 class Sealer:
@@ -29,5 +33,8 @@ class Sealer:
             shape = shaped(cassette, self._config)
             cassette = replace(shape, run=replace(shape.run, id=cassette.run.id))  # a run is asked for by its id
         file = io.BytesIO()
-        lines.write(file, cassette)  # the highest level would save 3% more, at ten times the CPU
+        if (size := sum(map(size_of, cassette.calls))) <= _SHORT:
+            lines.write(file, cassette, _LEVELS[tier], 2 * size)  # escaping makes it longer
+        else:
+            lines.write(file, cassette)
         return self._encrypt(file.getvalue()) if tier == "full" else file.getvalue()
