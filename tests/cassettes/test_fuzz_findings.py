@@ -76,3 +76,17 @@ def test_filler_is_not_taken_for_a_wrapped_amazon_event(inner):
     shape = shaped(run(call(answer=events.amazon_frame(b"", b'{"bytes":"%s"}' % inner))), Config())
     assert shaped(shape, Config()) == shape
     assert list(json.loads(events.payloads(shape.calls[0].response)[0])) == ["bytes"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "body"),
+    [
+        ("x-www-form-urlencoded", "name=value"),
+        ("multipart/odd; boundary=b", '--b\r\nContent-Disposition: form-data; name="name"\r\n\r\nvalue\r\n--b--'),
+    ],
+)
+def test_a_body_whose_type_is_not_kept_matches_its_shape(kind, body):
+    full = run(call(request(body=body, content_type=kind)))
+    shape = shaped(full, Config())
+    assert keys_of(replace(full, run=shape.run), Config()) == keys_of(shape, Config())
+    assert shaped(shape, Config()) == shape

@@ -30,8 +30,13 @@ def json_in(data: bytes) -> Any:
     return jsontext.parse(data.removeprefix(_BOM))
 
 
+def kept_type(headers: Headers) -> str:
+    """A body is read only as a type that its shape will still have."""
+    return protocol_value("content-type", header(headers, "content-type")).lower()
+
+
 def is_form(headers: Headers, body: bytes) -> bool:
-    return forms.is_form(headers) and b"=" in body and body.lstrip()[:1] not in (b"{", b"[", b"<")
+    return "urlencoded" in kept_type(headers) and b"=" in body and body.lstrip()[:1] not in (b"{", b"[", b"<")
 
 
 def _amazon_event(body: bytes, event: Event) -> Event:
@@ -67,7 +72,7 @@ class Bodies:
     def response(self, response: Response) -> Response:
         """The response with its body shaped, in as many pieces as before."""
         headers, body = response.headers, response.body
-        kind = protocol_value("content-type", header(headers, "content-type")).lower()
+        kind = kept_type(headers)
         if not body:
             return response
         if (tree := json_in(body)) is not None:
@@ -78,7 +83,7 @@ class Bodies:
             new = protobuf.shaped_message(body)
         elif is_form(headers, body):
             new = self._filler.form(body).encode()
-        elif parts := forms.parts(headers, body):
+        elif kind.startswith("multipart/") and (parts := forms.parts(headers, body)):
             new = b"".join([*map(self._part, parts), f"--{BOUNDARY}--\r\n".encode()])
         elif edits := self._stream(response):
             return events.splice(response, edits)

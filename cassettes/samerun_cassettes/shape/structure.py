@@ -10,7 +10,7 @@ from samerun_cassettes.config import Config, Rules
 from samerun_cassettes.known.protocols import Places
 from samerun_cassettes.matching.canonical import Body, Form, body_of, form_of
 from samerun_cassettes.model import Headers, Request, header
-from samerun_cassettes.shape.bodies import is_form, json_in
+from samerun_cassettes.shape.bodies import is_form, json_in, kept_type
 from samerun_cassettes.shape.headers import protocol_value
 from samerun_cassettes.shape.places import NOWHERE, Dialect, dialect_of
 from samerun_cassettes.shape.routes import method_of, route_of
@@ -62,7 +62,8 @@ class _Types(Walk):
         return result | {_OTHER_KEYS: _in_any_order(others)} if others else result
 
     def body(self, body: Body, headers: Headers, data: bytes, dialect: Dialect) -> Body:
-        is_fields = body.kind == "multipart" or (body.kind == "form" and is_form(headers, data))
+        is_multipart = body.kind == "multipart" and kept_type(headers).startswith("multipart/")
+        is_fields = is_multipart or (body.kind == "form" and is_form(headers, data))
         if is_fields and isinstance(body.value, dict):
             return replace(body, value=self.fields(body.value))
         tree = body.value if body.kind == "json" else json_in(data)
