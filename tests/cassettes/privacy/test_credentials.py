@@ -3,7 +3,7 @@ import json
 from urllib.parse import quote
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from samerun_cassettes import config
@@ -12,7 +12,7 @@ from samerun_cassettes.formats import files
 from samerun_cassettes.matching.matcher import Hit, Matcher
 from samerun_cassettes.model import Call, Cassette, Message, Outcome, Piece, Request, Response, Run
 from samerun_cassettes.privacy.credentials import scrubbed
-from samerun_cassettes.privacy.known_values import KnownValues
+from samerun_cassettes.privacy.known_values import PLACEHOLDER, KnownValues
 from samerun_cassettes.wire import events
 from tests.harness.calls import call, request, run
 
@@ -168,6 +168,7 @@ def test_every_write_removes_a_key_from_calls_labels_and_ingress(tmp_path, name)
 @pytest.mark.parametrize("others", [0, 20])
 @given(before=st.binary(max_size=20), value=st.binary(min_size=16, max_size=40), after=st.binary(max_size=20))
 def test_a_known_value_is_found_at_any_offset(others, before, value, after):
+    assume(PLACEHOLDER not in value)
     values = KnownValues()
     for number in range(others):
         values.add(b"another-known-value-%d" % number)
