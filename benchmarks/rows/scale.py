@@ -14,11 +14,11 @@ def measure(bench):
     with origin.serving(bench) as service:
         tools = peers.named(bench, service, "samerun", "mitmdump")
 
-        def both_modes(count, rounds):
+        def both_modes(count, tools):
             command = program("caller", "calls", count, _EACH_WAY)
-            return bench.rounds(tools, rounds, lambda peer: (peer.record(command), peer.replay(command)))
+            return bench.rounds(tools, 1, lambda peer: (peer.record(command), peer.replay(command)))
 
-        before, large, after = both_modes(few, 1), both_modes(10 * few, 1), both_modes(few, 1)
+        before, large, after = both_modes(few, tools), both_modes(10 * few, tools[:1]), both_modes(few, tools)
     small = {peer: before[peer] + after[peer] for peer in before}
     for at, mode in enumerate(("Recording", "Replaying")):
         short, long = (each(results, lambda both, at=at: both[at].seconds) for results in (small, large))
