@@ -40,7 +40,7 @@ MUTATIONS = {
         "addons/test_never_live.py",
     ),
     "only named hosts go live": (
-        f"{ADDONS}/replay.py",
+        f"{ADDONS}/replaying/replay.py",
         "if self._is_live(request):",
         "if self._live:",
         "addons/test_never_live.py",

@@ -10,7 +10,7 @@ import pytest
 
 from samerun_addons import mitmdump
 from samerun_addons.exchange import Watcher
-from samerun_addons.replay import Replay
+from samerun_addons.replaying.replay import Replay
 from samerun_cassettes import limits
 from samerun_cassettes.config import Config
 from samerun_cassettes.formats import files
@@ -115,7 +115,7 @@ def test_a_call_out_of_order_on_a_live_host_goes_live(proxies, services):
 
 
 def test_a_watcher_that_fails_does_not_fail_a_recorded_request(proxies, monkeypatch):
-    monkeypatch.setattr("samerun_addons.tee.Tee.response_data", Watcher.left)  # the wrong number of arguments
+    monkeypatch.setattr("samerun_addons.recording.tee.Tee.response_data", Watcher.left)  # the wrong number of arguments
     with proxies.recording() as proxy:
         assert proxy.client().get("https://tool.test/a").json()["path"] == "/a"
     assert "TypeError" in proxy.losses[0]

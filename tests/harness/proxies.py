@@ -11,8 +11,8 @@ import httpx
 from samerun.agent import environment
 from samerun_addons import authority
 from samerun_addons.engine.server import Engine
-from samerun_addons.record import Recorder
-from samerun_addons.replay import Replay
+from samerun_addons.recording.record import Recorder
+from samerun_addons.replaying.replay import Replay
 from samerun_addons.upstream import Upstream
 from samerun_cassettes import config
 from samerun_cassettes.formats import files

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from samerun_addons.exchange import Exchange
-from samerun_addons.record import RUN_HEADER
+from samerun_addons.recording.record import RUN_HEADER
 from samerun_cassettes.model import header
 
 LONGEST = 200

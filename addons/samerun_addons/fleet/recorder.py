@@ -17,8 +17,8 @@ from samerun_addons.fleet.control import Answer, Control, Route, json_answer, re
 from samerun_addons.fleet.ids import id_of
 from samerun_addons.fleet.meter import Meter
 from samerun_addons.fleet.roster import Flight, Roster, place_of
-from samerun_addons.record import RUN_HEADER, Capture, Sink
-from samerun_addons.tee import Tee
+from samerun_addons.recording.record import RUN_HEADER, Capture, Sink
+from samerun_addons.recording.tee import Tee
 from samerun_cassettes.config import Config, StoreTier, seconds
 from samerun_cassettes.model import Call, Outcome
 from samerun_cassettes.store.policy import Tally, stricter

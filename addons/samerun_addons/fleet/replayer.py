@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from samerun_addons import answers, refusals
-from samerun_addons.asking import Asking
+from samerun_addons import refusals
 from samerun_addons.exchange import Exchange
 from samerun_addons.fleet.control import Control
 from samerun_addons.fleet.ids import id_of
-from samerun_addons.replay import Replay
+from samerun_addons.replaying import answers
+from samerun_addons.replaying.asking import Asking
+from samerun_addons.replaying.replay import Replay
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import LimitError
 from samerun_cassettes.model import Message, Request

@@ -14,7 +14,7 @@ from samerun_addons.engine.server import Engine
 from samerun_addons.fleet.control import Answer, Control, json_answer, refusal
 from samerun_addons.fleet.replayer import FleetReplayer
 from samerun_addons.refusals import describe
-from samerun_addons.replay import Replay
+from samerun_addons.replaying.replay import Replay
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.divergence import Divergence

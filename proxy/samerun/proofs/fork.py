@@ -25,7 +25,7 @@ def run(
     try:
         with running(command, seal=seal, live=True) as agent:
             from samerun.reports.result import print_result, result_of
-            from samerun_addons.fork import Fork
+            from samerun_addons.replaying.fork import Fork
 
             fork = Fork(branch, recording, config, grace)
             ending = agent.attend(fork)

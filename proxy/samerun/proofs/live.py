@@ -4,7 +4,7 @@ import http.client
 import time
 import urllib.request
 
-from samerun_addons.record import RUN_HEADER
+from samerun_addons.recording.record import RUN_HEADER
 from samerun_cassettes import limits
 from samerun_cassettes.errors import LimitError
 from samerun_cassettes.model import Call, Request, Response, without

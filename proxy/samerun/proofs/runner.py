@@ -21,7 +21,7 @@ from samerun.runs.foreground import unsealed_note
 from samerun.runs.replay import Settings
 from samerun.runs.threads import in_thread
 from samerun_addons.engine.server import Engine
-from samerun_addons.replay import Replay
+from samerun_addons.replaying.replay import Replay
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError, SamerunError
 from samerun_cassettes.model import Cassette

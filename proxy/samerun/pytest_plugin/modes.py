@@ -8,8 +8,8 @@ from samerun.pytest_plugin.marker import Options
 from samerun.reports.result import divergence_lines, result_of
 from samerun_addons.closed import Closed
 from samerun_addons.exchange import Addon
-from samerun_addons.record import Recorder
-from samerun_addons.replay import Replay
+from samerun_addons.recording.record import Recorder
+from samerun_addons.replaying.replay import Replay
 from samerun_addons.upstream import Upstream
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError

@@ -13,7 +13,7 @@ from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Tier
 
 if TYPE_CHECKING:
-    from samerun_addons.replay import Replay
+    from samerun_addons.replaying.replay import Replay
 
 WENT_LIVE = 98
 FINDING = 99

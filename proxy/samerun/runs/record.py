@@ -13,7 +13,7 @@ from samerun_cassettes.model import Outcome
 from samerun_cassettes.recording import Recording, new_run
 
 if TYPE_CHECKING:
-    from samerun_addons.record import Sink
+    from samerun_addons.recording.record import Sink
 
 NO_CALLS = (
     "no calls were recorded. If the agent made some, its client probably ignores HTTPS_PROXY (as aiohttp does without "
@@ -23,7 +23,7 @@ NO_CALLS = (
 
 def into(sink: "Sink", command: Sequence[str], config: Config) -> Outcome:
     with running(command, seal=False, live=True) as agent:
-        from samerun_addons.record import Recorder
+        from samerun_addons.recording.record import Recorder
 
         recorder = Recorder(sink, config)
         ending = agent.attend(recorder)

@@ -13,7 +13,7 @@ from samerun_cassettes.store import sources
 
 if TYPE_CHECKING:
     from samerun.reports.result import Result
-    from samerun_addons.replay import Replay
+    from samerun_addons.replaying.replay import Replay
 
 _NOTHING_CAME = "no request reached the proxy; if the agent made some, `samerun doctor -- COMMAND` says why"
 
@@ -26,7 +26,7 @@ class Settings(NamedTuple):
     live: tuple[str, ...] = ()
 
     def addon(self, cassette: Cassette, config: Config, **callbacks: Any) -> "Replay":
-        from samerun_addons.replay import Replay
+        from samerun_addons.replaying.replay import Replay
 
         return Replay(cassette, config, grace=self.grace, pace=self.pace, live=self.live, **callbacks)
 

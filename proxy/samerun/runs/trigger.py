@@ -32,7 +32,7 @@ from samerun_cassettes.wire import codings
 
 if TYPE_CHECKING:
     from samerun.runs.replay import Settings
-    from samerun_addons.replay import Replay
+    from samerun_addons.replaying.replay import Replay
 
 STARTING = 60.0  # seconds for the service to open its port
 ANSWERING = 120.0  # and to answer, beyond the time that it took in the recording

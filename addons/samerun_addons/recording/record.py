@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from samerun_addons import refusals
 from samerun_addons.exchange import Exchange, reply
-from samerun_addons.tee import Tee
-from samerun_addons.turns import Turns
+from samerun_addons.recording.tee import Tee
+from samerun_addons.recording.turns import Turns
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Call, Request, without
 

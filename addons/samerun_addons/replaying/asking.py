@@ -6,9 +6,9 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from samerun_addons import refusals
-from samerun_addons.answers import Answer
 from samerun_addons.exchange import Exchange, Watcher
 from samerun_addons.messages import GrpcReader, check_size, is_grpc
+from samerun_addons.replaying.answers import Answer
 from samerun_cassettes.model import Message, Request
 from samerun_cassettes.wire import codings
 

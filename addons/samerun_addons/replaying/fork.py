@@ -1,9 +1,9 @@
 """The fork addon: a strict replay up to a step, live from there on, and all of it recorded as the agent saw it."""
 
-from samerun_addons.asking import Asking
 from samerun_addons.exchange import Exchange
-from samerun_addons.record import Recorder, Sink
-from samerun_addons.replay import Replay
+from samerun_addons.recording.record import Recorder, Sink
+from samerun_addons.replaying.asking import Asking
+from samerun_addons.replaying.replay import Replay
 from samerun_cassettes.config import Config
 from samerun_cassettes.forking import Branch
 from samerun_cassettes.matching.divergence import Divergence

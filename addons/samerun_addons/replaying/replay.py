@@ -11,11 +11,13 @@ import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from samerun_addons import answers, refusals, turns
-from samerun_addons.asking import Asking
+from samerun_addons import refusals
 from samerun_addons.exchange import Exchange, reply
 from samerun_addons.messages import is_grpc
-from samerun_addons.record import RUN_HEADER
+from samerun_addons.recording import turns
+from samerun_addons.recording.record import RUN_HEADER
+from samerun_addons.replaying import answers
+from samerun_addons.replaying.asking import Asking
 from samerun_cassettes.config import Config, host_matches
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit, Matcher
