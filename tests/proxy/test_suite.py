@@ -136,3 +136,11 @@ def test_what_would_fail_every_cassette_is_one_error(samerun, arguments, code, m
     (samerun.folder / "empty").mkdir()
     done = samerun("test", *arguments)
     assert (done.returncode, done.stderr.count(message)) == (code, 1)
+
+
+def test_many_preloaded_agents_may_end_together(samerun):
+    for number in range(64):
+        samerun.cassette(name=f"suite/{number}.yaml")
+    at_the_next_tick = python("import os, time; time.sleep(0.5 - time.time() % 0.5); os._exit(0)")
+    done = samerun("test", "suite", "--jobs=32", "--preload=json", "--", *at_the_next_tick)
+    assert done.stderr.splitlines()[-1] == "samerun: 64 cassettes: 64 passed"
