@@ -138,10 +138,9 @@ def main(minutes: float) -> int:
     print(f"done: {dict(done)}\nclient errors: {dict(errors)}\nfaults in samerun: {len(faults)}", *faults[:3], sep="\n")
     is_flat = True
     for mode, taken in samples.items():
-        early, late = (
-            [statistics.median(column) for column in zip(*part, strict=True)] for part in (taken[20:40], taken[80:])
-        )
-        print(f"{mode}, early to late: {early[0]:.0f} to {late[0]:.0f} MB, {early[1]:.0f} to {late[1]:.0f} descriptors")
+        fifths = [taken[start : start + 20] for start in range(0, 100, 20)]
+        _, early, *_, late = medians = [[*map(statistics.median, zip(*fifth, strict=True))] for fifth in fifths]
+        print(f"{mode}, by fifth:", ", ".join(f"{size:.0f} MB and {count:.0f} descriptors" for size, count in medians))
         is_flat &= late[0] - early[0] < GROWTH_MB and late[1] - early[1] < GROWTH_DESCRIPTORS
     return int(bool(errors or faults) or not is_flat)
 
