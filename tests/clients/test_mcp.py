@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from samerun.agent.environment import PROXY_VARIABLES
-from samerun_cassettes.matching.words import counted
 
 pytestmark = pytest.mark.agents
 
@@ -77,6 +76,10 @@ def client(agents):
             return answer["result"]
 
         yield client
+
+
+def counted(upto):
+    return [f"counted to {upto}", list(range(1, upto + 1))]
 
 
 @pytest.mark.parametrize("attempt", range(REPEATS))  # the client races itself, in the recording as in the replay

@@ -19,7 +19,9 @@ def fleet(tmp_path, proxies):
     keeper.events.close()
 
 
-@pytest.mark.parametrize("broken", ["fleet.recorder.id_of", "tee.Tee.request_data", "tee.Tee._answer"])
+@pytest.mark.parametrize(
+    "broken", ["fleet.recorder.id_of", "recording.tee.Tee.request_data", "recording.tee.Tee._answer"]
+)
 def test_a_bug_in_recording_costs_the_call_and_not_the_request(fleet, monkeypatch, broken):
     monkeypatch.setattr(f"samerun_addons.{broken}", lambda *given: 1 / 0)
     assert fleet.client().post("https://tool.test/", content="asked").json()["body"] == "asked"
