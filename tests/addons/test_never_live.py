@@ -17,7 +17,7 @@ from samerun_cassettes.formats import files
 from samerun_cassettes.matching.matcher import Matcher
 from samerun_cassettes.matching.order import Order
 from tests.harness.calls import run
-from tests.harness.commands import until
+from tests.harness.commands import free_ports, until
 
 
 @pytest.fixture
@@ -125,8 +125,7 @@ def test_both_addons_work_in_a_stock_mitmdump(services, tmp_path):
     url, cassette = f"https://127.0.0.1:{services.port}", tmp_path / "run.cassette"
 
     def through_mitmdump(mode, *paths):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        (port,) = free_ports(1)
         settings = [
             f"confdir={tmp_path}",
             f"samerun_{mode}={cassette}",

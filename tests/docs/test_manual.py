@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -18,6 +17,7 @@ from samerun.cli import samerun as cli
 from samerun_cassettes import config
 from samerun_cassettes.formats import editable
 from tests.docs import reference
+from tests.harness.commands import free_ports
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")])
@@ -38,8 +38,7 @@ def session(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if session(page)], ids=lambda page: page.name)
 def test_a_session_prints_what_the_page_shows(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
+    port = str(free_ports(1)[0])
     steps = [
         (command.replace("8123", port), [line.replace("8123", port) for line in shown])
         for command, shown in session(page)

@@ -2,10 +2,13 @@
 
 import json
 import os
+import random
 import re
+import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import yaml
@@ -31,6 +34,17 @@ def python(code, *arguments):
 
 def fetch(*requests):
     return python(_FETCH, *requests)
+
+
+def free_ports(count):
+    """For servers that bind later. They lie below the range from which the kernel gives ports to other tests."""
+    ports = []
+    for port in random.SystemRandom().sample(range(10_000, 32_000), 200):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise AssertionError("found no free port")
 
 
 def until(condition, seconds=30):

@@ -10,7 +10,7 @@ import pytest
 
 from samerun_cassettes.config import Config
 from samerun_cassettes.store import sources
-from tests.harness.commands import until
+from tests.harness.commands import free_ports, until
 
 KEYS = {"AWS_ACCESS_KEY_ID": "fake-id", "AWS_SECRET_ACCESS_KEY": "fake-secret", "AWS_REGION": "us-east-1"}
 
@@ -24,9 +24,8 @@ def seaweed(tmp_path_factory, closed_world):
     login = {"accessKey": KEYS["AWS_ACCESS_KEY_ID"], "secretKey": KEYS["AWS_SECRET_ACCESS_KEY"]}
     identity = {"name": "test", "credentials": [login], "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    with ExitStack() as held:
-        flags = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
-        ports = {flag: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for flag in flags}
+    flags = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    ports = dict(zip(flags, free_ports(len(flags)), strict=True))
     command = ["weed", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3"]
     command += ["-s3.ip.bind=127.0.0.1", "-s3.config=s3.json", "-s3.port.iceberg=0", "-master.peers=none"]
     command += ["-master.volumeSizeLimitMB=16", "-volume.max=16", "-volume.minFreeSpace=0"]

@@ -15,7 +15,7 @@ from examples.claims.standins.gateway import Gateway
 from samerun.agent import environment
 from samerun_cassettes.config import Config
 from samerun_cassettes.store import sources
-from tests.harness.commands import python, until
+from tests.harness.commands import free_ports, python, until
 
 # Calls a tool with the path and the ids that it was asked with. Its arguments are its port, status and answer.
 SERVICE = """
@@ -35,8 +35,7 @@ ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 
 @pytest.fixture
 def port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    return free_ports(1)[0]
 
 
 @contextmanager

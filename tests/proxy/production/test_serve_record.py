@@ -1,6 +1,5 @@
 import json
 import os
-import socket
 import subprocess
 import sys
 import threading
@@ -13,7 +12,7 @@ import pyrage
 import pytest
 import zstandard
 
-from tests.harness.commands import fetch, until
+from tests.harness.commands import fetch, free_ports, until
 
 BROKEN = "https://tool.test/broken"
 KEY = "fake-key-0123456789abcdef"
@@ -192,8 +191,7 @@ def test_runs_wait_on_disk_while_the_store_is_down_and_outlive_a_restart(serve, 
 
 
 def test_a_proxy_variable_that_points_at_the_proxy_itself_makes_no_loop(samerun, services):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        url = f"http://localhost:{probe.getsockname()[1]}"
+    url = f"http://localhost:{free_ports(1)[0]}"
     own = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": ""}
     process = samerun.start("serve", "record", "--store=store", f"--listen=:{url.rpartition(':')[2]}", env=own)
     assert "points at this proxy" in process.stderr.readline()
