@@ -8,7 +8,7 @@ from samerun_cassettes.matching.words import counted
 
 @click.command()
 @click.argument("source", metavar="IN", type=options.PATH)
-@click.argument("target", metavar="OUT", type=options.PATH)
+@options.target
 @options.identity
 @options.config
 def convert(source: Path, target: Path, identity: Path | None, config_file: Path | None) -> None:
@@ -23,8 +23,6 @@ def convert(source: Path, target: Path, identity: Path | None, config_file: Path
     from samerun_cassettes.formats import files
     from samerun_cassettes.store import sources
 
-    if target.suffix.lower() not in (".cassette", ".yaml", ".yml", ".har"):
-        raise click.BadParameter("the name must end in .cassette, .yaml or .har", param_hint="OUT")
     settings = config.load(config_file)
     cassette = sources.read(str(source), settings, identity)
     terminal.warn(cassette.caveats)

@@ -27,6 +27,12 @@ class Seconds(click.FloatRange):
         return ""
 
 
+def _in_known_format(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+    if path is not None and path.suffix.lower() not in (".cassette", ".yaml", ".yml", ".har"):
+        raise click.BadParameter("the name must end in .cassette, .yaml or .har", param_hint="OUT")
+    return path
+
+
 def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     for value in values:
         if not value.partition("=")[0] or "=" not in value:
@@ -61,6 +67,7 @@ tier = click.option("--tier", type=click.Choice(["full", "shape", "none"]), help
 spool = click.option(
     "--spool", type=PATH, metavar="DIR", help="Where runs wait for the store.  [default: in the user's cache]"
 )
+target = click.argument("target", metavar="OUT", type=PATH, callback=_in_known_format)
 config = click.option(
     "--config", "config_file", type=PATH, metavar="FILE", help="The configuration.  [default: ./samerun.yaml, if any]"
 )

@@ -8,7 +8,7 @@ from samerun_cassettes.matching.words import counted
 
 @click.command()
 @click.argument("source", metavar="IN", type=options.PATH)
-@click.argument("target", metavar="OUT", type=options.PATH)
+@options.target
 @options.identity
 @options.config
 def shape(source: Path, target: Path, identity: Path | None, config_file: Path | None) -> None:
@@ -26,8 +26,6 @@ def shape(source: Path, target: Path, identity: Path | None, config_file: Path |
     from samerun_cassettes.shape import shaped
     from samerun_cassettes.store import sources
 
-    if target.suffix.lower() not in (".cassette", ".yaml", ".yml", ".har"):
-        raise click.BadParameter("the name must end in .cassette, .yaml or .har", param_hint="OUT")
     settings = config.load(config_file)
     cassette = sources.read(str(source), settings, identity)
     if cassette.run.tier == "full" and target.exists() and source.exists() and target.samefile(source):
