@@ -25,6 +25,8 @@ def test_a_command_that_only_reads_imports_no_proxy(tmp_path, arguments):
     assert not imported & {"mitmproxy", "OpenSSL", "cryptography"}
 
 
-def test_a_replay_is_seen_to_import_mitmproxy(tmp_path):
+def test_a_replay_imports_mitmproxy_without_its_quic_and_its_options(tmp_path):
     (tmp_path / "run.yaml").write_text("samerun: 1\ncalls: [{request: {url: 'https://a.test/'}, response: {body: ok}}]")
-    assert "mitmproxy" in packages_imported_by(tmp_path, "replay", "run.yaml", "--allow-unused", "--", "true")
+    imported = packages_imported_by(tmp_path, "replay", "run.yaml", "--allow-unused", "--", "true")
+    assert "mitmproxy" in imported
+    assert not imported & {"aioquic", "ruamel"}

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from mitmproxy import http
 from mitmproxy.proxy import commands, mode_specs, server
 
 from samerun_addons.engine.door import Door
@@ -33,6 +34,8 @@ _NEVER = 10**9
 
 logging.getLogger("mitmproxy").addHandler(logging.NullHandler())  # its messages quote traffic
 logging.getLogger("mitmproxy").propagate = False
+# Unless Python runs with -O, mitmproxy checks the type of every field of every message, which is slow.
+http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
 
 
 class _Hooks(Hooks):

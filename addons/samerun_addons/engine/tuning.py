@@ -1,8 +1,32 @@
-"""What a long-lived proxy switches off in mitmproxy."""
+"""Leaves out the parts of mitmproxy that the embedded engine never reaches. They are a third of its import."""
 
-from mitmproxy import http
+import sys
+from types import ModuleType
+
+# mitmproxy names their classes in annotations, in `isinstance`, and on the way to QUIC, which `door` never takes.
+_UNUSED = (
+    "mitmproxy.options",
+    "mitmproxy.proxy.layers.dns",
+    "mitmproxy.proxy.layers.http._http3",
+    "mitmproxy.proxy.layers.quic",
+)
 
 
-def skip_type_checks() -> None:
-    """Unless Python runs with -O, mitmproxy checks the type of every field of every message, which is slow."""
-    http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
+class _Absent:
+    """Every class of a module that was left out."""
+
+    def __init__(self, *arguments: object) -> None:
+        raise NotImplementedError("samerun does not load this part of mitmproxy")
+
+
+class _LeftOut(ModuleType):
+    def __getattr__(self, name: str) -> type:
+        if not name[0].isupper():
+            raise AttributeError(name)
+        return _Absent
+
+
+def leave_out_unused() -> None:
+    """Call it before mitmproxy is imported, and only in a process of samerun's own: it holds for every importer."""
+    for name in _UNUSED:
+        sys.modules.setdefault(name, _LeftOut(name))

@@ -14,6 +14,7 @@ from typing import Any
 import click
 
 from samerun.reports.terminal import say
+from samerun_addons.engine.tuning import leave_out_unused
 from samerun_cassettes.errors import SamerunError, reason
 
 COMMANDS = (
@@ -66,6 +67,7 @@ def samerun() -> None:
 
 
 def main() -> None:
+    leave_out_unused()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # recorded text may not fit the terminal's encoding
     try:

@@ -20,7 +20,6 @@ from samerun.runs import serving
 from samerun.runs.threads import in_thread
 from samerun_addons.engine.heads import target_of
 from samerun_addons.engine.server import Engine
-from samerun_addons.engine.tuning import skip_type_checks
 from samerun_addons.fleet.control import Answer
 from samerun_addons.fleet.recorder import FleetRecorder, Ingress
 from samerun_addons.fleet.roster import place_of
@@ -60,7 +59,6 @@ def _gauges(keeper: Keeper, recorder: FleetRecorder) -> dict[str, tuple[str, Cal
 def _tune() -> None:
     # The event loop gives up the interpreter at every socket call, and would wait 5 ms behind the sealing of a run.
     sys.setswitchinterval(0.001)
-    skip_type_checks()
     gc.freeze()
     gc.set_threshold(20_000)
     with suppress(ValueError, OSError):  # each client takes two descriptors
