@@ -58,8 +58,7 @@ def fork(
     from samerun_cassettes.forking import Branch
     from samerun_cassettes.store import sources
 
-    if output.exists() and file.exists() and output.samefile(file):
-        raise click.BadParameter("it is the cassette that is being forked, which would be lost", param_hint="-o")
+    options.spare(file, output, "-o", "it is the cassette that is being forked, which would be lost")
     settings = config.load(config_file)
     branch = Branch(sources.read(str(file), settings, identity), step, response, request)
     raise SystemExit(fork.run(branch, file.name, output, command, settings, seal, grace))

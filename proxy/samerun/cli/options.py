@@ -33,6 +33,12 @@ def _in_known_format(ctx: click.Context, param: click.Parameter, path: Path | No
     return path
 
 
+def spare(source: Path, target: Path, hint: str, why: str) -> None:
+    """Refuses an output that would replace the input."""
+    if source.exists() and target.exists() and target.samefile(source):
+        raise click.BadParameter(why, param_hint=hint)
+
+
 def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     for value in values:
         if not value.partition("=")[0] or "=" not in value:

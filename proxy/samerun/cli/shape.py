@@ -28,8 +28,8 @@ def shape(source: Path, target: Path, identity: Path | None, config_file: Path |
 
     settings = config.load(config_file)
     cassette = sources.read(str(source), settings, identity)
-    if cassette.run.tier == "full" and target.exists() and source.exists() and target.samefile(source):
-        raise click.BadParameter("it is the same file as IN, whose content a shape cannot give back", param_hint="OUT")
+    if cassette.run.tier == "full":
+        options.spare(source, target, "OUT", "it is the same file as IN, whose content a shape cannot give back")
     terminal.warn(cassette.caveats)
     files.write(target, shaped(cassette, settings), settings)
     terminal.say(f"wrote the shape of {counted(len(cassette.calls), 'call')} to {target}")
