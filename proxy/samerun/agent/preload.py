@@ -40,7 +40,9 @@ class Preloader(Launcher):
             process.signal(signal.SIGKILL)
             process.wait()
 
-    def _zygote(self, interpreter: tuple[str, ...], arguments: list[str]) -> socket.socket:
+    def _zygote(self, command: Sequence[str]) -> tuple[socket.socket, list[str]]:
+        """The way to the process that forks this command, which is started if need be, and what it is to run."""
+        interpreter, arguments = _split(list(command))
         # What a module imports depends on where the agent lies, so a baseline and a candidate may each need their own.
         first_path = {"-m": os.getcwd(), "-c": ""}.get(arguments[0], os.path.dirname(os.path.realpath(arguments[0])))
         key = (*interpreter, first_path)
@@ -49,8 +51,8 @@ class Preloader(Launcher):
             theirs.set_inheritable(True)
             with tempfile.TemporaryFile() as log:
                 with theirs:
-                    command = [*interpreter, zygote.__file__, str(theirs.fileno()), first_path, *self.modules]
-                    process = Launcher(self.trusted, self.seal).start(command, (log, log))
+                    loader = [*interpreter, zygote.__file__, str(theirs.fileno()), first_path, *self.modules]
+                    process = Launcher(self.trusted, self.seal).start(loader, (log, log))
                 process.close()  # nobody answers what an import asks for: it belongs to no replay
                 if not control.recv(1):
                     control.close()
@@ -59,10 +61,10 @@ class Preloader(Launcher):
                     why = log.read().decode(errors="replace").strip().rpartition("\n")[2]
                     raise SamerunError(f"cannot preload {', '.join(self.modules)}: {why}")
             self._zygotes[key] = (process, control)
-        return self._zygotes[key][1]
+        return self._zygotes[key][1], arguments
 
     def start(self, command: Sequence[str], output: tuple[IO[bytes], IO[bytes]] | None = None) -> Agent:
-        self._zygote(*_split(list(command)))
+        self._zygote(command)  # first, so that a failure to start it is not taken for a failure to seal
         return super().start(command, output)
 
     def _spawn(
@@ -73,14 +75,14 @@ class Preloader(Launcher):
         channel: socket.socket | None,
     ) -> tuple[int, Callable[[], int]]:
         assert output
-        interpreter, arguments = _split(list(command))
+        control, arguments = self._zygote(command)
         job, theirs = socket.socketpair()
         with job:
             replies = job.makefile("rb")
             try:
                 with theirs:
                     handed = [one.fileno() for one in (theirs, *output, channel) if one]
-                    socket.send_fds(self._zygote(interpreter, arguments), [b"!"], handed)
+                    socket.send_fds(control, [b"!"], handed)
                 pid = int(replies.readline())
                 job.sendall(json.dumps([arguments, environment.variables(port, self.trusted)]).encode() + b"\n")
             except (OSError, ValueError) as error:
