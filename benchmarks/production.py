@@ -1,7 +1,7 @@
 """A day of production through one recording proxy, beside no proxy and stock `mitmdump -w`. Linux only.
 
-    python benchmarks/production.py            # 6,000 runs, 100 at a time
-    python benchmarks/production.py --kill     # kill -9 half way, restart, and check the store
+    python -m benchmarks.production            # 6,000 runs, 100 at a time
+    python -m benchmarks.production --kill     # kill -9 half way, restart, and check the store
 
 A run is six calls over TLS: model, tool, model, tool, tool, model. Each prompt repeats the history. Its text is
 sentences drawn from Python's own documentation, so no two runs are alike. Of the 30% that fail, half end on a 500, and
@@ -34,6 +34,7 @@ from samerun_addons import authority
 from samerun_addons.certificates import Signer
 from samerun_cassettes.config import Config
 from samerun_cassettes.store import sources
+from tests.harness.commands import free_ports
 
 BIN = Path(sys.executable).parent
 MODEL, TOOL = "localhost", "127.0.0.1"
@@ -226,8 +227,7 @@ class Bench:
     @contextmanager
     def proxy(self, kind, store="store"):
         """Gives a process, and a fleet that goes through it."""
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        [port] = free_ports(1)
         ours = [BIN / "samerun", "serve", kind, f"--listen=127.0.0.1:{port}", "--ca-dir=ca"]
         command, certificate = {
             "record": ([*ours, f"--store={store}", "--spool=spool"], "ca/ca.pem"),
