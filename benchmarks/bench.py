@@ -24,6 +24,7 @@ class Service(NamedTuple):
 
 
 class Ran(NamedTuple):
+    started: float  # by `time.perf_counter`, which all processes share
     seconds: float
     output: str
 
@@ -60,7 +61,7 @@ class Bench:
         seconds = time.perf_counter() - started
         if ended.returncode != exits:
             raise WrongAnswer(f"{' '.join(map(str, command))} exited {ended.returncode}:\n{ended.stdout[-2000:]}")
-        return Ran(seconds, ended.stdout)
+        return Ran(started, seconds, ended.stdout)
 
     def rounds(self, peers, count, work):
         """What `work` gave for each peer, by name. Every round has every peer, and starts with another."""

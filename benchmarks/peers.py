@@ -109,7 +109,7 @@ class Mitmdump(Peer):
                     time.sleep(0.005)
                 variables = {"HTTPS_PROXY": url, "https_proxy": url, "SSL_CERT_FILE": str(authority)}
                 ran = self._launch(command, BENCHMARK_PROXY=str(proxy.pid), **variables)
-                return ran._replace(seconds=time.perf_counter() - started)
+                return ran._replace(started=started, seconds=time.perf_counter() - started)
             finally:
                 proxy.terminate()
 

@@ -6,6 +6,11 @@ from benchmarks.figures import Row, each
 from examples.claims.standins.gateway import Gateway
 
 CLAIM, CALLS = "CLM-10005", 12
+_PARTS = {
+    "before the agent starts": lambda ran: ran.measured["began"] - ran.started,
+    "from its import to its end": lambda ran: ran.measured["ended"] - ran.measured["imported"],
+    "after it ends": lambda ran: ran.started + ran.seconds - ran.measured["ended"],
+}
 
 
 def service_of(gateway):
@@ -31,10 +36,16 @@ def measure(bench):
             peer.record(command)
         results = bench.rounds([*tools, *peers.named(bench, service, "floor")], 9, replay)
 
+    def added(seconds):
+        times = each(results, seconds)
+        floor = times.pop("floor")
+        return {peer: [ours - base for ours, base in zip(one, floor, strict=True)] for peer, one in times.items()}
+
     # The import's own CPU time varies by more than the tools differ. Any wait for a core stays in.
-    rest = each(results, lambda ran: ran.seconds - ran.measured["importing"])
-    floor = rest.pop("floor")
-    added = {peer: [ours - base for ours, base in zip(times, floor, strict=True)] for peer, times in rest.items()}
-    row = Row(f"Wall time added to a {CALLS}-call replay", "ms", added, charted=True)
+    whole = added(lambda ran: ran.seconds - ran.measured["importing"])
+    row = Row(f"Wall time added to a {CALLS}-call replay", "ms", whole, charted=True)
     yield row.within(1 / 5, "mitmdump").within(1 / 2, "vcrpy").within(1 / 2, "vcrpy-lean")
+    for part, seconds in _PARTS.items():
+        times = added(seconds)
+        yield Row(f"Of that, {part}", "ms", {peer: times[peer] for peer in ("samerun", "mitmdump", "vcrpy")})
     yield Row("The same replay, whole, with the SDK's import", "s", each(results, lambda ran: ran.seconds))
