@@ -46,6 +46,7 @@ class Tls:
     def __init__(self, authority: Path, way_out: upstream.Upstream) -> None:
         self._signer, self._upstream = Signer(authority), way_out
         self._for_agent = lru_cache(1024)(self._agent_context)
+        self._agent_context(frozenset({"localhost"}), 0)  # OpenSSL's first is slow, and no agent waits for it yet
 
     def _agent_context(self, hosts: frozenset[str], period: int) -> SSL.Context:
         context = SSL.Context(SSL.TLS_SERVER_METHOD)

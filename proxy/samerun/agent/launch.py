@@ -6,9 +6,10 @@ import socket
 import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+
+from msgspec import Struct
 
 from samerun.agent import environment, seal
 from samerun_cassettes.errors import SamerunError, reason
@@ -25,8 +26,7 @@ class SealError(SamerunError):
     pass
 
 
-@dataclass(frozen=True)
-class Agent:
+class Agent(Struct, frozen=True):
     pid: int
     wait: Callable[[], int]  # blocks, and gives the exit code, or minus the signal that ended it
     listener: socket.socket
@@ -48,8 +48,7 @@ class Agent:
             (os.killpg if self.own_group else os.kill)(self.pid, number)
 
 
-@dataclass(frozen=True)
-class Launcher:
+class Launcher(Struct, frozen=True):
     trusted: Path
     seal: bool | None = False  # None is to seal where that is allowed
     own_group: bool = True

@@ -7,9 +7,10 @@ import signal
 import socket
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
+
+from msgspec import field
 
 from samerun.agent import environment, zygote
 from samerun.agent.launch import Agent, Launcher
@@ -29,8 +30,7 @@ def _split(command: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
     return tuple(command[:at]), list(command[at:])
 
 
-@dataclass(frozen=True)
-class Preloader(Launcher):
+class Preloader(Launcher, frozen=True):
     modules: Sequence[str] = ()
     _zygotes: dict[tuple[str, ...], tuple[Agent, socket.socket]] = field(default_factory=dict)
 

@@ -3,11 +3,11 @@
 Start-up is most of a short replay, so only the module that is asked for is loaded, and it imports its work late.
 """
 
+import atexit
 import io
 import os
 import sys
 from contextlib import suppress
-from gc import freeze  # not `import gc`: loading the subcommand of that name rebinds it in this package
 from importlib import import_module
 from typing import Any
 
@@ -67,6 +67,9 @@ def samerun() -> None:
 
 
 def main() -> None:
+    exit_code = SamerunError.exit_code  # Python's own for a crash, 1, would pass for the agent's
+    # The first to be registered runs last. It saves the interpreter the unloading of every module.
+    atexit.register(lambda: os._exit(exit_code))
     leave_out_unused()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # recorded text may not fit the terminal's encoding
@@ -76,12 +79,13 @@ def main() -> None:
         finally:
             if sys.stdout:
                 sys.stdout.flush()
-    except Exception as error:  # Python's own exit code, 1, would pass for the agent's
+    except SystemExit as ended:  # click's only way back
+        exit_code = int(ended.code or 0)
+    except Exception as error:
         with suppress(OSError):
             if not isinstance(error, OSError):
                 sys.excepthook(type(error), error, error.__traceback__)
             elif not isinstance(error, BrokenPipeError):
                 say(f"cannot go on: {f'{error.filename}: ' if error.filename else ''}{reason(error)}", "red")
-        os._exit(SamerunError.exit_code)  # a usual exit would try the unwritten output again
-    finally:
-        freeze()  # else the interpreter spends its last tens of milliseconds collecting mitmproxy's classes
+        os._exit(exit_code)  # a usual exit would wait for every thread
+    sys.exit(exit_code)

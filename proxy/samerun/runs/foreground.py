@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from samerun.agent import environment, signals
 from samerun.agent.launch import Agent, Launcher
 from samerun.reports import terminal
-from samerun_addons.exchange import Addon
 
 if TYPE_CHECKING:
     from asyncio import Future
 
     from samerun.runs.attend import Ending
+    from samerun_addons.exchange import Addon
 
 
 def unsealed_note(agent: Agent) -> str:
@@ -39,7 +39,7 @@ class Foreground:
         if self.agent.unsealed_because:
             terminal.warn([unsealed_note(self.agent)])
 
-    def attend(self, addon: Addon, meanwhile: "Callable[[Future[int]], Awaitable[None]] | None" = None) -> "Ending":
+    def attend(self, addon: "Addon", meanwhile: "Callable[[Future[int]], Awaitable[None]] | None" = None) -> "Ending":
         import asyncio
 
         from samerun.runs.attend import attend
