@@ -19,6 +19,7 @@ except ImportError as missing:
 
 _CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_", "AWS_SKIP_SIGNATURE")
 _SIGNED = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION")
+_PAUSE = timedelta(milliseconds=100)  # before a request is tried again
 
 
 @contextmanager
@@ -63,7 +64,11 @@ class Bucket(Store):
                 bucket,
                 prefix=prefix.strip("/") or None,
                 client_options={"allow_http": endpoint.startswith("http://"), "timeout": timedelta(seconds=120)},
-                retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=10)},
+                retry_config={
+                    "max_retries": 2,
+                    "retry_timeout": timedelta(seconds=10),
+                    "backoff": {"init_backoff": _PAUSE, "max_backoff": 10 * _PAUSE, "base": 2},
+                },
                 **settings,
             )
 

@@ -29,12 +29,13 @@ class Catalog:
         return names.digest(sources.read(name, self._config, self._identity).run.id or Path(name).stem)
 
     def _list(self) -> None:
-        self._listed = time.time()
+        began = time.time()
         found = sources.find([self._place], self._config)
         self._digests = {name: self._digests.get(name) or self._digest(name) for name in found}
         self._names: defaultdict[str, list[str]] = defaultdict(list)
         for name in sorted(found, key=os.path.basename):
             self._names[self._digests[name]].append(name)
+        self._listed = began  # only now, or a listing that failed would pass the old one off as fresh
 
     def load(self, run_id: str) -> Cassette | None:
         """Of several cassettes with this id, the newest that is exact, or else the first. Raises SamerunError."""
