@@ -41,7 +41,12 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST = datetime(9900, 1, 1, tzinfo=UTC)  # leaves room for any call's `at` before the calendar ends
 _KINDS: dict[int, _Kind] = {1: "text", 2: "binary", 8: "close"}
 _OPCODES = {kind: opcode for opcode, kind in _KINDS.items()}
-_CHARSET = re.compile(r'charset="?([\w-]+)', re.IGNORECASE)
+_CHARSET = re.compile(r'charset="?(?!punycode|idna)([\w-]+)', re.IGNORECASE)
+# As HTML, XML or CSS names its own. Python has codecs for host names too, which take quadratic time.
+_DECLARED = re.compile(r"""(?:charset|encoding)[= ]["']?(?!punycode|idna)([\w-]+)""", re.IGNORECASE)
+# What a browser, or mitmproxy, decodes with when it is given one of these names.
+_WIDER = dict.fromkeys(("iso-8859-1", "latin1", "us-ascii"), "cp1252") | dict.fromkeys(("gb2312", "gbk"), "gb18030")
+_BOUNDARY = re.compile(r'boundary="?([^";]+)', re.IGNORECASE)
 _UTF8_TO_MITMPROXY = re.compile("json|html|xml|script|css")
 _OTHER_SCHEME = re.compile(r"(?!(?:http|ws)s?:)[a-z][a-z0-9+-]*:", re.IGNORECASE)
 
@@ -51,14 +56,20 @@ class _Pair(Struct):
     value: Any = ""
 
 
+class _Param(_Pair, rename="camel"):
+    file_name: Any = None
+    content_type: Any = None
+
+
 class _Body(Struct, rename="camel"):
     """An answer's `content` or a request's `postData`."""
 
     text: str | None = None
     size: _Number | None = None
+    compression: Any = None  # bytes saved
     mime_type: str | None = None
     encoding: str | None = None
-    params: list[_Pair] | None = None
+    params: list[_Param] | None = None
     own_encoding: str | None = field(name="_encoding", default=None)
     is_hex: bool = field(name="_isBinary", default=False)  # Polly.JS 5
     file: str | None = field(name="_file", default=None)  # Playwright, in a zip or beside the HAR
@@ -157,13 +168,15 @@ def read(tree: Any) -> Cassette:
             elif entry.request.method != "CONNECT" and not _OTHER_SCHEME.match(entry.request.url):
                 starts.append(_start(entry))
                 calls.append(_foreign_call(entry, starts[-1], creator))
-                bodiless += [number] * _lacks_body(entry, calls[-1])
+                bodiless += [number] * (
+                    _lacks_upload(entry, calls[-1], creator) or _lacks_answer(entry, calls[-1], creator)
+                )
     if log.own:
         return Cassette(log.own.run, calls, _own_outcome(log.own))
     outcome = Outcome()
     if bodiless:
         entries = ", ".join(map(str, bodiless[:10])) + ", ..." * (len(bodiless) > 10)
-        outcome = Outcome(inexact=f"the HAR file was saved without some bodies, which read as empty (entry {entries})")
+        outcome = Outcome(inexact=f"the HAR file was saved without some bodies, or with only a part (entry {entries})")
     times = [start for start in starts if start]
     if not calls or len(times) < len(calls):
         return Cassette(Run(), calls, outcome)
@@ -198,8 +211,19 @@ def _headers(pairs: list[_Pair] | None) -> Headers:
     return foreign.headers((pair.name, pair.value) for pair in pairs or [])
 
 
+def _sent_headers(sent: _Request, creator: str) -> list[_Pair]:
+    """Firefox takes a body's lines before its first blank one for more headers, and adds them at the end."""
+    pairs = list(sent.headers or [])
+    head, blank, _ = ((sent.post_data or _Body()).text or "").partition("\r\n\r\n")
+    if "firefox" in creator and blank and not head.startswith("---"):
+        for name, colon, value in reversed([line.partition(":") for line in head.split("\r\n")]):
+            if colon and pairs and (pairs[-1].name.strip(), pairs[-1].value) == (name.strip(), value.strip()):
+                pairs.pop()
+    return pairs
+
+
 def _foreign_call(entry: _Entry, start: datetime | None, creator: str) -> Call:
-    sent, headers = entry.request, _headers(entry.request.headers)
+    sent, headers = entry.request, _headers(_sent_headers(entry.request, creator))
     upload = sent.post_data or _Body()
     request = foreign.request(sent.method, sent.url, headers, _body(upload, headers, creator), _kind(upload))
     took = _seconds(entry.time)
@@ -217,6 +241,9 @@ def _foreign_call(entry: _Entry, start: datetime | None, creator: str) -> Call:
         closed = any(message.kind == "close" for message in messages)
         if messages:  # a socket's `time` may be its handshake's or its whole life's
             response, took = replace(response, at=min(response.at, messages[0].at)), max(took, messages[-1].at)
+        faults = [frame.data for frame in entry.messages or [] if frame.type == "error"]
+        if faults and not closed:
+            return Call(request, response, "dropped", foreign.one_line(faults[0]) or "aborted", messages, took=took)
         return Call(request, response, "complete" if closed else "open", messages=messages, took=took)
     # After a status, ERR_ABORTED says only that the page had read all it wanted.
     if error and error != "net::ERR_ABORTED":
@@ -234,8 +261,8 @@ def _body(saved: _Body, headers: Headers, creator: str) -> bytes:
     text = saved.text or ""
     if not text and (saved.file or saved.sha1):
         raise ValueError("a body is kept in a file of its own; record with Playwright's content option set to 'embed'")
-    if not text and saved.params and "multipart" not in _kind(saved):
-        return urlencode([(pair.name, pair.value or "") for pair in saved.params]).encode()
+    if not text and saved.params:
+        return _form(saved.params, header(headers, "content-type") or _kind(saved))
     if saved.in_base64 or saved.is_hex or ("polly" in creator and header(headers, "content-encoding")):
         # Polly.JS keeps a compressed body as a JSON list of its chunks, in base64 or, before version 6, in hex.
         chunks = jsontext.parse(text.encode(errors="replace"))
@@ -246,22 +273,76 @@ def _body(saved: _Body, headers: Headers, creator: str) -> bytes:
             binary = b"".join(map(bytes.fromhex, chunks))
             if saved.is_hex or codings.decode(headers, [binary])[1] != [binary]:
                 return binary
-    # HAR holds text decoded, while the client will decode it by the header's charset.
-    kind = header(headers, "content-type")
-    named = _CHARSET.search(kind)
-    unnamed = "latin-1" if creator.startswith("mitmproxy") and not _UTF8_TO_MITMPROXY.search(kind) else "utf-8"
-    with suppress(LookupError, UnicodeError):
-        return text.encode(named[1] if named else unnamed, "surrogateescape")
-    return text.encode(errors="surrogateescape")
+    return _encoded(saved, header(headers, "content-type"), creator)
 
 
-def _lacks_body(entry: _Entry, call: Call) -> bool:
-    if (entry.request.body_size or 0) > 0 and not call.request.body:
-        return True
-    if not (call.response and entry.response and entry.response.content) or call.response.body:
+def _form(params: list[_Param], kind: str) -> bytes:
+    values = ["" if param.value is None else str(param.value) for param in params]
+    if "multipart" not in kind.lower():
+        return urlencode([(param.name, value) for param, value in zip(params, values, strict=True)]).encode()
+    if not (boundary := _BOUNDARY.search(kind)):
+        return b""
+    text = ""
+    for param, value in zip(params, values, strict=True):
+        file = "" if param.file_name is None else f'; filename="{param.file_name}"'
+        typed = f"Content-Type: {param.content_type}\r\n" if param.content_type else ""
+        text += (
+            f'--{boundary[1]}\r\nContent-Disposition: form-data; name="{param.name}"{file}\r\n{typed}\r\n{value}\r\n'
+        )
+    return f"{text}--{boundary[1]}--\r\n".encode(errors="replace")
+
+
+def _encoded(saved: _Body, kind: str, creator: str) -> bytes:
+    """HAR holds text decoded, and the client will decode it again. Of the likely charsets, the size tells which."""
+    text, size, named = saved.text or "", saved.size, _CHARSET.search(kind)
+    by_mitmproxy = creator.startswith("mitmproxy")
+    unnamed = "latin-1" if by_mitmproxy and not _UTF8_TO_MITMPROXY.search(kind) else "utf-8"
+    likely = [named[1] if named else unnamed]
+    if size and not text.isascii():
+        likely += [_WIDER.get(likely[0].lower(), "utf-8"), "utf-8", *["utf-8-sig"] * by_mitmproxy]
+        if "json" not in kind and (declared := _DECLARED.search(text, 0, 1024)):
+            likely += [declared[1], _WIDER.get(declared[1].lower(), "utf-8")]
+    if by_mitmproxy and size and isinstance(saved.compression, int):  # its size is that of the compressed body
+        size = int(size) + saved.compression
+    first = None
+    for charset in dict.fromkeys(likely):
+        with suppress(LookupError, UnicodeError):
+            data = text.encode(charset, "surrogateescape")
+            if len(data) == size:
+                return data
+            first = data if first is None else first
+    return text.encode(errors="surrogateescape") if first is None else first
+
+
+def _length(pairs: list[_Pair] | None) -> int:
+    """The size of a body as its headers give it, or -1. That of a compressed body says nothing of the text."""
+    said = {pair.name.lower(): str(pair.value).strip() for pair in pairs or []}
+    length = said.get("content-length", "")
+    return int(length) if length.isdecimal() and len(length) < 16 and "content-encoding" not in said else -1
+
+
+def _lacks_upload(entry: _Entry, call: Call, creator: str) -> bool:
+    sent, upload, size = entry.request, entry.request.post_data or _Body(), len(call.request.body)
+    if not size:
+        return (sent.body_size or 0) > 0 or _length(sent.headers) > 0 or bool(upload.params)
+    if not upload.text:
+        return any(param.file_name and not param.value for param in upload.params or [])
+    # Firefox cuts a long body short, and Chrome leaves out the files of a form.
+    may_cut = "firefox" in creator or ("webinspector" in creator and "multipart" in _kind(upload))
+    return may_cut and _length(sent.headers) > size
+
+
+def _lacks_answer(entry: _Entry, call: Call, creator: str) -> bool:
+    if not (call.response and entry.response and foreign.has_body(call.request.method, call.response.status)):
         return False
-    content, status = entry.response.content, call.response.status
-    return (content.size or 0) > 0 and content.text is None and foreign.has_body(call.request.method, status)
+    content, length = entry.response.content or _Body(), _length(entry.response.headers)
+    if call.response.body:
+        return "firefox" in creator and (content.size or 0) > len(call.response.body) + 3  # a BOM is not in the text
+    if content.text is None and (content.size or 0) > 0:
+        return True
+    if call.end != "complete" or 300 <= call.response.status < 400:  # no browser saves a redirect's body
+        return False
+    return length > 0 or (length < 0 and content.text is None and content.size == -1)
 
 
 def _messages(entry: _Entry, start: datetime | None) -> tuple[Message, ...]:
@@ -335,10 +416,25 @@ def _spelled(data: bytes, key: str, mark: str, *, binary: bool = False) -> dict[
     return {key: base64.b64encode(data).decode(), mark: "base64"} if text is None else {key: text}
 
 
+def _text(headers: Headers, body: bytes, mark: str) -> dict[str, str]:
+    """Other tools encode text by its charset, so bytes that would not come back from that are written as base64."""
+    named, differs = _CHARSET.search(header(headers, "content-type")), False
+    with suppress(LookupError, UnicodeError):
+        differs = named is not None and body.decode(named[1], "replace") != body.decode()
+    return _spelled(body, "text", mark, binary=differs)
+
+
+def _cookies(headers: Headers) -> Headers:
+    fields = [field for name, value in headers if name.lower() == "cookie" for field in value.split(";")]
+    fields += [value.partition(";")[0] for name, value in headers if name.lower() == "set-cookie"]
+    pairs = [field.partition("=") for field in fields]
+    return tuple([(name.strip(), value.strip()) for name, equals, value in pairs if equals])
+
+
 def _side(headers: Headers, body: bytes) -> dict[str, Any]:
     return {
         "httpVersion": "HTTP/1.1",
-        "cookies": [],
+        "cookies": _pairs(_cookies(headers)),
         "headers": _pairs(headers),
         "headersSize": -1,
         "bodySize": len(body),
@@ -351,11 +447,13 @@ def _entry(call: Call, start: datetime) -> dict[str, Any]:
     sent: dict[str, Any] = {"method": request.method, "url": request.url, "queryString": _pairs(query)}
     sent |= _side(request.headers, request.body)
     if request.body:
-        upload = {"mimeType": header(request.headers, "content-type")} | _spelled(request.body, "text", "_encoding")
+        upload = {"mimeType": header(request.headers, "content-type")} | _text(
+            request.headers, request.body, "_encoding"
+        )
         sent |= {"postData": upload}
     content = {"size": len(response.body), "mimeType": header(response.headers, "content-type")}
     answer = {"status": response.status, "statusText": response.reason} | _side(response.headers, response.body)
-    answer |= {"content": content | _spelled(response.body, "text", "encoding")}
+    answer |= {"content": content | _text(response.headers, response.body, "encoding")}
     answer |= {"redirectURL": header(response.headers, "location")} | ({"_error": call.error} if call.error else {})
     wait = round(1000 * (response.at or call.took), 3)
     receive = max(round(1000 * call.took - wait, 3), 0)

@@ -134,7 +134,7 @@ def test_a_304_does_not_carry_the_browsers_cached_copy():
 
 def test_bodies_that_the_file_lacks_are_a_caveat():
     [caveat] = read(entry(), entry(None, {"content": {"size": 9}}), entry({"bodySize": 4})).caveats
-    assert caveat.endswith("without some bodies, which read as empty (entry 2, 3)")
+    assert caveat.endswith("without some bodies, or with only a part (entry 2, 3)")
 
 
 def test_chromes_websocket_frames_become_messages():
