@@ -1,5 +1,7 @@
 """The limits on input. docs/guarantees.md states each of them."""
 
+from samerun_cassettes.errors import LimitError
+
 MIB = 1 << 20
 
 BODY = 64 * MIB  # one decoded body, or all the messages of one WebSocket
@@ -11,3 +13,8 @@ VALUES = 4_000_000  # in a text file or one call of a cassette, where a body tha
 CODINGS = 5  # content codings, one on top of another; a body with more stays as it is
 DEPTH = 200  # nesting of JSON or YAML
 ALIASED_NODES = 1_000_000  # values that YAML aliases may add to a document
+
+
+def check_calls(calls: int) -> None:
+    if calls > CALLS:
+        raise LimitError(f"the run is past the limit of {CALLS:,} calls")

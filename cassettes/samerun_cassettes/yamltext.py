@@ -9,7 +9,9 @@ import binascii
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -27,6 +29,7 @@ _NUMBER = re.compile(f"{_INTEGER.pattern}|{_FRACTION.pattern}")
 _NO_BREAK = "\N{NO-BREAK SPACE}".encode()
 _NO_KEY = object()
 _MOST_DIGITS = 4300  # Python's own limit
+_BATCH = 1000  # events counted between two looks at the limits
 
 
 def _finite(text: str) -> float:
@@ -66,6 +69,25 @@ def _unwrapped(value: Any) -> bytes | str:
         case [str() as inner] | {"args": [str() as inner]} | {"state": [bytes() | str() as inner, *_]}:
             return inner
     raise ValueError("a python/ tag holds something other than text or bytes")
+
+
+def _check_values(values: int) -> None:
+    if values > limits.VALUES:
+        raise ValueError(f"it is past the limit of {limits.VALUES:,} values")
+
+
+def _count(data: bytes) -> None:
+    """Refuses a document with too many values, having built none of them. Other faults are left for the builder."""
+    if len(data) <= limits.VALUES or sum(map(data.count, (b",", b"- ", b":", b":"))) <= limits.VALUES:
+        return  # it has too little punctuation to be worth a second pass: a colon stands for a key and its value
+    kinds, seen = map(type, iter(_LOADER(data).get_event, None)), Counter[type]()
+    with suppress(yaml.YAMLError):
+        while batch := list(islice(kinds, _BATCH)):
+            seen.update(batch)
+            ended = seen[yaml.MappingEndEvent] + seen[yaml.SequenceEndEvent]
+            if seen[yaml.MappingStartEvent] + seen[yaml.SequenceStartEvent] - ended > limits.DEPTH:
+                return  # the parser slows down with every level
+            _check_values(seen[yaml.ScalarEvent] + seen[yaml.AliasEvent] + ended)
 
 
 @dataclass
@@ -140,8 +162,7 @@ class _Builder:
 
     def _close(self, anchor: str | None, value: Any, size: int, height: int) -> None:
         self._values += 1 + 3 * bool(anchor)
-        if self._values > limits.VALUES:
-            raise ValueError(f"it is past the limit of {limits.VALUES:,} values")
+        _check_values(self._values)
         if anchor:
             self._anchors[anchor] = (value, size, height)
         self.stack[-1].add(value, size, height)
@@ -151,6 +172,7 @@ def load(data: bytes) -> Any:
     """The one document in `data`, or None if there is none. Raises ValueError with the line and the fault."""
     builder = _Builder()
     try:
+        _count(data)
         for event in yaml.parse(data, _LOADER):
             try:
                 builder.take(event)

@@ -18,10 +18,10 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from samerun_cassettes import limits, patterns, shelf
+from samerun_cassettes import limits, patterns, shelf, yamltext
 from samerun_cassettes.config import Config, Rules, Secrets
 from samerun_cassettes.errors import CassetteError, SamerunError
-from samerun_cassettes.formats import files, lines
+from samerun_cassettes.formats import entries, files, lines
 from samerun_cassettes.lint import fresh
 from samerun_cassettes.matching.canonical import form_of
 from samerun_cassettes.model import Outcome, Run
@@ -112,6 +112,64 @@ def test_a_file_with_too_much_in_it_is_refused(monkeypatch, limit, value, name, 
     monkeypatch.setattr(limits, limit, value)
     with pytest.raises(CassetteError, match="past the limit"):
         load(data, name)
+
+
+OUTCOME = b'{"outcome":{"lost":0}}\n'
+LONG_CALL = CALL.replace(b"a.test/", b"a.test/" + b"x" * 200_000)  # longer than a block of zstd
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "name", "data"),
+    [
+        ("CALLS", 2, "run.cassette", with_checksums(FIRST + CALL * 3)),
+        ("CALLS", 2, "run.cassette", with_checksums(FIRST + LONG_CALL * 3 + OUTCOME)),
+        ("CALLS", 2, "run.cassette", with_checksums(FIRST + CALL + OUTCOME * 3)),
+        ("CASSETTE", 500_000, "run.cassette", with_checksums(FIRST + CALL) + with_checksums(LONG_CALL) * 3),
+        ("LINE", 100_000, "run.cassette", with_checksums(FIRST + CALL) + zstd(b"x", 1)),
+        ("CALLS", 2, "run.yaml", b"{samerun: 1, calls: [&c %s, *c, *c]}" % CALL),
+        ("CALLS", 2, "run.yaml", b"interactions: [1, 2, 3]"),
+    ],
+    ids=range(7),
+)
+def test_a_run_past_a_limit_is_refused_before_its_calls_are_read(monkeypatch, limit, value, name, data):
+    monkeypatch.setattr(limits, limit, value)
+    monkeypatch.setattr(lines, "_LARGE", 0)
+    monkeypatch.setattr(entries, "call_of", None)
+    with pytest.raises(CassetteError, match="past the limit"):
+        load(data, name)
+
+
+@pytest.mark.parametrize("block", [1, 7, 1000])
+@pytest.mark.parametrize("ending", [b"", OUTCOME], ids=["unfinished", "finished"])
+def test_a_run_at_the_limits_is_measured_and_opens(monkeypatch, block, ending):
+    data = with_checksums(FIRST + CALL * 3 + ending)
+    whole = load(data)
+    monkeypatch.setattr(limits, "CALLS", 3)
+    monkeypatch.setattr(limits, "CASSETTE", len(zstandard.decompress(data)))
+    monkeypatch.setattr(lines, "_LARGE", 0)
+    monkeypatch.setattr(lines, "_BITE", 16)
+    monkeypatch.setattr(zstandard, "BLOCKSIZE_MAX", block)
+    assert load(data) == whole
+    with pytest.raises(CassetteError, match="it is damaged"):
+        load(data + b"not a frame")
+
+
+@pytest.mark.parametrize("data", [b"[%s]" % (b"1," * 10), b"- 1\n" * 10, b"- a: 1\n" * 4], ids=range(3))
+def test_too_many_yaml_values_are_refused_before_any_is_built(monkeypatch, data):
+    monkeypatch.setattr(limits, "VALUES", 9)
+    monkeypatch.setattr(yamltext._Builder, "take", None)
+    with pytest.raises(ValueError, match="past the limit of 9 values"):
+        yamltext.load(data)
+
+
+def test_counting_yaml_values_changes_no_other_result(monkeypatch):
+    monkeypatch.setattr(limits, "VALUES", 4)
+    assert yamltext.load(b"- a: ',,,,,'") == [{"a": ",,,,,"}]
+    with pytest.raises(ValueError, match="line 1: not valid YAML"):
+        yamltext.load(b"[,,,,,]")
+    monkeypatch.setattr(limits, "VALUES", 300)
+    with pytest.raises(ValueError, match="deeper than"):
+        yamltext.load(b"[1," * 400 + b"]" * 400)
 
 
 def test_commas_inside_a_body_are_not_values(monkeypatch):

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from samerun_cassettes import schema, yamltext
+from samerun_cassettes import limits, schema, yamltext
 from samerun_cassettes.formats import entries
 from samerun_cassettes.model import Call, Cassette, Headers, Outcome, Parent, Run, Tier, header
 from samerun_cassettes.shelf import Shelf
@@ -55,6 +55,7 @@ def read(tree: dict[str, Any]) -> Cassette:
     """Raises ValueError."""
     entries.check_version(tree.get("samerun"))
     document = schema.convert(tree, _Document)
+    limits.check_calls(len(document.calls))
     labels = {
         key: text if isinstance(text, str) else jsontext.dump(text).decode() for key, text in document.labels.items()
     }

@@ -8,6 +8,7 @@ Invariants:
 
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 import msgspec
@@ -26,6 +27,9 @@ _SUFFIX = b',"crc":"%08x"}'
 _SUFFIX_SIZE = len(_SUFFIX % 0)
 _WINDOW_LOG = 23  # 8 MiB: a prompt is found in the one before it, and every zstd reads the file without flags
 _BITE = 1024  # zstd expands this to 32 MiB at most
+_OUTCOME = b'{"outcome":'
+_LARGE = 64 * limits.MIB  # a run is measured once this much of it has been read
+_LINE_COST = 4096  # a line takes as long to read as about this many bytes
 
 
 class _First(msgspec.Struct, omit_defaults=True):
@@ -73,8 +77,7 @@ class Writer:
 
     def add(self, step: int, call: Call) -> None:
         """Raises LimitError, having written nothing, for a call that could not be read back."""
-        if self._calls >= limits.CALLS:
-            raise LimitError(f"the run is past the limit of {limits.CALLS:,} calls")
+        limits.check_calls(self._calls + 1)
         self._line(entries.entry_of(call, step))
         self._calls += 1
 
@@ -94,6 +97,25 @@ def write(file: IO[bytes], cassette: Cassette, level: int = 9, size: int = 0) ->
     for step, call in enumerate(cassette.calls, 1):
         writer.add(step, call)
     writer.end(cassette.outcome)
+
+
+def _measure(file: IO[bytes]) -> None:
+    """Refuses a run that is past a limit, having parsed and kept none of it. Damage is left for the reader to word."""
+    position = file.tell()
+    file.seek(0)
+    stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True, closefd=False)
+    lines = total = line_start = 0
+    head = b""
+    with suppress(zstandard.ZstdError):
+        while data := stream.read(zstandard.BLOCKSIZE_MAX):
+            start = 0
+            while (end := data.find(b"\n", start)) >= 0:
+                limits.check_calls(lines - (head + data[start : start + len(_OUTCOME)]).startswith(_OUTCOME))
+                lines, head, start, line_start = lines + 1, b"", end + 1, total + end + 1
+            head = (head + data[start : start + len(_OUTCOME)])[: len(_OUTCOME)]
+            total += len(data)
+            _check_sizes(total - line_start, total)
+    file.seek(position)
 
 
 def _whole_lines(file: IO[bytes]) -> Iterator[bytearray]:
@@ -135,7 +157,10 @@ def read(file: IO[bytes]) -> Cassette:
     """Raises CassetteError or LimitError. A file that stops short gives its whole calls, and no outcome."""
     run, outcome, crc = None, None, 0
     calls, steps = Shelf(), []
+    work = 0
     for number, line in enumerate(_whole_lines(file), 1):
+        if work <= _LARGE < (work := work + len(line) + _LINE_COST):
+            _measure(file)
         if number == 1:
             run = _first(line)  # before the checksum, which a newer version may compute differently
         crc = zlib.crc32(memoryview(line)[:-_SUFFIX_SIZE], crc)
@@ -144,7 +169,7 @@ def read(file: IO[bytes]) -> Cassette:
                 raise ValueError("the checksum is wrong (to edit a cassette, convert it to .yaml)")
             if outcome is not None:
                 raise ValueError("it goes on after its outcome")
-            if line.startswith(b'{"outcome":'):
+            if line.startswith(_OUTCOME):
                 outcome = entries.outcome_of(msgspec.json.decode(line, type=_Last).outcome)
             elif number > 1:
                 entry = _CALL.decode(line)

@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 from msgspec import Struct
 
+from samerun_cassettes import limits
 from samerun_cassettes.formats import foreign
 from samerun_cassettes.model import Call, Cassette, Headers, Request, Response, Run, header
 from samerun_cassettes.shelf import Shelf
@@ -60,8 +61,9 @@ class _File(Struct):
 
 def read(tree: Any) -> Cassette:
     """Raises ValueError with the interaction and the fault."""
-    calls = Shelf()
-    for number, item in enumerate(_interactions(tree), 1):
+    calls, items = Shelf(), _interactions(tree)
+    limits.check_calls(len(items))
+    for number, item in enumerate(items, 1):
         with foreign.naming(f"interaction {number}"):
             interaction = foreign.typed(item, _Interaction)
             request = _request(interaction.request)
