@@ -3,15 +3,19 @@
 `re` tries `\\w+@x` at every letter of a run, and each try reads to the run's end. But when the first try has failed, so
 will the rest, since they differ only in how much the repeat takes. So each alternative gets a twin, tried after it,
 that matches the run and thereby moves the search past it. A twin's match is not reported.
+
+`re` is also far quicker at finding a literal than at trying a pattern, but only looks for one that comes first. So
+a literal further in, such as the `-` of a date, is searched for as a clue, and the text before it is passed over.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from re import _compiler, _parser  # type: ignore[attr-defined]  # the only way to see a pattern as `re` does
 from typing import Any
 
 _LONG_RUN = 32  # a shorter one costs less to search than to pass over
+_CLUE_REACH = 64  # a clue lies within this many characters of the start of a match
 _CHARACTERS = (_parser.LITERAL, _parser.NOT_LITERAL, _parser.IN, _parser.ANY)
 _REPEATS = (_parser.MAX_REPEAT, _parser.MIN_REPEAT, _parser.POSSESSIVE_REPEAT)
 _BACK_REFERENCE = re.compile(r"\\[1-9]|\(\?P=|\(\?\(")
@@ -56,13 +60,35 @@ def _twin(tree: Any) -> list[Any]:
     return []
 
 
+def _clue(tree: Any) -> tuple[re.Pattern[str], int] | None:
+    """A short part of every match that starts with a literal or a choice, and how far into the match it may lie."""
+    first = next((index for index, (kind, _) in enumerate(tree) if kind in (_parser.LITERAL, _parser.BRANCH)), 0)
+    end = first
+    while end < len(tree) and tree[: end + 1].getwidth()[1] <= _CLUE_REACH and _is_plain(tree[end : end + 1]):
+        end += 1
+    return (_compiler.compile(tree[first:end]), tree[:first].getwidth()[1]) if 0 < first < end else None
+
+
+def _is_plain(tree: Any) -> bool:
+    """Whether it is only characters, repeats and choices, which read no further than they match."""
+    return all(
+        kind in (*_CHARACTERS, _parser.AT)
+        or (kind in _REPEATS and _is_character(value[2]))
+        or (kind is _parser.BRANCH and all(map(_is_plain, value[1])))
+        for kind, value in tree
+    )
+
+
 class Pattern:
     def __init__(self, text: str) -> None:
         self._plain = re.compile(text)
         self._alternatives: list[re.Pattern[str]] = []
+        self._clue = None
+        self._mark = 0
         whole = _parser.parse(text)
         if _BACK_REFERENCE.search(text) or not whole.getwidth()[0]:
             return
+        self._clue = _clue(whole)
         *before, (kind, value) = items = list(whole)
         while kind is _parser.SUBPATTERN and not before and not any(value[1:3]):
             *before, (kind, value) = items = list(value[3])
@@ -72,6 +98,8 @@ class Pattern:
         if any(map(_twin, trees)):
             self._mark = whole.state.opengroup()
             self._alternatives = [self._with_twin(tree) for tree in trees]
+        elif self._clue:
+            self._alternatives = [self._plain]
 
     def _with_twin(self, tree: Any) -> re.Pattern[str]:
         if twin := _twin(tree):
@@ -82,30 +110,45 @@ class Pattern:
         return pattern
 
     def _next(self, alternative: re.Pattern[str], text: str, position: int) -> re.Match[str] | None:
-        while (found := alternative.search(text, position)) and found.start(self._mark) >= 0:
+        while True:
+            if self._clue:
+                clue, reach = self._clue
+                if not (near := clue.search(text, position)):
+                    return None
+                position = max(position, near.start() - reach)
+            found = alternative.search(text, position)
+            if not (found and self._mark and found.start(self._mark) >= 0):
+                return found
             position = found.end()
-        return found
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         if not self._alternatives:
             yield from map(re.Match.span, self._plain.finditer(text))
             return
         coming = [found for one in self._alternatives if (found := self._next(one, text, 0))]
-        while coming:
+        while len(coming) > 1:
             start, end = min(coming, key=re.Match.start).span()
             yield start, end
             later = [one if one.start() >= end else self._next(one.re, text, end) for one in coming]
             coming = [one for one in later if one]
+        found = coming[0] if coming else None
+        while found:
+            yield found.span()
+            found = self._next(found.re, text, found.end())
 
     def replace(self, text: str, new: str) -> str:
         """`new` has no backslash."""
         if not self._alternatives or len(text) <= _LONG_RUN:
             return self._plain.sub(new, text)
-        parts, done = [], 0
-        for start, end in self.spans(text):
-            parts.append(text[done:start])
-            done = end
-        return new.join([*parts, text[done:]])
+        return replaced(text, self.spans(text), new)
+
+
+def replaced(text: str, spans: Iterable[tuple[int, int]], new: str) -> str:
+    parts, done = [], 0
+    for start, end in spans:
+        parts.append(text[done:start])
+        done = end
+    return new.join([*parts, text[done:]])
 
 
 compiled = cache(Pattern)

@@ -22,7 +22,8 @@ from samerun_cassettes import limits, patterns, shelf, yamltext
 from samerun_cassettes.config import Config, Rules, Secrets
 from samerun_cassettes.errors import CassetteError, SamerunError
 from samerun_cassettes.formats import entries, files, lines
-from samerun_cassettes.lint import fresh
+from samerun_cassettes.lint import fresh, pairs
+from samerun_cassettes.matching import causes
 from samerun_cassettes.matching.canonical import form_of
 from samerun_cassettes.model import Outcome, Run
 from samerun_cassettes.privacy.credentials import Scrubber
@@ -302,6 +303,64 @@ def test_a_pattern_matches_what_python_finds(pattern, texts):
 @pytest.mark.parametrize("text", ["1a23a4", "1" * 40 + "b", "1" * 40 + "a11", "1a" + "1" * 40 + "a1b"], ids=range(4))
 def test_adjacent_matches_and_those_inside_a_run_are_found(pattern, text):
     assert list(patterns.Pattern(pattern).spans(text)) == [found.span() for found in re.finditer(pattern, text)]
+
+
+_TIMES = ["2026-03-04", "T05:06:07", "20260304T050607Z", "5:06:07", "1772600767", "Wed, ", "4 March", "Mar 4, 2026"]
+_IDS = ["0b9c1f3e", "-52aa", "7d1e6a3b8c21", "0b9c1f3e-52aa-4F0D-9c55-7d1e6a3b8c21", "01ARZ3NDEKTSV4RRFFQ69G5FAV"]
+_VOLATILE_PIECES = st.sampled_from([*_TIMES, *_IDS, " ", " ", "x", "-", "\u0663", "." * 40])
+
+
+@settings(max_examples=60)
+@given(st.lists(_VOLATILE_PIECES, max_size=12).map("".join))
+def test_timestamps_and_ids_are_those_that_python_finds(text):
+    values, rest = causes.volatile_values(text)
+    for pattern in causes.VOLATILE:
+        assert values.get(pattern, []) == re.findall(pattern, text)
+        text = re.sub(pattern, "\0", text)
+    assert rest == text
+
+
+@pytest.mark.parametrize(
+    ("mask", "hidden"), [(r"\d{4}-\d\d", "2026-03"), (r"\b(?:Mon|Tue)day", "Monday"), (r"(?i)\bref: \w+", "REF: a")]
+)
+def test_a_mask_is_tried_only_near_its_clue(mask, hidden):
+    class Watched:
+        def search(self, text, position):
+            starts.append(position)
+            return tried.search(text, position)
+
+    pattern, starts = patterns.Pattern(mask), []
+    (tried,), pattern._alternatives = pattern._alternatives, [Watched()]
+    assert pattern.replace(f"{' 1' * 500} {hidden}{' 1' * 500}", "#") == f"{' 1' * 500} #{' 1' * 500}"
+    assert starts == [1001]
+
+
+def _compared(old, new):
+    return pairs.compare(*[run(call(request(body={"messages": [text]}))) for text in (old, new)], Config())
+
+
+def test_lint_scans_each_text_for_timestamps_once_to_compare_it_and_once_for_dates(monkeypatch):
+    scanned, scan = [], causes.volatile_spans
+    monkeypatch.setattr(causes, "volatile_spans", lambda text: scan(scanned.append(text) or text))
+    causes.volatile_values.cache_clear()
+    assert [one.kind for one in _compared("the first text", "the other\ntext")] == ["difference"]
+    assert scanned == ["the first text", "the other\ntext", "the first text"]
+
+
+@pytest.mark.parametrize(("labels", "rules"), [(3, 3), (51, 0)])
+def test_lint_offers_a_mask_for_each_label_unless_they_are_many(labels, rules):
+    def text(mark):
+        return "".join(
+            f"same line\n{'ab'[n % 2] * (2 + n // 4)}{':='[n // 2 % 2]} {mark}x{n}1234\n" for n in range(labels)
+        )
+
+    (finding,) = _compared(text("P") * 2, text("Q") * 2)
+    assert len(finding.rules) == rules
+
+
+@pytest.mark.parametrize(("old", "new"), [("ref: Px1234", "ref: Qx1234\nmore"), ("Px1234 ref", "Qx1234 ref")])
+def test_lint_offers_no_mask_when_a_line_is_added_or_an_id_has_no_label(old, new):
+    assert [one.rules for one in _compared(old, new)] == [()]
 
 
 def test_a_name_that_repeats_does_not_read_all_that_follows_it():

@@ -70,9 +70,8 @@ def _is_near(stamp: str, moment: datetime) -> bool:
     )
 
 
-def _is_clock_reading(found: re.Match[str], change: Change, moment: datetime | None) -> bool:
+def _is_clock_reading(stamp: str, before: str, change: Change, moment: datetime | None) -> bool:
     """A date may as well be a birthday, or part of a model's name."""
-    stamp, before = found[0], found.string[max(found.start() - 30, 0) : found.start()]
     name = str(change.location[-1]) if change.location else ""
     has_time = bool(_TIME_OF_DAY.search(stamp))
     if not has_time and (_VERSION.search(name) or re.search(r"[A-Za-z0-9][-@]$", before)):
@@ -97,13 +96,6 @@ def _values(form: Form) -> Iterator[Change]:
         yield from (Change(part, at, value, value) for at, value in leaves(tree) if at[-1:] != ("sha256",))
 
 
-def _matches(text: str) -> Iterator[tuple[re.Match[str], causes.Rule]]:
-    for pattern, cause in causes.VOLATILE.items():
-        for found in re.finditer(pattern, text):
-            yield found, causes.Rule("mask", pattern, cause)
-        text = re.sub(pattern, "\0", text)
-
-
 def find(cassette: Cassette, config: Config, *, dates_only: bool = False) -> Iterator[Finding]:
     transcript, moment = Transcript(cassette, config), _recorded_at(cassette)
     bound: set[str] = set()  # a replay puts these back wherever they stand in later requests
@@ -118,17 +110,19 @@ def find(cassette: Cassette, config: Config, *, dates_only: bool = False) -> Ite
             if len(text) < 8 or (mark := hash((host, change.part, change.location, text))) in searched:
                 continue
             searched.add(mark)
-            reported = set()
-            for found, mask in _matches(text):
-                if mask in reported or found[0] in bound or transcript.was_given(found[0], turn):
-                    continue
-                if mask.cause == "timestamp" and not _is_clock_reading(found, change, moment):
-                    continue
-                if dates_only and not (mask.cause == "timestamp" and _is_date(found[0])):
-                    continue
-                reported.add(mask)
-                is_whole = found[0] == text
-                cures = tuple((is_whole and causes.volatile_rules(_next_run(change))) or [mask])
-                to_bind += [found[0]] * (cures[0].name == "bind")
-                yield finding(turn, host, change, cures, found[0])
+            for pattern, rest, spans in causes.volatile_spans(text):
+                mask = causes.Rule("mask", pattern, causes.VOLATILE[pattern])
+                is_time = mask.cause == "timestamp"
+                for start, end in spans:
+                    value, before = rest[start:end], rest[max(start - 30, 0) : start]
+                    if dates_only and not (is_time and _is_date(value)):
+                        continue
+                    if value in bound or transcript.was_given(value, turn):
+                        continue
+                    if is_time and not _is_clock_reading(value, before, change, moment):
+                        continue
+                    cures = tuple((value == text and causes.volatile_rules(_next_run(change))) or [mask])
+                    to_bind += [value] * (cures[0].name == "bind")
+                    yield finding(turn, host, change, cures, value)
+                    break
         bound.update(to_bind)

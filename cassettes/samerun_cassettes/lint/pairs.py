@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, starmap, zip_longest
+from operator import ne
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,10 +19,10 @@ from samerun_cassettes import known, yamltext
 from samerun_cassettes.config import Config, Rules
 from samerun_cassettes.lint import fresh
 from samerun_cassettes.lint.finding import Finding
-from samerun_cassettes.lint.turns import WORD, Transcript, Turn, leaves
+from samerun_cassettes.lint.turns import WORD, Transcript, Turn, leaves, words_in
 from samerun_cassettes.matching import causes, differences
 from samerun_cassettes.matching.bindings import Bindings
-from samerun_cassettes.matching.canonical import MASKED, form_of
+from samerun_cassettes.matching.canonical import form_of
 from samerun_cassettes.matching.causes import Rule
 from samerun_cassettes.matching.differences import ABSENT, Change
 from samerun_cassettes.matching.timeline import timeline
@@ -30,6 +31,7 @@ from samerun_cassettes.model import Cassette
 _ID_SEGMENT = re.compile(r"(?<=/)(?=[^/]*\d)[^/]{8,}")
 _LABEL = re.compile(r"(?<![\w>])[A-Za-z_]{2,20}[^\w<>]{1,4}$")
 _SHORTEST_ID = 6
+_MOST_LABELS = 50  # each is a rule and a pass over the text, and a text with more simply differs
 _WINDOW = 50
 _ROUNDS = 3  # one text may need a rule for its timestamps, and then one for what is left
 
@@ -47,9 +49,7 @@ def _routes(transcript: Transcript, config: Config) -> dict[tuple[Any, ...], lis
 
 @lru_cache(maxsize=4096)  # a conversation repeats its history in every request
 def _steady(text: str) -> int:
-    for pattern in causes.VOLATILE:
-        text = re.sub(pattern, MASKED, text)
-    return hash(text)
+    return hash(causes.volatile_values(text)[1])
 
 
 def _outlines(transcript: Transcript, turns: list[Turn], config: Config) -> Iterator[tuple[Turn, set[int]]]:
@@ -67,6 +67,9 @@ def _paired(old: Transcript, new: Transcript, config: Config) -> list[tuple[Turn
         return None
     pairs = []
     for route, turns in before.items():
+        if len(turns) == 1:
+            pairs.append((turns[0], after[route][0]))
+            continue
         # Parallel calls start in any order, so each goes with the most alike of the next few.
         coming = _outlines(new, after[route], config)
         waiting = dict(islice(coming, _WINDOW))
@@ -101,8 +104,7 @@ def _with_rules(config: Config, by_host: dict[str, set[Rule]]) -> Config:
 
 
 def _words(value: Any) -> set[str]:
-    texts = [] if value is ABSENT else [str(leaf) for _, leaf in leaves(value)]
-    return set(WORD.findall("\n".join(texts).replace("\\n", "\n")))
+    return words_in([] if value is ABSENT else [str(leaf) for _, leaf in leaves(value)])
 
 
 def _is_id(one: str, other: str) -> bool:
@@ -122,10 +124,12 @@ class _Pair:
     def follows_the_answers(self, change: Change) -> bool:
         """Whether each run only repeats what it was told, which is no miss: a replay is told the same again."""
         old, new = _words(change.recorded), _words(change.replayed)
-        only = list(enumerate([" ".join(old - new), " ".join(new - old)]))
-        return all(self._given(side, text) for side, text in only) and not all(
-            self._given(1 - side, text) for side, text in only
-        )
+        only = (old - new, new - old)
+
+        def told(*sides: tuple[Transcript, Turn]) -> bool:
+            return all(run.were_given(words, turn) for words, (run, turn) in zip(only, sides, strict=True))
+
+        return told(*self._sides) and not told(*reversed(self._sides))
 
     def cures(self, change: Change) -> list[Rule]:
         if rules := causes.volatile_rules(change):
@@ -143,29 +147,36 @@ class _Pair:
                 return [Rule("ignore", change.path, "content")]
         if not (isinstance(old, str) and isinstance(new, str)) or change.location[:1] == ("model",):
             return []
-        return self._volatile_masks(old, new) or list(self._word_masks(old, new))
+        return self._volatile_masks(old, new) or self._word_masks(old, new)
 
     def _volatile_masks(self, old: str, new: str) -> list[Rule]:
+        sides = [causes.volatile_values(text)[0] for text in (old, new)]
         masks = []
         for pattern, cause in causes.VOLATILE.items():
             made = [
-                [value for value in re.findall(pattern, text) if not self._given(side, value)]
-                for side, text in enumerate((old, new))
+                (value for value in values.get(pattern, ()) if not self._given(side, value))
+                for side, values in enumerate(sides)
             ]
-            masks += [Rule("mask", pattern, cause)] * (made[0] != made[1])
-            old, new = re.sub(pattern, MASKED, old), re.sub(pattern, MASKED, new)
+            masks += [Rule("mask", pattern, cause)] * any(starmap(ne, zip_longest(*made)))
         return masks
 
-    def _word_masks(self, old: str, new: str) -> Iterator[Rule]:
+    def _word_masks(self, old: str, new: str) -> list[Rule]:
         """An id of no known form is told by the word before it, so that the mask hides nothing else."""
-        if WORD.sub("", old) != WORD.sub("", new):
-            return
-        for one, other in zip(WORD.finditer(old), WORD.finditer(new), strict=False):
-            if one[0] != other[0] and _is_id(one[0], other[0]) and not self._given(0, one[0]):
-                label = _LABEL.search(old, max(one.start() - 25, 0), one.start())
-                if label and label[0].isprintable():
-                    literal = re.escape(label[0]).replace("\\ ", " ")
-                    yield Rule("mask", rf"\b{literal}\w[\w.:+-]{{{_SHORTEST_ID - 2},}}\w", "random-id")
+        labels: dict[str, None] = {}
+        for was, now in zip_longest(old.split("\n"), new.split("\n")):
+            if was == now:
+                continue
+            if was is None or now is None or WORD.sub("", was) != WORD.sub("", now):
+                return []
+            for one, other in zip(WORD.finditer(was), WORD.finditer(now), strict=False):
+                if one[0] != other[0] and _is_id(one[0], other[0]) and not self._given(0, one[0]):
+                    label = _LABEL.search(was, max(one.start() - 25, 0), one.start())
+                    if label and label[0].isprintable():
+                        labels[label[0]] = None
+                    if len(labels) > _MOST_LABELS:
+                        return []
+        literals = [re.escape(label).replace("\\ ", " ") for label in labels]
+        return [Rule("mask", rf"\b{one}\w[\w.:+-]{{{_SHORTEST_ID - 2},}}\w", "random-id") for one in literals]
 
 
 def compare(first: Cassette, second: Cassette, config: Config) -> list[Finding] | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from samerun_cassettes.config import Config, Rules
@@ -14,6 +14,12 @@ from samerun_cassettes.model import Cassette, Headers, Request, Response
 from samerun_cassettes.wire import events, jsontext
 
 WORD = re.compile(r"\w++(?:[.:+-]\w++)*+")  # an id or an ISO timestamp is one word
+
+
+def words_in(texts: Iterable[str]) -> set[str]:
+    # In JSON inside a string, the `n` of an escaped line break would join the next word.
+    pieces = set("\n".join(texts).replace("\\n", "\n").split())  # splitting is far quicker than WORD, and most repeat
+    return set(WORD.findall("\n".join(pieces)))
 
 
 def leaves(tree: Any, at: Location = ()) -> Iterator[tuple[Location, Any]]:
@@ -83,14 +89,16 @@ class Transcript:
 
     def was_given(self, text: str, turn: Turn) -> bool:
         """Whether every word of the text stood in an answer before this turn, so that a replay supplies it again."""
-        return all(self._given.get(word, turn) < turn for word in WORD.findall(text))
+        return self.were_given(WORD.findall(text), turn)
+
+    def were_given(self, words: Iterable[str], turn: Turn) -> bool:
+        return all(self._given.get(word, turn) < turn for word in words)
 
     def _learn_data(self, turn: Turn, headers: Headers, data: bytes) -> None:
         self._learn(turn, *[str(value) for _, value in leaves(parsed(headers, data))])
 
     def _learn(self, turn: Turn, *texts: str) -> None:
-        # In JSON inside a string, the `n` of an escaped line break would join the next word.
-        words = set(WORD.findall("\n".join(texts).replace("\\n", "\n"))).difference(self._given)
+        words = words_in(texts).difference(self._given)
         long = "\n".join([word for word in words if len(word) > 10])
         for word in words.union(*[re.findall(pattern, long) for pattern in VOLATILE]):
             self._given.setdefault(word, turn)

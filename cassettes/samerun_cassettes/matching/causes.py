@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-from samerun_cassettes import known
+from samerun_cassettes import known, patterns
 from samerun_cassettes.matching.differences import Change
 
 Cause = Literal["timestamp", "random-id", "model", "tools", "prompt", "tool-result", "content"]
@@ -39,17 +40,33 @@ class Rule(NamedTuple):
     cause: Cause
 
 
+def volatile_spans(text: str) -> Iterator[tuple[str, str, list[tuple[int, int]]]]:
+    """Each pattern that matches, the text with a NUL for each match of those before it, and its matches in that."""
+    for pattern in VOLATILE:
+        if spans := list(patterns.compiled(pattern).spans(text)):
+            yield pattern, text, spans
+            text = patterns.replaced(text, spans, "\0")
+
+
+@lru_cache(2)  # the two sides of a change are asked about more than once
+def volatile_values(text: str) -> tuple[dict[str, list[str]], str]:
+    """What each pattern matches, and the text with a NUL for each match."""
+    values, rest = {}, text
+    for pattern, searched, spans in volatile_spans(text):
+        values[pattern] = [searched[start:end] for start, end in spans]
+        rest = patterns.replaced(searched, spans, "\0")
+    return values, rest
+
+
 def volatile_rules(change: Change) -> list[Rule]:
     """The rules that cover a change, if it is only a timestamp or a random id; else none."""
     values = (change.recorded, change.replayed)
     if change.is_bound or not all(isinstance(value, str | int | Decimal) for value in values):
         return []
-    old, new = (str(value) for value in values)
-    masks = []
-    for pattern, cause in VOLATILE.items():
-        if re.findall(pattern, old) != re.findall(pattern, new):
-            masks.append(Rule("mask", pattern, cause))
-        old, new = re.sub(pattern, "\0", old), re.sub(pattern, "\0", new)
+    (was, old), (now, new) = (volatile_values(str(value)) for value in values)
+    masks = [
+        Rule("mask", pattern, cause) for pattern, cause in VOLATILE.items() if was.get(pattern) != now.get(pattern)
+    ]
     if old != new or not masks:
         return []
     cause, is_whole = masks[0].cause, old == "\0" and not change.inner
