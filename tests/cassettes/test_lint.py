@@ -152,6 +152,7 @@ LOOKALIKES = [
         call(MODEL, None, stream("It is sk-ant-" + OPAQUE[:9], OPAQUE[9:]))
         | {"request": call(MODEL, {"sk-ant-" + OPAQUE: 1})["request"]},
         call(TOOL, {"db": {"admin_secret": OPAQUE}}),
+        call(TOOL, {"password": [OPAQUE]}),
         call(TOOL, headers={"x-tenant-token": OPAQUE}),
     ],
 )

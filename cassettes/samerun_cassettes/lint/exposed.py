@@ -98,7 +98,7 @@ def _problem(where: str, at: Location, text: str) -> str:
     for shape, what in _SHAPES:
         if any(_REMOVED not in found for found in shape.findall(text)):
             return f"it looks like {what}. To remove it: secrets: {{patterns: [{_quoted(shape.pattern)}]}}"
-    name = str(at[-1]) if at else ""
+    name = next((part for part in reversed(at) if isinstance(part, str)), "")  # an item goes by its list's name
     is_named = _SECRET_NAME.search(name) and not _HARMLESS_NAME.search(name)
     if not is_named or not _OPAQUE.fullmatch(text) or is_placeholder(text) or _REMOVED in text:
         return ""
