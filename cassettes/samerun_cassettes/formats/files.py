@@ -11,7 +11,6 @@ from samerun_cassettes.config import Config, Secrets
 from samerun_cassettes.errors import CassetteError, LimitError, reason
 from samerun_cassettes.formats import atomic, entries, lines
 from samerun_cassettes.model import Cassette
-from samerun_cassettes.privacy.credentials import scrubbed
 from samerun_cassettes.shelf import Shelf
 from samerun_cassettes.wire import jsontext
 
@@ -87,6 +86,12 @@ def _writable(cassette: Cassette) -> Cassette:
     return Cassette(run, calls, outcome)
 
 
+def _scrubbed(cassette: Cassette, config: Config) -> Cassette:
+    from samerun_cassettes.privacy.credentials import scrubbed  # late: an agent waits while its cassette is read
+
+    return scrubbed(cassette, config.secrets)
+
+
 def load(file: IO[bytes], name: str, config: Config | None) -> Cassette:
     """The run in a seekable file. With no configuration it is left as it is, credentials and all."""
     try:
@@ -101,7 +106,7 @@ def load(file: IO[bytes], name: str, config: Config | None) -> Cassette:
         # A finished .cassette was scrubbed as it was written, under the built-in rules at least.
         if config is None or (native and cassette.outcome and config.secrets == Secrets()):
             return cassette
-        return scrubbed(cassette, config.secrets)
+        return _scrubbed(cassette, config)
     except OSError as error:
         raise CassetteError(f"cannot read {name}: {reason(error)}") from error
     except MemoryError as error:
@@ -132,7 +137,7 @@ def is_native(path: Path) -> bool:
 def write(path: Path, cassette: Cassette, config: Config) -> None:
     """Writes YAML or HAR for those suffixes, and a .cassette for any other."""
     try:
-        cassette = scrubbed(cassette, config.secrets)
+        cassette = _scrubbed(cassette, config)
         with atomic.replacing(path) as file:
             if is_native(path):
                 lines.write(file, cassette)

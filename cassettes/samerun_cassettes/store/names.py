@@ -5,7 +5,6 @@ Invariants:
 - No text from a client is in a name: the run id is there as a hash.
 """
 
-import hashlib
 import math
 import re
 import time
@@ -26,6 +25,8 @@ _NAME = re.compile(
 
 
 def digest(run_id: str) -> str:
+    import hashlib  # late: it loads OpenSSL, and an agent waits while its cassette's name is checked
+
     return hashlib.sha256(run_id.encode(errors="replace")).hexdigest()[:16]
 
 
