@@ -34,7 +34,7 @@ def measure(bench):
         tools = peers.named(bench, service, "samerun", "mitmdump", "vcrpy", "vcrpy-lean", *peers.OPTIONAL)
         for peer in tools:
             peer.record(command)
-        results = bench.rounds([*tools, *peers.named(bench, service, "floor")], 9, replay)
+        results = bench.rounds([*tools, *peers.named(bench, service, "floor")], 21, replay)
 
     def added(seconds):
         times = each(results, seconds)
