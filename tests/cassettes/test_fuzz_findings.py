@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from samerun_cassettes import yamltext
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError
-from samerun_cassettes.formats import files, har
+from samerun_cassettes.formats import files, har, lines
 from samerun_cassettes.matching.keys import keys_of
 from samerun_cassettes.model import Run
 from samerun_cassettes.shape import shaped
@@ -90,3 +90,10 @@ def test_a_body_whose_type_is_not_kept_matches_its_shape(kind, body):
     shape = shaped(full, Config())
     assert keys_of(replace(full, run=shape.run), Config()) == keys_of(shape, Config())
     assert shaped(shape, Config()) == shape
+
+
+@pytest.mark.parametrize("method", ["", " ", " get "])
+def test_a_blank_method_is_the_default_in_a_cassette_as_in_its_conversion(tmp_path, method):
+    with (tmp_path / "run.cassette").open("wb") as file:
+        lines.write(file, run(call(replace(request(), method=method))))
+    assert files.read(tmp_path / "run.cassette", None).calls[0].request.method == "GET"

@@ -162,7 +162,8 @@ def _request(entry: RequestEntry) -> Request:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https", "ws", "wss") or not parts.hostname:
         raise ValueError("the url must be whole, like https://claims.test/claims/CLM-1")
-    return Request((entry.method or "GET").strip().upper(), url, _headers(entry.headers, entry), entry.data())
+    method = (entry.method or "").strip().upper() or "GET"
+    return Request(method, url, _headers(entry.headers, entry), entry.data())
 
 
 def _response(entry: ResponseEntry) -> Response:
