@@ -1,6 +1,7 @@
 """samerun.yaml, and the rules that it and the built-in ones give for one request."""
 
 import re
+import warnings
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache, reduce
@@ -22,6 +23,7 @@ Duration = str | float
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|)")
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _HOST_GLOB = re.compile(r"[A-Za-z0-9_.*?:\[\]!-]+(?<!:)(?:/\S*)?")
+_POSIX_CLASS = re.compile(r"\[:(?:al(?:num|pha)|blank|cntrl|x?digit|graph|lower|print|punct|space|upper|word):\]")
 _LISTS = ("ignore", "mask", "ignore_query", "match_headers", "bind")
 _CHOICES = ("order", "alias", "skip", "optional", "tier")
 
@@ -42,6 +44,9 @@ def _check_patterns(patterns: tuple[str, ...]) -> None:
             raise ValueError(f"{pattern!r} is not a regular expression: {error}") from error
         if matches_nothing:
             raise ValueError(f"the pattern {pattern!r} matches empty text, and so everywhere")
+        if posix := _POSIX_CLASS.search(pattern):
+            why = "which Python reads as those characters; write a class like [0-9] or \\d"
+            warnings.warn(f"the pattern {pattern!r} has {posix[0]}, {why}", stacklevel=1)
 
 
 def _check_paths(paths: tuple[str, ...]) -> None:

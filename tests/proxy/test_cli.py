@@ -31,3 +31,12 @@ def test_a_fault_in_samerun_does_not_exit_as_an_agent_would():
     command = python("from samerun import cli; cli.samerun = None; cli.main()")
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, "TypeError" in done.stderr) == (125, True)
+
+
+@pytest.mark.parametrize("setting", ["secrets: {patterns: ['%s']}", "hosts: {tool.test: {mask: ['%s']}}"])
+@pytest.mark.parametrize(("pattern", "warnings"), [("id-[[:digit:]]+", 1), ("id-[a[:digit:]]+", 1), ("id[[(]1", 0)])
+def test_a_pattern_written_for_grep_gets_one_warning_that_says_so(samerun, tmp_path, setting, pattern, warnings):
+    (tmp_path / "rules.yaml").write_text(setting % pattern)
+    done = samerun("show", samerun.cassette("https://tool.test/"), "--json", "--config", tmp_path / "rules.yaml")
+    assert (done.returncode, len(done.stderr.splitlines())) == (0, warnings)
+    assert done.stderr.count(f"samerun: warning: the pattern {pattern!r} has [:digit:], which Python") == warnings

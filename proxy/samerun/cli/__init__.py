@@ -7,13 +7,14 @@ import atexit
 import io
 import os
 import sys
+import warnings
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 import click
 
-from samerun.reports.terminal import say
+from samerun.reports.terminal import say, warn
 from samerun_addons.engine.tuning import leave_out_unused
 from samerun_cassettes.errors import SamerunError, reason
 
@@ -71,6 +72,8 @@ def main() -> None:
     # The first to be registered runs last. It saves the interpreter the unloading of every module.
     atexit.register(lambda: os._exit(exit_code))
     leave_out_unused()
+    warnings.showwarning = lambda message, *_, **__: warn([str(message)])
+    warnings.filterwarnings("ignore", "Possible (nested )?set", FutureWarning)  # from `re`, and it names no pattern
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # recorded text may not fit the terminal's encoding
     try:
