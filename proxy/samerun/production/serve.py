@@ -1,7 +1,6 @@
 """`samerun serve record`."""
 
 import asyncio
-import ctypes
 import gc
 import os
 import resource
@@ -10,14 +9,13 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from samerun.production import memory
 from samerun.production.events import Events
 from samerun.production.keeper import Bounds, Keeper
 from samerun.runs import serving
-from samerun.runs.threads import in_thread
 from samerun_addons.engine.heads import target_of
 from samerun_addons.engine.server import Engine
 from samerun_addons.fleet.control import Answer
@@ -29,7 +27,6 @@ from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.store.base import StoreError, store_at
 from samerun_cassettes.store.folder import Folder
 
-_TRIM_EVERY = 10.0
 _STORING = 15.0  # seconds, after the drain; together they fit the 30 that Kubernetes allows
 
 
@@ -63,13 +60,6 @@ def _tune() -> None:
     gc.set_threshold(20_000)
     with suppress(ValueError, OSError):  # each client takes two descriptors
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-
-
-async def _give_back_memory() -> None:
-    """glibc keeps what a burst of large bodies, or the sealing of a large run, once took, unless it is asked."""
-    while trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        await asyncio.sleep(_TRIM_EVERY)
-        await in_thread(partial(trim, 0))
 
 
 async def _tick(recorder: FleetRecorder, every: float) -> None:
@@ -112,7 +102,7 @@ async def _run(
     proxy = await engine.listen(listener, recorder, token=place.token, on_untrusted=untrusted)
     _tune()
     ticking = asyncio.create_task(_tick(recorder, min(max(seconds(config.store.idle) / 4, 0.02), 1)))
-    trimming = asyncio.create_task(_give_back_memory())
+    trimming = asyncio.create_task(memory.give_back())
     waits = f"in {keeper.spool.folder}" if keeper.on_disk else "in memory"
     events.say(
         f"recording to {settings.store} at {serving.url_of(listener)}; clients trust {certificate}; runs wait {waits}"
