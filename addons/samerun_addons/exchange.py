@@ -46,7 +46,8 @@ class Exchange(Protocol):
 
     request: Request  # without its body
     caller: Caller
-    direct: bool  # addressed to the proxy itself, and not through it
+    direct: bool  # its address is the proxy's own
+    proxied: bool  # sent as to a proxy: in a tunnel, or with its whole URL
     answered: bool  # whether the head of an answer has gone out
 
     def watch(self, watcher: Watcher) -> None: ...

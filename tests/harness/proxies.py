@@ -49,8 +49,8 @@ class Proxies:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(30)
 
     @contextmanager
-    def serving(self, addon, **setup):
-        listener = socket.create_server(("127.0.0.1", 0), backlog=512)
+    def serving(self, addon, port=0, **setup):
+        listener = socket.create_server(("127.0.0.1", port), backlog=512)
         proxy = Proxy(addon, listener.getsockname()[1], self._certificate)
         listening = self.run(self._engine.listen(listener, addon, **setup))
         try:
@@ -72,10 +72,10 @@ class Proxies:
         proxy.cassette = files.read(self.path, None)
 
     @contextmanager
-    def replaying(self, cassette=None, rules=None, allow_unused=False, **options):
+    def replaying(self, cassette=None, rules=None, allow_unused=False, port=0, **options):
         """Replays `cassette`, or else the last recording. A fault in samerun fails the test."""
         settings = config.parse(rules or {})
-        with self.serving(Replay(cassette or files.read(self.path, settings), settings, **options)) as proxy:
+        with self.serving(Replay(cassette or files.read(self.path, settings), settings, **options), port) as proxy:
             yield proxy
         proxy.addon.end(allow_unused=allow_unused)
         if proxy.addon.failure:

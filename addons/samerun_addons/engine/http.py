@@ -118,7 +118,7 @@ class Http(proto.HttpLayer):
         target = self._target or (
             Target(request.host, request.port, request.scheme == "https") if request.host else own
         )
-        direct = target == own
+        direct, proxied = target == own, bool(self._target or (request.host and not request.is_http2))
         addon = setup.addon
         if not _is_valid(request) or not self.context.client.connected:
             addon = _Refusal(400, "Bad Request")
@@ -129,8 +129,8 @@ class Http(proto.HttpLayer):
         path = quote_from_bytes(request.data.path, safe=string.punctuation.replace("#", ""))
         asked = Request(request.method, target.url(path if path.startswith("/") else f"/{path}"), headers)
         return Stream(
-            self.context, head, request=asked, target=target, caller=caller, direct=direct, addon=addon,
-            upstream=setup.upstream,
+            self.context, head, request=asked, target=target, caller=caller, direct=direct, proxied=proxied,
+            addon=addon, upstream=setup.upstream,
         )  # fmt: skip
 
 

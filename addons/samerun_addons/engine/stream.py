@@ -61,10 +61,12 @@ class Stream(layer.Layer):
         target: Target,
         caller: Caller,
         direct: bool,
+        proxied: bool,
         addon: Addon,
         upstream: Upstream,
     ) -> None:
-        self.context, self.request, self.caller, self.direct = context, request, caller, direct
+        self.context, self.request, self.caller = context, request, caller
+        self.direct, self.proxied = direct, proxied
         self.answered = False
         self.server: Connection | None = None
         self._id, self._head, self._target = head.stream_id, head, target

@@ -18,7 +18,7 @@ class Fork(Replay):
         self._alongside = branch.alongside(config)
 
     def open(self, exchange: Exchange) -> None:
-        if not exchange.direct:
+        if not self.is_probe(exchange):
             self._recorder.watch(exchange)
         super().open(exchange)
 

@@ -54,8 +54,12 @@ class Replay:
     def may_connect(self) -> bool:
         return self.live_calls > 0
 
+    def is_probe(self, exchange: Exchange) -> bool:
+        """Whether it is meant for samerun, and not for a recorded service that had the address where it now listens."""
+        return exchange.direct and not (exchange.proxied and self.matcher.has_host(exchange.request))
+
     def open(self, exchange: Exchange) -> None:
-        if exchange.direct:
+        if self.is_probe(exchange):
             reply(exchange, 200 if exchange.request.path == "/health" else 404, "", b"samerun is replaying\n")
         else:
             exchange.watch(asking := Asking(exchange, self, self._grace))

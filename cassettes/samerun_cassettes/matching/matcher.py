@@ -92,6 +92,9 @@ class Matcher:
             return misses.changed(asked, self.keys[step - 1], changes, self._body(step).value, hint)
         return misses.unrecorded(asked, self._by_host, hint)
 
+    def has_host(self, request: Request) -> bool:
+        return self._keyer.host(request) in self._by_host
+
     def opens_empty(self, request: Request) -> bool:
         """Whether the calls to this gRPC method that could come now were all answered before their first message."""
         due = [self._request(step) for step in self._candidates(self._keyer.host(request))]
