@@ -7,6 +7,7 @@ and malformed requests. It compares the medians of the second fifth of the time 
 import itertools
 import os
 import random
+import re
 import socket
 import ssl
 import statistics
@@ -25,6 +26,7 @@ from tests.harness.commands import Commands
 from tests.harness.services import Services, Trust
 
 GROWTH_MB, GROWTH_DESCRIPTORS = 10, 10
+FAULT = re.compile(r"Traceback.*(?:\n .*)*\n?.*|.*internal error.*")
 MALFORMED = (
     b"\x00\xff" * 50,
     b"GET http://tool.test/ HTTP/1.1\r\ncontent-length: x\r\n\r\n",
@@ -128,12 +130,7 @@ def main(minutes: float) -> int:
                     samples[mode].append(usage(process.pid))
         finally:
             stop.set()
-            faults = [
-                line
-                for process in proxies.values()
-                for line in process.log().splitlines()
-                if "internal error" in line or "Traceback" in line
-            ]
+            faults = [f"{mode}: {fault}" for mode, process in proxies.items() for fault in FAULT.findall(process.log())]
             samerun.stop()
     print(f"done: {dict(done)}\nclient errors: {dict(errors)}\nfaults in samerun: {len(faults)}", *faults[:3], sep="\n")
     is_flat = True
