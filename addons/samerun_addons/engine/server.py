@@ -38,6 +38,12 @@ logging.getLogger("mitmproxy").propagate = False
 http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
 
 
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """asyncio reports a reset connection as an error if the collector frees its future before its protocol."""
+    if not (type(context.get("future")) is asyncio.Future and isinstance(context.get("exception"), OSError)):
+        loop.default_exception_handler(context)
+
+
 class _Hooks(Hooks):
     def __init__(self, setup: Setup, tls: Tls) -> None:
         self.setup = setup
@@ -83,6 +89,7 @@ class Listening:
         self._server: asyncio.Server | None = None
 
     async def start(self, listener: socket.socket) -> None:
+        asyncio.get_running_loop().set_exception_handler(_report)
         self._server = await asyncio.start_server(self._accept, sock=listener, backlog=4096)
 
     async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
