@@ -55,8 +55,11 @@ class Exchange(Protocol):
     def end_in_turn(self, delay: Callable[[], float]) -> None:
         """The last bytes of a forwarded answer will wait for as many seconds as `delay` gives, until it gives 0."""
 
-    def forward(self, *, withhold: tuple[str, ...] = (), body: bytes | None = None) -> None:
-        """Sends the request to its service, less the named headers or with another body, and relays the answer."""
+    def forward(self, *, headers: Headers | None = None, body: bytes | None = None) -> None:
+        """Sends the request to its service, with these headers or this body in place of its own. Relays the answer."""
+
+    def set_answer_header(self, name: str, value: str) -> None:
+        """The answer will have this header. Watchers do not see it."""
 
     def respond(self, status: int, reason: str, headers: Headers, *, empty: bool = False) -> None:
         """Sends the head, framed for this client unless it has a length. With `empty`, only `finish` follows."""

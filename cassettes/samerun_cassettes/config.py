@@ -8,12 +8,13 @@ from functools import cached_property, lru_cache, reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, field
 from msgspec.structs import replace
 
 from samerun_cassettes import jsonpaths, known, schema
 from samerun_cassettes.errors import ConfigError, reason
-from samerun_cassettes.model import Request
+from samerun_cassettes.model import Request, Response
+from samerun_cassettes.wire import jsontext
 
 DEFAULT_FILE = Path("samerun.yaml")
 
@@ -23,9 +24,10 @@ Duration = str | float
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|)")
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _HOST_GLOB = re.compile(r"[A-Za-z0-9_.*?:\[\]!-]+(?<!:)(?:/\S*)?")
+_HEADER_SOURCE = re.compile(r"header: *([a-z0-9!#$%&'*+.^_`|~-]+)")
 _POSIX_CLASS = re.compile(r"\[:(?:al(?:num|pha)|blank|cntrl|x?digit|graph|lower|print|punct|space|upper|word):\]")
 _LISTS = ("ignore", "mask", "ignore_query", "match_headers", "bind")
-_CHOICES = ("order", "alias", "skip", "optional", "tier")
+_CHOICES = ("order", "alias", "skip", "optional", "tier", "shared", "answer")
 
 
 def seconds(duration: Duration) -> float:
@@ -54,6 +56,12 @@ def _check_paths(paths: tuple[str, ...]) -> None:
         jsonpaths.compiled(path)
 
 
+def header_named(source: str) -> str | None:
+    """The NAME of header:NAME, in lower case."""
+    found = _HEADER_SOURCE.fullmatch(source.strip().lower())
+    return found[1] if found else None
+
+
 def host_matches(glob: str, host: str, path: str = "/") -> bool:
     """Whether a glob of HOST or HOST/PATH covers a request. A glob with no port covers every port."""
     host_glob, slash, path_glob = glob.partition("/")
@@ -63,6 +71,27 @@ def host_matches(glob: str, host: str, path: str = "/") -> bool:
     if not any(one == host_glob or fnmatchcase(one, host_glob) for one in names):
         return False
     return not slash or fnmatchcase(path, slash + path_glob)
+
+
+class FixedAnswer(Struct, frozen=True):
+    """What a replay says for a call that it does not play."""
+
+    status: Annotated[int, Meta(ge=200, le=599)] = 200
+    headers: dict[str, str | int] = {}
+    json: Any = UNSET
+    body: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.json is not UNSET and self.body is not None:
+            raise ValueError("give only one of json and body")
+        self.response()
+
+    def response(self) -> Response:
+        headers = {name.lower(): str(value) for name, value in self.headers.items()}
+        if self.json is UNSET:
+            return Response(self.status, tuple(headers.items()), (self.body or "").encode())
+        headers.setdefault("content-type", "application/json")
+        return Response(self.status, tuple(headers.items()), jsontext.dump(self.json))
 
 
 class Rules(Struct, frozen=True):
@@ -78,6 +107,8 @@ class Rules(Struct, frozen=True):
     skip: bool | None = None
     optional: bool | None = None
     tier: StoreTier | None = None
+    shared: bool | None = None
+    answer: FixedAnswer | None = None
 
     def __post_init__(self) -> None:
         _check_paths(self.ignore + self.bind)
@@ -135,6 +166,45 @@ class StorePolicy(Struct, frozen=True):
         seconds(self.hold)
 
 
+class FailIf(Struct, frozen=True):
+    """An answer that has all that is given here is a failure."""
+
+    status: Annotated[int, Meta(ge=100, le=599)] | None = None
+    body: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.status is None and self.body is None:
+            raise ValueError("give a status, a body or both")
+        if self.body is not None:
+            _check_patterns((self.body,))
+
+    def covers(self, response: Response) -> bool:
+        if self.status not in (None, response.status):
+            return False
+        return self.body is None or bool(re.search(self.body, response.body.decode(errors="replace"), re.MULTILINE))
+
+
+class Ingress(Struct, frozen=True):
+    """How to read a service's requests and answers. A source is a JSONPath into the request, or header:NAME."""
+
+    session: str | None = None
+    labels: dict[str, str] = {}
+    fail_if: tuple[FailIf, ...] = ()
+
+    def __post_init__(self) -> None:
+        sources = [*self.labels.values()] if self.session is None else [self.session, *self.labels.values()]
+        for source in sources:
+            if header_named(source) is None:
+                if not source.startswith("$"):
+                    raise ValueError(f"{source!r} should be a JSONPath like $.session_id, or like header:x-session")
+                jsonpaths.compiled(source)
+
+    def fails(self, response: Response | None, dropped: bool) -> bool:
+        if dropped or response is None:
+            return dropped
+        return response.status >= 500 or any(rule.covers(response) for rule in self.fail_if)
+
+
 _NO_RULES = Rules()
 _BUILT_IN = {glob: Rules(skip=True) for glob in known.TRACE_UPLOADS}
 _BUILT_IN |= {glob: Rules(optional=True) for glob in known.CACHED_DOWNLOADS}
@@ -145,6 +215,7 @@ class Config(Struct, frozen=True, dict=True):
     secrets: Secrets = Secrets()
     shape: Shape = Shape()
     store: StorePolicy = StorePolicy()
+    ingress: Ingress = Ingress()
 
     def rules(self, request: Request) -> Rules:
         """Every entry that covers the request, by its host or its `as` name, on top of the built-in ones."""

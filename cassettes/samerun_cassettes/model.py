@@ -3,7 +3,9 @@
 Invariants:
 - Bodies are decoded. A `content-encoding` header is present only where the body could not be.
 - Header names and values are Latin-1, so any bytes survive. Their order and repeats are kept.
-- `Call.at` is seconds from the start of the run. Every other time is seconds from the start of its call.
+- `Call.at` is seconds from the start of the run, or of its first turn if it carries earlier ones. Every other time is
+  seconds from the start of its call.
+- The calls of earlier turns come first, then the run's own, and then the shared calls that it did not make itself.
 """
 
 from collections.abc import Sequence
@@ -15,6 +17,11 @@ from msgspec import Struct
 Headers = tuple[tuple[str, str], ...]
 Tier = Literal["full", "shape"]
 End = Literal["complete", "dropped", "open"]
+# A `process` call serves every run of its process, as a token does. An `overlap` call had no run id, and was made while
+# this run and others were in flight: it may be any of theirs.
+Shared = Literal["", "process", "overlap"]
+# Why a store kept a run. `failed-call` is a run that ended well, though its last call to some host had failed.
+Kept = Literal["failed", "failed-call", "keep_if", "sampled", "asked", "related", "unfinished", ""]
 
 _DEFAULT_PORTS = {"http": ":80", "ws": ":80", "https": ":443", "wss": ":443"}
 
@@ -88,6 +95,14 @@ class Call(Struct, frozen=True):
     messages: tuple[Message, ...] = ()
     at: float | None = None
     took: float = 0.0
+    shared: Shared = ""
+    turn: int = 0  # the earlier turn that made it, from 1; 0 for the run itself
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether its whole answer can be given at once, to anyone who asks the same."""
+        is_dialogue = any(message.kind != "close" for message in self.messages)
+        return self.end == "complete" and self.response is not None and self.response.status != 101 and not is_dialogue
 
     @property
     def failed(self) -> bool:
@@ -111,6 +126,15 @@ class Run(Struct, frozen=True):
     tier: Tier = "full"
     labels: dict[str, str] = {}
     parent: Parent | None = None
+    defaults: int = 1  # the version of the built-in rules that it was recorded under
+
+
+class Pack(Struct, frozen=True):
+    """Overlap calls that lie in a file of their own in the store, where several runs refer to them."""
+
+    name: str  # of that file, in the store's `shared` folder
+    at: float  # when that file's clock starts, on this run's
+    steps: tuple[int, ...]
 
 
 class Outcome(Struct, frozen=True):
@@ -121,6 +145,16 @@ class Outcome(Struct, frozen=True):
     inexact: str = ""  # why the calls may belong to more than one run, or to part of one
     lost: int = 0  # calls that were forwarded but could not be recorded
     ingress: Call | None = None  # the request that started the run, and the answer that ended it
+    kept: Kept = ""
+    earlier: tuple[Call, ...] = ()  # the ingress calls of the session's earlier turns, oldest first
+    missing_turns: int = 0  # earlier turns that are not among them
+    missing_shared: int = 0  # shared calls that were left out for a bound or a tier
+    packs: tuple[Pack, ...] = ()  # those that have not been read into the calls
+
+    @property
+    def turns(self) -> tuple[Call, ...]:
+        """Every ingress call, the run's own last."""
+        return (*self.earlier, self.ingress) if self.ingress else self.earlier
 
 
 class Cassette(Struct, frozen=True):
@@ -149,6 +183,15 @@ class Cassette(Struct, frozen=True):
                 notes.append(f"the recording is incomplete: {self.outcome.lost} of its calls could not be recorded")
             if self.outcome.inexact:
                 notes.append(f"the run is inexact: {self.outcome.inexact}")
+            if turns := self.outcome.missing_turns:
+                notes.append(f"the run lacks {turns} of its session's earlier turns, which the recorder did not hold")
+            if calls := self.outcome.missing_shared:
+                notes.append(f"the run lacks {calls} of its shared calls, which passed a bound or had a stricter tier")
+            if calls := sum(len(pack.steps) for pack in self.outcome.packs):
+                notes.append(
+                    f"the run lacks {calls} shared calls that lie in its store's `shared` folder; "
+                    "to take a run out of a store whole, use `samerun convert`"
+                )
         if self.run.tier == "shape":
             notes.append("the tier is shape: requests are compared by structure, and answers hold filler")
         return notes

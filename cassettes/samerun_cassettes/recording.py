@@ -23,7 +23,7 @@ _WORTH_REPACKING = range(16 << 10, 256 << 10)  # file sizes: a smaller one gains
 
 def new_run(labels: dict[str, str], *, run_id: str = "", parent: Parent | None = None) -> Run:
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time()))
-    return Run(run_id or os.urandom(8).hex(), now, "full", labels, parent)
+    return Run(run_id or os.urandom(8).hex(), now, "full", labels, parent, defaults=2)
 
 
 class Recording:

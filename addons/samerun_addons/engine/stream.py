@@ -76,6 +76,7 @@ class Stream(layer.Layer):
         self._held: list[Any] | None = []  # the request's events, until they have somewhere to go or never will
         self._wait: asyncio.Future[None] | None = None
         self._trailers: Headers = ()
+        self._added: Headers = ()
         self._failure: str | None = None
         self._forwarded = self._asked = self._finished = self._upgraded = self._closed = False
         self._in_handshake = False
@@ -101,12 +102,12 @@ class Stream(layer.Layer):
     def end_in_turn(self, delay: Callable[[], float]) -> None:
         self._turn = delay
 
-    def forward(self, *, withhold: tuple[str, ...] = (), body: bytes | None = None) -> None:
+    def forward(self, *, headers: Headers | None = None, body: bytes | None = None) -> None:
         if self._closed or self._forwarded or self._held is None:
             return
         request, (host, port, tls) = self._head.request, self._target
-        unwanted = (*_FOR_THE_PROXY, *[name.encode() for name in withhold])
-        request.headers.fields = tuple([pair for pair in request.headers.fields if pair[0].lower() not in unwanted])
+        fields = request.headers.fields if headers in (None, self.request.headers) else fields_of(headers or ()).fields
+        request.headers.fields = tuple([pair for pair in fields if pair[0].lower() not in _FOR_THE_PROXY])
         if body is not None:
             request.headers.pop("transfer-encoding", None)
             request.headers["content-length"] = str(len(body))
@@ -124,6 +125,9 @@ class Stream(layer.Layer):
             (host, port), tls = hop.address, hop.scheme == "https"
         self._queue(self._without_pausing(GetConnection((host, port), tls, via)))  # type: ignore[arg-type]
         self._forwarded = True  # last, so that a fault above is a 599 and not a wait for nothing
+
+    def set_answer_header(self, name: str, value: str) -> None:
+        self._added += ((name, value),)
 
     def respond(self, status: int, reason: str, headers: Headers, *, empty: bool = False) -> None:
         fields, request = fields_of(headers), self._head.request
@@ -279,6 +283,8 @@ class Stream(layer.Layer):
             return
         self.answered = True
         self._tell("response_head", response.status_code, response.reason, headers_of(response.headers))
+        for name, value in fields_of(self._added).fields if self._added else ():
+            response.headers[name] = value
         self._to_agent(_events.ResponseHeaders(self._id, response, empty))
         if response.status_code == 101:
             self._upgraded = True

@@ -4,8 +4,9 @@ import hashlib
 import re
 from collections.abc import Sequence
 
+from samerun_addons import run_id
 from samerun_addons.exchange import Exchange
-from samerun_addons.recording.record import RUN_HEADER
+from samerun_cassettes.config import header_named
 from samerun_cassettes.model import header
 
 LONGEST = 200
@@ -14,22 +15,29 @@ NO_USER = "-"  # urllib and requests send no password at all beside an empty use
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-")
 
 
-def bounded(run_id: str) -> str:
+def bounded(text: str) -> str:
     """An id of any length still tells its run from the others."""
-    if len(run_id) <= LONGEST:
-        return run_id
-    return f"{run_id[: LONGEST - 17]}-{hashlib.sha256(run_id.encode(errors='replace')).hexdigest()[:16]}"
+    if len(text) <= LONGEST:
+        return text
+    return f"{text[: LONGEST - 17]}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"
 
 
 def _one(exchange: Exchange, source: str) -> str:
+    headers = exchange.request.headers
+    if source == "header":
+        return run_id.carried(headers)
     if source == "proxy-user":
         return "" if exchange.caller.user == NO_USER else exchange.caller.user
-    if source == "header":
-        return header(exchange.request.headers, RUN_HEADER).encode("latin-1").decode(errors="backslashreplace").strip()
-    found = _TRACEPARENT.match(header(exchange.request.headers, "traceparent").strip().lower())
+    if name := header_named(source):
+        return run_id.text_of(headers, name)
+    found = _TRACEPARENT.match(header(headers, "traceparent").strip().lower())
     return found[1] if found else ""
 
 
 def id_of(exchange: Exchange, sources: Sequence[str]) -> str:
-    """The id from the first source that has one; empty if none does."""
-    return bounded(next(filter(None, (_one(exchange, source) for source in sources)), ""))
+    """The id from the first source that has one, or else samerun's own header or baggage; empty if none does."""
+    return bounded(next(filter(None, (_one(exchange, source) for source in (*sources, "header"))), ""))
+
+
+def trace_of(exchange: Exchange) -> str:
+    return _one(exchange, "traceparent")

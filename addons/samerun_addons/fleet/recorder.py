@@ -12,12 +12,13 @@ from typing import NamedTuple, Protocol
 import msgspec
 
 from samerun_addons import refusals
+from samerun_addons import run_id as wire_id
 from samerun_addons.exchange import Exchange
 from samerun_addons.fleet.control import Answer, Control, Route, json_answer, refusal
-from samerun_addons.fleet.ids import id_of
+from samerun_addons.fleet.ids import id_of, trace_of
 from samerun_addons.fleet.meter import Meter
 from samerun_addons.fleet.roster import Flight, Roster, place_of
-from samerun_addons.recording.record import RUN_HEADER, Capture, Sink
+from samerun_addons.recording.record import Capture, Sink
 from samerun_addons.recording.tee import Tee
 from samerun_cassettes.config import Config, StoreTier, seconds
 from samerun_cassettes.model import Call, Outcome
@@ -99,12 +100,12 @@ class FleetRecorder:
         if self.control.covers(exchange):
             self.control.open(exchange)
             return
-        exchange.forward(withhold=(RUN_HEADER,))
+        exchange.forward(headers=wire_id.removed(exchange.request.headers))
         rules = self._config.rules(exchange.request)
         if rules.skip and rules.tier in (None, "full"):
             return
         run_id, place = id_of(exchange, self._run_by), place_of(exchange.caller.address)
-        flight = self._roster.join(run_id, id_of(exchange, ["traceparent"]), place)
+        flight = self._roster.join(run_id, trace_of(exchange), place)
         if rules.tier:
             for owner in self._roster.at(place) if flight.kind == "stray" else [flight]:
                 self._restrict(owner, rules.tier)
@@ -119,7 +120,7 @@ class FleetRecorder:
         rules = self._config.rules(exchange.request)
         if rules.skip:
             return
-        flight = self._roster.ingress(id_of(exchange, ["header"]), id_of(exchange, ["traceparent"]), place)
+        flight = self._roster.ingress(id_of(exchange, ["header"]), trace_of(exchange), place)
         self._restrict(flight, rules.tier)
         if live := self._live(flight):
             live.ingress = Tee(exchange.request, live.capture.started, lambda call: self._answered(flight, call))

@@ -110,8 +110,9 @@ class FleetReplayer:
         return self._runs[run_id]
 
     def _refuse(self, exchange: Exchange, run_id: str, error: Exception | None) -> None:
-        if not error and self._config.rules(exchange.request).skip:  # a framework's own uploads carry no run id
-            answers.empty_success(exchange)
+        rules = self._config.rules(exchange.request)
+        if not error and rules.skip:  # a framework's own uploads carry no run id
+            answers.to_skipped(exchange, rules)
             return
         self._on_refusal(run_id, error)
         if error:

@@ -6,14 +6,12 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from samerun_addons import refusals
+from samerun_addons import refusals, run_id
 from samerun_addons.exchange import Exchange, reply
 from samerun_addons.recording.tee import Tee
 from samerun_addons.recording.turns import Turns
 from samerun_cassettes.config import Config
-from samerun_cassettes.model import Call, Request, without
-
-RUN_HEADER = "x-samerun-run"
+from samerun_cassettes.model import Call, Request
 
 
 class Sink(Protocol):
@@ -37,7 +35,7 @@ class Capture:
 
     def watch(self, exchange: Exchange) -> None:
         self._steps = step = self._steps + 1
-        request = replace(exchange.request, headers=without(exchange.request.headers, RUN_HEADER))
+        request = replace(exchange.request, headers=run_id.removed(exchange.request.headers))
         self.open[step] = Tee(request, self.started, lambda result: self._ended(step, result))
         exchange.watch(self.open[step])
 
@@ -76,7 +74,8 @@ class Recorder:
         if exchange.direct:
             reply(exchange, 404, "", b"This is samerun's proxy port.\n")
             return
-        exchange.forward(withhold=(RUN_HEADER,))  # first, so that no fault below can stop the request
+        # First, so that no fault below can stop the request.
+        exchange.forward(headers=run_id.removed(exchange.request.headers))
         self.watch(exchange)
 
     def watch(self, exchange: Exchange) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from samerun_addons import messages
 from samerun_addons.exchange import Exchange, reply
 from samerun_cassettes import known
+from samerun_cassettes.config import Rules
 from samerun_cassettes.matching.keys import is_listening
 from samerun_cassettes.matching.timeline import Beat
 from samerun_cassettes.model import Call, Headers, Message, Response, header, without
@@ -14,9 +15,13 @@ from samerun_cassettes.wire import codings
 _OF_ONE_CONNECTION = ("transfer-encoding", "keep-alive", "proxy-connection", "trailer")
 
 
-def empty_success(exchange: Exchange) -> None:
-    """The answer to a skipped request: the emptiest that its client can parse."""
-    if messages.is_grpc(exchange.request):
+def to_skipped(exchange: Exchange, rules: Rules) -> None:
+    """Answers a skipped request as its rule says, or else with the emptiest success that its client can parse."""
+    if rules.answer:
+        fixed = rules.answer.response()
+        body = b"" if fixed.status in (204, 304) else fixed.body
+        reply(exchange, fixed.status, "", body, without(fixed.headers, "content-length", *_OF_ONE_CONNECTION))
+    elif messages.is_grpc(exchange.request):
         exchange.respond(200, "", (("content-type", "application/grpc"),))
         exchange.send(bytes(5))
         exchange.finish((("grpc-status", "0"),))

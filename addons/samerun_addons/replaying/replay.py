@@ -11,18 +11,17 @@ import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from samerun_addons import refusals
+from samerun_addons import refusals, run_id
 from samerun_addons.exchange import Exchange, reply
 from samerun_addons.messages import is_grpc
 from samerun_addons.recording import turns
-from samerun_addons.recording.record import RUN_HEADER
 from samerun_addons.replaying import answers
 from samerun_addons.replaying.asking import Asking
 from samerun_cassettes.config import Config, host_matches
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit, Matcher
 from samerun_cassettes.matching.order import GRACE, Order, OutOfOrder
-from samerun_cassettes.model import Call, Cassette, Message, Request
+from samerun_cassettes.model import Call, Cassette, Message, Request, without
 
 _CLOSED_ON_DIVERGENCE = 4599
 
@@ -71,14 +70,20 @@ class Replay:
             self._refuse(asking)
             return
         outcome = self.matcher.ask(request)
-        if isinstance(outcome, Hit):
+        if isinstance(outcome, Hit) and self._is_repeatable(outcome.step):
+            # Several requests may be this one step at once, and its answer waits for nothing.
+            self._on_match(outcome.step, request)
+            answer = answers.Answer(asking.exchange, self._latest(outcome.step), pace=False)
+            for beat in self.matcher.spans[outcome.step - 1].beats:
+                answer.play(beat)
+        elif isinstance(outcome, Hit):
             asking.step, self._open[outcome.step] = outcome.step, asking
             asking.answer = answers.Answer(asking.exchange, self._latest(outcome.step), self._pace)
             self._on_match(outcome.step, request)
             self.order.arrive(outcome.step, time.monotonic())
             self._release()
         elif not isinstance(outcome, Divergence):
-            answers.empty_success(asking.exchange)
+            answers.to_skipped(asking.exchange, self._config.rules(request))
         else:
             self.missed(asking, request, outcome)
 
@@ -120,7 +125,8 @@ class Replay:
         if self.live_calls == 1:
             self.order.loosen()
             self._release()
-        exchange.forward(withhold=(RUN_HEADER, *["content-encoding"] * (body is not None)), body=body)
+        headers = run_id.removed(exchange.request.headers)
+        exchange.forward(headers=headers if body is None else without(headers, "content-encoding"), body=body)
 
     def end(self, *, allow_unused: bool) -> None:
         """The agent has ended. Finds what only then is a divergence."""
@@ -136,6 +142,9 @@ class Replay:
     def _latest(self, step: int) -> Callable[[], Call]:
         at_version = lru_cache(1)(lambda version: self.matcher.answer(step))
         return lambda: at_version(self.matcher.bindings.version)
+
+    def _is_repeatable(self, step: int) -> bool:
+        return self.matcher.spans[step - 1].shared == "process"
 
     def _is_live(self, request: Request) -> bool:
         names = (request.host, self._config.rules(request).alias or request.host)

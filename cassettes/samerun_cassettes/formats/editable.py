@@ -18,6 +18,7 @@ _ORDER = ("method", "url", "status", "reason", "from", "at", "headers")
 
 class _Document(msgspec.Struct, kw_only=True, omit_defaults=True):
     samerun: Any
+    defaults: int = 1
     run: str | int = ""
     time: str = ""
     tier: Tier = "full"
@@ -59,7 +60,7 @@ def read(tree: dict[str, Any]) -> Cassette:
     labels = {
         key: text if isinstance(text, str) else jsontext.dump(text).decode() for key, text in document.labels.items()
     }
-    run = Run(str(document.run), _in_utc(document.time), document.tier, labels, document.parent)
+    run = Run(str(document.run), _in_utc(document.time), document.tier, labels, document.parent, document.defaults)
     outcome = entries.outcome_of(document.outcome) if document.outcome else Outcome()
     calls = Shelf(_call(call, step) for step, call in enumerate(document.calls, 1))
     return Cassette(run, calls, None if document.unfinished else outcome)
@@ -106,6 +107,7 @@ def dump(cassette: Cassette) -> bytes:
     run, outcome = cassette.run, cassette.outcome
     document = _Document(
         samerun=entries.VERSION,
+        defaults=run.defaults,
         run=run.id,
         time=run.time,
         tier=run.tier,

@@ -6,23 +6,38 @@ from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import asdict
 
 from samerun_cassettes import limits
 from samerun_cassettes.errors import CassetteError
-from samerun_cassettes.model import Call, End, Headers, Message, Outcome, Piece, Request, Response, header
+from samerun_cassettes.model import (
+    Call,
+    End,
+    Headers,
+    Kept,
+    Message,
+    Outcome,
+    Pack,
+    Piece,
+    Request,
+    Response,
+    Shared,
+    header,
+)
 from samerun_cassettes.wire import codings, jsontext
 
-VERSION = 1
+VERSION = 2
 
 T = TypeVar("T", bound=Struct)
 
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
+Count = Annotated[int, Meta(ge=0)]
 
 
 def check_version(version: object) -> None:
     if str(version).isdecimal() and float(str(version)) > VERSION:
         raise CassetteError(f"its format version is {version}, newer than this release's {VERSION}; upgrade samerun")
-    if str(version) not in ("1", "1.0"):
+    if str(version) not in ("1", "1.0", "2", "2.0"):
         raise CassetteError(f"its format version is {version!r}; expected `samerun: {VERSION}`")
 
 
@@ -81,6 +96,8 @@ class CallEntry(Struct, omit_defaults=True, kw_only=True):
     messages: tuple[MessageEntry, ...] = ()
     end: End = "complete"
     error: str = ""
+    shared: Shared = ""
+    turn: Count = 0
 
 
 class OutcomeEntry(Struct, omit_defaults=True):
@@ -89,6 +106,11 @@ class OutcomeEntry(Struct, omit_defaults=True):
     inexact: str = ""
     lost: int = 0
     ingress: CallEntry | None = None
+    kept: Kept = ""
+    earlier: tuple[CallEntry, ...] = ()
+    missing_turns: Count = 0
+    missing_shared: Count = 0
+    packs: tuple[Pack, ...] = ()
 
 
 def _binary(data: bytes) -> dict[str, Any]:
@@ -134,6 +156,8 @@ def entry_of(call: Call, step: int = 0) -> CallEntry:
         messages=tuple([_message_entry(message) for message in call.messages]),
         end=call.end,
         error=call.error,
+        shared=call.shared,
+        turn=call.turn,
     )
 
 
@@ -191,7 +215,8 @@ def call_of(entry: CallEntry) -> Call:
         raise ValueError("it has no response; give one, or say `end: dropped` or `end: open`")
     response = _response(entry.response) if entry.response else None
     messages = tuple([_message(message) for message in entry.messages])
-    return Call(_request(entry.request), response, entry.end, entry.error, messages, entry.at, entry.took)
+    request = _request(entry.request)
+    return Call(request, response, entry.end, entry.error, messages, entry.at, entry.took, entry.shared, entry.turn)
 
 
 def reread(record: T) -> T:
@@ -206,10 +231,14 @@ def reread(record: T) -> T:
 
 def outcome_entry(outcome: Outcome) -> OutcomeEntry:
     ingress = entry_of(outcome.ingress) if outcome.ingress else None
-    return OutcomeEntry(outcome.exit_code, outcome.failed, outcome.inexact, outcome.lost, ingress)
+    fields = asdict(outcome)
+    fields.update(ingress=ingress, earlier=tuple(map(entry_of, outcome.earlier)))
+    return OutcomeEntry(**fields)
 
 
 def outcome_of(entry: OutcomeEntry) -> Outcome:
     failed = entry.failed if entry.failed is not None or entry.exit_code is None else entry.exit_code != 0
     ingress = call_of(entry.ingress) if entry.ingress else None
-    return Outcome(entry.exit_code, failed, entry.inexact, entry.lost, ingress)
+    fields = asdict(entry)
+    fields.update(failed=failed, ingress=ingress, earlier=tuple(map(call_of, entry.earlier)))
+    return Outcome(**fields)

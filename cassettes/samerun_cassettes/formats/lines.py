@@ -39,6 +39,7 @@ class _First(msgspec.Struct, omit_defaults=True):
     tier: Tier
     labels: dict[str, str]
     parent: Parent | None = None
+    defaults: int = 1
 
 
 class _Last(msgspec.Struct):
@@ -63,7 +64,7 @@ class Writer:
         self._zstd = zstandard.ZstdCompressor(compression_params=settings).compressobj()
         self._file = file
         self._crc = self._size = self._calls = 0
-        self._line(_First(entries.VERSION, run.id, run.time, run.tier, run.labels, run.parent))
+        self._line(_First(entries.VERSION, run.id, run.time, run.tier, run.labels, run.parent, run.defaults))
 
     def _line(self, record: msgspec.Struct) -> None:
         opened = msgspec.json.encode(record)[:-1]
@@ -150,7 +151,7 @@ def _first(line: bytearray) -> Run:
         first = msgspec.convert(tree, _First)
     except msgspec.ValidationError as error:
         raise CassetteError(f"it is damaged at line 1: {error}") from error
-    return Run(first.run, first.time, first.tier, first.labels, first.parent)
+    return Run(first.run, first.time, first.tier, first.labels, first.parent, first.defaults)
 
 
 def read(file: IO[bytes]) -> Cassette:

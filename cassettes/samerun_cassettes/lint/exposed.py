@@ -136,8 +136,9 @@ def find(saved: Cassette, scrubbed: Cassette) -> Iterator[Finding]:
         {("the label", (name,)): value for name, value in one.run.labels.items()} for one in (saved, scrubbed)
     ]
     yield from _in_texts((), "the run", labels[0], labels[1], done)
-    if saved.outcome and saved.outcome.ingress and scrubbed.outcome and scrubbed.outcome.ingress:
-        yield from _in_texts((), "the ingress", _texts(saved.outcome.ingress), _texts(scrubbed.outcome.ingress), done)
+    if saved.outcome and scrubbed.outcome:
+        for turn, clean_turn in zip(saved.outcome.turns, scrubbed.outcome.turns, strict=True):
+            yield from _in_texts((), "the ingress", _texts(turn), _texts(clean_turn), done)
     for step, (before, after) in enumerate(zip(saved.calls, scrubbed.calls, strict=True), 1):
         clean = _texts(after)
         yield from _in_texts((step,), after.request.host, clean if before == after else _texts(before), clean, done)

@@ -63,7 +63,7 @@ class Transcript:
         self._given: dict[str, Turn] = {}
         # A replay is given the same labels and the same ingress request.
         self._learn(Turn(0), *cassette.run.labels.values())
-        if ingress := cassette.outcome and cassette.outcome.ingress:
+        for ingress in cassette.outcome.turns if cassette.outcome else ():
             request = ingress.request
             self._learn(Turn(0), request.url, *[value for _, value in request.headers])
             self._learn_data(Turn(0), request.headers, request.body)

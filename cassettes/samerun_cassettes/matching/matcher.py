@@ -2,23 +2,26 @@
 
 Invariants:
 - A request is a recorded call only if their canonical forms are equal, but for values that the cassette does not hold.
-- Each recorded call is given out once, and identical ones in their recorded order.
+- Each of the run's own calls is given out once, and identical ones in their recorded order.
+- A request is one of the shared calls only if it is none of those, or while a service is starting.
 - A request that is no recorded call changes nothing here.
 """
 
 from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
 from samerun_cassettes.config import Config
-from samerun_cassettes.matching import allowances, differences, misses
+from samerun_cassettes.matching import allowances, differences, misses, played
 from samerun_cassettes.matching.bindings import Bindings
 from samerun_cassettes.matching.canonical import Body, Form
 from samerun_cassettes.matching.differences import Change
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.keys import Key, Keyer, is_listening, keys_of
+from samerun_cassettes.matching.shared import SharedCalls
 from samerun_cassettes.matching.timeline import timeline
-from samerun_cassettes.model import Call, Cassette, Message, Request, header
+from samerun_cassettes.model import Call, Cassette, Message, Request, Shared, header
 from samerun_cassettes.privacy.credentials import Scrubber
 
 _MOST_CANDIDATES = 200
@@ -39,6 +42,9 @@ class Matcher:
         self.spans = timeline(cassette.calls, config)
         self.bindings = Bindings()
         self.played: set[int] = set()
+        self.is_starting = False  # the agent is a service that has not been sent its first request
+        self._shared = SharedCalls(cassette)
+        self._asked: dict[int, Request | None] = {}
         self._keyer = Keyer(config, cassette.run.tier)
         self._scrubber = Scrubber(config.secrets)
         self._heard = Counter[int]()
@@ -47,10 +53,23 @@ class Matcher:
         self._by_hash: defaultdict[tuple[str, str], deque[int]] = defaultdict(deque)
         self._left: dict[str, dict[int, None]] = {}  # each host's unplayed steps, in order
         for key, span in zip(self.keys, self.spans, strict=True):
-            if not span.skipped:
-                self._by_host[key.host].append(key)
+            if span.skipped:
+                continue
+            self._by_host[key.host].append(key)
+            if span.shared:
+                self._shared.add(key, span.shared)
+            else:
                 self._by_hash[key.host, key.hash].append(key.step)
                 self._left.setdefault(key.host, {})[key.step] = None
+
+    @property
+    def notes(self) -> list[str]:
+        """What the verdict has to say of how the calls were matched."""
+        return self._shared.notes
+
+    def as_played(self) -> Cassette:
+        asked = {step: request for step, request in self._asked.items() if step in self.played}
+        return played.as_played(self.cassette, asked, has_chosen=bool(self._shared.notes))
 
     @property
     def recorded(self) -> int:
@@ -61,15 +80,12 @@ class Matcher:
         if self._keyer.config.rules(request).skip:
             return Skip()
         request = self._scrubber.request(request)
-        host, form = self._keyer.host(request), self._keyer.form(self.bindings.as_recorded(request))
-        if steps := self._by_hash.get((host, form.digest())):
-            if not form.body.bound:
-                return self._play(self._choice(steps, host, request), form)
-            for step in steps:
-                if not self.bindings.conflicts(self._body(step), form.body):
-                    return self._play(step, form)
+        as_recorded = self.bindings.as_recorded(request)
+        host, form = self._keyer.host(request), self._keyer.form(as_recorded)
+        if step := self._equal(host, request, form):
+            return self._play(step, as_recorded, form)
         nearest: tuple[tuple[bool, bool, int], int, list[Change]] | None = None
-        for step in self._candidates(host):
+        for step in self._candidates(host) + self._shared.nearest(host, request):
             recorded = self._request(step)
             expected = self._keyer.form(recorded)
             changes = [
@@ -78,7 +94,7 @@ class Matcher:
                 if not allowances.is_allowed(change, recorded, self._scrubber, filtered=not self.cassette.run.id)
             ]
             if not changes:
-                return self._play(step, form)
+                return self._play(step, as_recorded, form)
             elsewhere = any(change.part in ("method", "path") for change in changes)
             rank = (elsewhere, self.spans[step - 1].optional, len(changes))
             if not (elsewhere and rank[1]) and (nearest is None or rank < nearest[0]):
@@ -146,7 +162,9 @@ class Matcher:
         unmade = [span.step for span in self.spans if not (span.skipped or span.optional or span.step in self.played)]
         if unmade:
             return misses.unused(self.keys[unmade[0] - 1], self._request(unmade[0]), len(unmade), "recorded call")
-        for step in sorted(step for step in self.played if self.spans[step - 1].said):
+        for step in sorted(
+            span.step for span in self.spans if span.said and not span.shared and span.step in self.played
+        ):
             # A message that crossed the service's close is not owed: the agent may see the close sooner now.
             owed = takewhile(lambda message: message.kind != "close", self.cassette.calls[step - 1].messages)
             unsent = sum(message.sender == "agent" for message in owed) - self._heard[step]
@@ -176,7 +194,23 @@ class Matcher:
                 horizon = min(horizon, span.end)
         return steps
 
-    def _choice(self, steps: deque[int], host: str, request: Request) -> int:
+    def _equal(self, host: str, request: Request, form: Form) -> int | None:
+        """The step to play, of those that have the request's hash."""
+        digest = form.digest()
+        kinds: tuple[Shared, ...] = ("process", "", "overlap") if self.is_starting else ("", "overlap", "process")
+        for kind in kinds:
+            steps = self._shared.equal(kind, host, digest) if kind else self._by_hash.get((host, digest), ())
+            if form.body.bound:
+                fitting = (step for step in steps if not self.bindings.conflicts(self._body(step), form.body))
+                steps = list(fitting if kind == "overlap" else islice(fitting, 1))
+            if not steps:
+                continue
+            if kind == "overlap":
+                return self._shared.choose(steps, self.played)
+            return self._choice(steps, host, request)
+        return None
+
+    def _choice(self, steps: Sequence[int], host: str, request: Request) -> int:
         """The first of these calls of one form; in a shape, the likest of those that were made side by side."""
         if session := header(request.headers, "mcp-session-id"):
             # The same question has another answer in another session.
@@ -188,11 +222,15 @@ class Matcher:
         due = [step for step in self._candidates(host) if self.keys[step - 1].hash == self.keys[steps[0] - 1].hash]
         return max(due or [steps[0]], key=lambda step: self._keyer.likeness(self._request(step), request))
 
-    def _play(self, step: int, form: Form) -> Hit:
-        key = self.keys[step - 1]
-        self._by_hash[key.host, key.hash].remove(step)
-        del self._left[key.host][step]
+    def _play(self, step: int, request: Request, form: Form) -> Hit:
+        key, shared = self.keys[step - 1], self.spans[step - 1].shared
+        if not shared:
+            self._by_hash[key.host, key.hash].remove(step)
+            del self._left[key.host][step]
+        self._shared.played(step, shared)
+        has_made_up_values = form.body.bound or form.body.rpc_ids  # which the recorded answer echoes as recorded
+        self._asked[step] = request if shared and not has_made_up_values else None
         self.played.add(step)
-        if form.body.bound or form.body.rpc_ids:
+        if has_made_up_values:
             self.bindings.learn(key.host, step, self._body(step), form.body)
         return Hit(step)

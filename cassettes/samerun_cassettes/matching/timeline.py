@@ -6,11 +6,12 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from samerun_cassettes.config import Config
+from samerun_cassettes.config import Config, Rules
 from samerun_cassettes.matching.keys import is_listening
-from samerun_cassettes.model import Call
+from samerun_cassettes.model import Call, Shared
 
 _TICK = 1e-7  # keeps apart events that have one time, or none; recorded times are whole microseconds
+_BEFORE_ALL = -1e6  # where a shared call starts, so that no part of its answer waits for another call
 _WITH_LAST_PIECE = 0.05  # an end this soon after the last piece is one event with it
 
 
@@ -35,6 +36,7 @@ class Span(Struct):
     ordered: bool  # whether other calls wait for it, and it for them
     closes: bool = True  # whether the answer is over at its `end`; if not, the agent is the one to hang up
     crowded: bool = False  # whether the agent was waiting for another answer at the same time
+    shared: Shared = ""
 
     @property
     def finish(self) -> float | None:
@@ -89,19 +91,30 @@ def _mark_crowds(spans: list[Span]) -> None:
                 longest = span
 
 
+def _shared(call: Call, rules: Rules) -> Shared:
+    if call.shared == "process" or (rules.shared and not call.shared):
+        return "process" if call.is_repeatable else "overlap"  # which is given out once, message by message
+    return call.shared
+
+
 def timeline(calls: Iterable[Call], config: Config) -> list[Span]:
     spans: list[Span] = []
     listening: list[Span] = []
     start = latest = 0.0
     for step, call in enumerate(calls, 1):
+        rules = config.rules(call.request)
+        host = rules.alias or call.request.host
+        if shared := _shared(call, rules):
+            beats, said, end = _events(call, _BEFORE_ALL)
+            closes, skipped = call.end != "open", bool(rules.skip)
+            spans.append(Span(step, host, _BEFORE_ALL, end, beats, said, skipped, True, False, closes, shared=shared))
+            continue
         start = max(latest if call.at is None else call.at, start) + _TICK
         beats, said, end = _events(call, start)
         latest = max(latest, end)
-        rules = config.rules(call.request)
         listens = is_listening(call.request)
         optional = listens if rules.optional is None else rules.optional
         ordered = not (rules.skip or optional or rules.order == "any")
-        host = rules.alias or call.request.host
         spans.append(Span(step, host, start, end, beats, said, bool(rules.skip), optional, ordered, call.end != "open"))
         if listens and call.end == "complete" and call.response and call.response.status == 200:
             listening.append(spans[-1])

@@ -62,7 +62,8 @@ class Scrubber:
         return replace(run, labels=labels)
 
     def outcome(self, outcome: Outcome) -> Outcome:
-        return replace(outcome, ingress=self.call(outcome.ingress)) if outcome.ingress else outcome
+        earlier = tuple([self.call(call) for call in outcome.earlier])
+        return replace(outcome, ingress=outcome.ingress and self.call(outcome.ingress), earlier=earlier)
 
     def _call(self, call: Call) -> Call:
         request = self._request(call.request)

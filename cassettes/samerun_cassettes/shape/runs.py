@@ -1,6 +1,7 @@
 """The shape of a whole run."""
 
 import re
+from collections.abc import Iterator
 from http.client import responses
 
 from msgspec.structs import replace
@@ -67,15 +68,27 @@ def _run(run: Run, filler: Filler, config: Config) -> Run:
     }
     labels = {filler.name(key): value if value in kept else filler.text(value) for key, value in run.labels.items()}
     parent = run.parent and Parent(filler.standins.text(run.parent.run), run.parent.step)
-    return Run(filler.standins.text(run.id), run.time if _TIME.fullmatch(run.time) else "", "shape", labels, parent)
+    time = run.time if _TIME.fullmatch(run.time) else ""
+    return Run(filler.standins.text(run.id), time, "shape", labels, parent, run.defaults)
 
 
 def shaped(cassette: Cassette, config: Config) -> Cassette:
-    """The run in the shape tier. The same run and configuration always give the same shape."""
-    scrubber, filler = Scrubber(config.secrets), Filler(config, (call.request for call in cassette.calls))
+    """The run in the shape tier. The same run and configuration always give the same shape.
+
+    Overlap calls are left out: only their content tells this run's from the others'.
+    """
+
+    def kept() -> Iterator[Call]:
+        return (call for call in cassette.calls if call.shared != "overlap")
+
+    scrubber, filler = Scrubber(config.secrets), Filler(config, (call.request for call in kept()))
     outcome = cassette.outcome
     if outcome:
         ingress = outcome.ingress and _call(scrubber.call(outcome.ingress), filler, config)
-        outcome = replace(outcome, ingress=ingress, inexact=outcome.inexact and _INEXACT)
-    calls = Shelf(_call(scrubber.call(call), filler, config) for call in cassette.calls)
+        earlier = tuple([_call(scrubber.call(call), filler, config) for call in outcome.earlier])
+        outcome = replace(outcome, ingress=ingress, earlier=earlier, inexact=outcome.inexact and _INEXACT)
+    calls = Shelf(_call(scrubber.call(call), filler, config) for call in kept())
+    if outcome:
+        left_out = len(cassette.calls) - len(calls) + sum(len(pack.steps) for pack in outcome.packs)
+        outcome = replace(outcome, missing_shared=outcome.missing_shared + left_out, packs=())
     return Cassette(_run(scrubber.run(cassette.run), filler, config), calls, outcome)

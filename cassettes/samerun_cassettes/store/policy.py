@@ -1,12 +1,11 @@
 """Whether a run failed, whether it is kept, and in which tier. Nothing here reads a clock or does I/O."""
 
 import hashlib
-from typing import Literal
 
 from samerun_cassettes.config import Config, StoreTier, host_matches
-from samerun_cassettes.model import Call, Request
+from samerun_cassettes.model import Call, Kept, Request
 
-Reason = Literal["failed", "keep_if", "sampled", "asked", "related", "unfinished", ""]
+Reason = Kept
 
 _STRICTNESS: tuple[StoreTier | None, ...] = (None, "full", "shape", "none")
 

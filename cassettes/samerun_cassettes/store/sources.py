@@ -85,7 +85,7 @@ def _is_cassette(path: str) -> bool:
     if name.endswith(".json"):
         return bool(_CASSETTE_KEY.search(start))
     # A damaged YAML cassette has to fail a suite, not drop out of it, so only a configuration is passed over.
-    return bool(_CASSETTE_KEY.search(start)) or not re.search(rb"(?m)^(?:hosts|secrets|shape|store):", start)
+    return bool(_CASSETTE_KEY.search(start)) or not re.search(rb"(?m)^(?:hosts|secrets|shape|store|ingress):", start)
 
 
 def _in_folder(top: str, config: Config) -> Iterator[str]:

@@ -4,14 +4,14 @@ import http.client
 import time
 import urllib.request
 
-from samerun_addons.recording.record import RUN_HEADER
+from samerun_addons import run_id
 from samerun_cassettes import limits
 from samerun_cassettes.errors import LimitError
 from samerun_cassettes.model import Call, Request, Response, without
 from samerun_cassettes.privacy.known_values import PLACEHOLDER
 from samerun_cassettes.wire import codings
 
-_NOT_SENT = ("host", "connection", "content-length", "transfer-encoding", "expect", "te", "keep-alive", RUN_HEADER)
+_NOT_SENT = ("host", "connection", "content-length", "transfer-encoding", "expect", "te", "keep-alive")
 
 
 class Sender:
@@ -24,7 +24,7 @@ class Sender:
 
     def send(self, request: Request) -> Call:
         """A call that cannot be made comes back as dropped."""
-        kept = without(request.headers, *_NOT_SENT, "proxy-authorization", "proxy-connection")
+        kept = without(run_id.removed(request.headers), *_NOT_SENT, "proxy-authorization", "proxy-connection")
         headers = {name: value for name, value in kept if PLACEHOLDER.decode() not in value}
         deadline, body = time.monotonic() + self._timeout, bytearray()
         try:

@@ -87,7 +87,7 @@ def test_a_run_comes_back_from_a_private_file_as_it_was(tmp_path, name):
 def test_a_cassette_is_json_lines_in_zstd():
     first, *calls, last = map(json.loads, text_lines())
     assert (first["samerun"], first["run"], first["tier"], len(calls), last["outcome"]["exit_code"]) == (
-        1,
+        2,
         "run-1",
         "full",
         4,
@@ -143,7 +143,7 @@ def test_a_flipped_byte_never_gives_a_wrong_call(mask):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda rows: [rows[0].replace(b'"samerun":1', b'"samerun":2'), *rows[1:]], "version is 2, newer .* upgrade"),
+        (lambda rows: [rows[0].replace(b'"samerun":2', b'"samerun":3'), *rows[1:]], "version is 3, newer .* upgrade"),
         (lambda rows: [rows[0], rows[1].replace(b"data: 1", b"data: 7"), *rows[2:]], "damaged at line 2: the checksum"),
         (lambda rows: [*rows[:2], *rows[3:]], "damaged at line 3"),
         (lambda rows: [rows[0], rows[2], rows[1], *rows[3:]], "damaged at line 2"),
@@ -169,8 +169,8 @@ CALL = "samerun: 1\ncalls:\n- {request: {url: 'https://a.test'}, response: %s}"
         (b"\x89PNG\r\n\x1a\n\0", "not UTF-8"),
         (b"\x1f\x8b\x08 cut", "damaged gzip"),
         (b"age-encryption.org/v1\n", "encrypted"),
-        ("samerun: 2\ncalls: []", "upgrade samerun"),
-        ("calls: []", "expected `samerun: 1`"),
+        ("samerun: 3\ncalls: []", "upgrade samerun"),
+        ("calls: []", "expected `samerun: 2`"),
         ("samerun: !!python/object/apply:os.getpid []", "tag python/object/apply:os.getpid is refused"),
         (BOMB, "aliases expand past the limit"),
         ("samerun: &a [*a]", "names nothing before it"),

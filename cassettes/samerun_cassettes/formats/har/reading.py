@@ -152,12 +152,16 @@ def _own_call(entry: Entry, own: OwnCall) -> Call:
         pieces = own.pieces if sum(sizes) == len(body) and min(sizes, default=0) >= 0 else ()  # the body was edited
         reason, trailers = foreign.one_line(saved.status_text or ""), foreign.headers(own.trailers)
         response = Response(saved.status, _headers(saved.headers), body, reason, own.answered, pieces, trailers)
-    return Call(request, response, own.end, own.error, _messages(entry, None), own.at, own.took)
+    return Call(request, response, own.end, own.error, _messages(entry, None), own.at, own.took, own.shared, own.turn)
+
+
+def _ingress(saved: Any) -> Call:
+    with foreign.naming("the ingress entry"):
+        entry = foreign.typed(saved, Entry)
+        return _own_call(entry, entry.own or OwnCall())
 
 
 def _own_outcome(own: OwnRun) -> Outcome | None:
     if own.outcome is None or own.ingress is None:
         return own.outcome
-    with foreign.naming("the ingress entry"):
-        entry = foreign.typed(own.ingress, Entry)
-        return replace(own.outcome, ingress=_own_call(entry, entry.own or OwnCall()))
+    return replace(own.outcome, ingress=_ingress(own.ingress), earlier=tuple(map(_ingress, own.earlier)))

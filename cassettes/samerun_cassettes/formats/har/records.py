@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from samerun_cassettes.model import End, Headers, Outcome, Piece, Run
+from samerun_cassettes.model import End, Headers, Outcome, Piece, Run, Shared
 
-VERSION = 1
+VERSION = 2
 
 _Number = Annotated[float, Meta(ge=-1e15, le=1e15)]
 Kind = Literal["text", "binary", "close"]
@@ -86,6 +86,8 @@ class OwnCall(Struct, omit_defaults=True):
     answered: _Number = 0.0
     pieces: tuple[Piece, ...] = ()
     trailers: Headers = ()
+    shared: Shared = ""
+    turn: int = 0
 
 
 class Entry(Struct, rename="camel"):
@@ -103,6 +105,7 @@ class OwnRun(Struct):
     run: Run
     outcome: Outcome | None
     ingress: Any = None
+    earlier: list[Any] = []
 
 
 class _Creator(Struct):

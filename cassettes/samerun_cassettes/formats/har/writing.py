@@ -39,7 +39,8 @@ def dump(cassette: Cassette) -> bytes:
         clock = max(clock, at + call.took + 0.001)
     outcome = cassette.outcome
     ingress = _entry(outcome.ingress, began) if outcome and outcome.ingress else None
-    own = OwnRun(VERSION, cassette.run, outcome and replace(outcome, ingress=None), ingress)
+    earlier = [_entry(call, began) for call in outcome.earlier] if outcome else []
+    own = OwnRun(VERSION, cassette.run, outcome and replace(outcome, ingress=None, earlier=()), ingress, earlier)
     creator = {"name": "samerun", "version": version("samerun")}
     log = {"version": "1.2", "creator": creator, "entries": entries, "_samerun": own}
     return msgspec.json.format(msgspec.json.encode({"log": log})) + b"\n"
@@ -102,7 +103,17 @@ def _entry(call: Call, start: datetime) -> dict[str, Any]:
         "response": answer,
         "cache": {},
         "timings": {"send": 0, "wait": wait, "receive": receive},
-        "_samerun": OwnCall(call.at, call.took, call.end, call.error, response.at, response.pieces, response.trailers),
+        "_samerun": OwnCall(
+            call.at,
+            call.took,
+            call.end,
+            call.error,
+            response.at,
+            response.pieces,
+            response.trailers,
+            call.shared,
+            call.turn,
+        ),
     }
     if call.messages:
         entry["_webSocketMessages"] = [_message(message, start) for message in call.messages]
