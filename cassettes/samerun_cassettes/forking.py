@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from samerun_cassettes import jsonpaths
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
-from samerun_cassettes.matching.keys import keys_of
+from samerun_cassettes.matching.keys import Key, keys_of
 from samerun_cassettes.matching.timeline import timeline
 from samerun_cassettes.model import Call, Cassette, Request
 from samerun_cassettes.shelf import Shelf
@@ -56,7 +56,10 @@ def _with_answer(call: Call, step: int, settings: Sequence[Setting]) -> Call:
 
 
 class Branch:
-    """`trunk` is what gets replayed: the steps before the fork, and the fork's own if its answer is changed."""
+    """`trunk` is what gets replayed: the steps before the fork, and the fork's own if its answer is changed.
+
+    After those `kept` steps it carries the parent's other shared calls, which the agent may need before the fork.
+    """
 
     def __init__(self, parent: Cassette, step: int, answer: Sequence[Setting], requests: Sequence[Setting]) -> None:
         if parent.run.tier == "shape":
@@ -66,6 +69,10 @@ class Branch:
         calls = Shelf(parent.calls[number] for number in range(step - 1))
         if answer:
             calls.append(_with_answer(parent.calls[step - 1], step, answer))
+        self.kept = len(calls)
+        for number in range(step, len(parent.calls)):
+            if (call := parent.calls[number]).shared:
+                calls.append(call)
         for setting in requests:
             if not any(setting.applies_to(call.request.body) for call in parent.calls):
                 raise SamerunError(f"no request in the run has {setting.path}")
@@ -74,9 +81,16 @@ class Branch:
 
     def alongside(self, config: Config) -> set[tuple[str, str | None]]:
         """The host and hash of each later call that overlapped the trunk, and so may come before the trunk is done."""
-        spans, kept = timeline(self.parent.calls, config), len(self.trunk.calls)
+        spans, kept = timeline(self.parent.calls, config), self.kept
         end = max((span.end for span in spans[:kept] if span.ordered and span.finish), default=0)
-        return {(key.host, key.hash) for key in keys_of(self.parent, config)[kept:] if spans[key.step - 1].start < end}
+        later = zip(keys_of(self.parent, config)[kept:], spans[kept:], strict=True)
+        return {(key.host, key.hash) for key, span in later if span.start < end and not span.shared}
+
+    def shared_step(self, config: Config) -> Key | None:
+        """The fork's own step, if it is shared: it has no place in the order, so only asking for it reaches it."""
+        if self.step <= len(self.parent.calls) and self.parent.calls[self.step - 1].shared:
+            return keys_of(self.parent, config)[self.step - 1]
+        return None
 
     def changed_body(self, request: Request) -> bytes | None:
         """The body to send in place of this live request's, if a setting applies to it."""

@@ -38,8 +38,9 @@ def variables(port: int, trusted: Path) -> dict[str, str]:
     return proxy | dict.fromkeys(TRUST_VARIABLES, str(trusted)) | {"NODE_USE_ENV_PROXY": "1"}
 
 
-def for_agent(port: int, trusted: Path) -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name.lower() not in CLEARED} | variables(port, trusted)
+def for_agent(port: int, trusted: Path, added: dict[str, str]) -> dict[str, str]:
+    given = os.environ | added
+    return {name: value for name, value in given.items() if name.lower() not in CLEARED} | variables(port, trusted)
 
 
 def _scratch_folder() -> Path:

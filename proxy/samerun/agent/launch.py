@@ -26,22 +26,35 @@ class SealError(SamerunError):
     pass
 
 
+class RunError(SamerunError):
+    """One run cannot go on, though the others of a suite can."""
+
+
+class Surroundings(Struct, frozen=True):
+    """What one agent is started in."""
+
+    folder: Path | None = None
+    variables: tuple[tuple[str, str], ...] = ()  # on top of samerun's own environment
+    ports: tuple[int, ...] = ()  # samerun listens on these inside the seal
+    spares: int = 0  # how many connections samerun will make to a port inside the seal
+
+
+USUAL = Surroundings()
+
+
 class Agent(Struct, frozen=True):
     pid: int
     wait: Callable[[], int]  # blocks, and gives the exit code, or minus the signal that ended it
     listener: socket.socket
     own_group: bool
-    spare: socket.socket | None = None  # a socket inside the seal, if there is one
+    sealed: bool = False
+    allowed: Sequence[socket.socket] = ()  # the listeners on `Surroundings.ports`, if it is sealed
+    spares: Sequence[socket.socket] = ()  # unconnected sockets inside the seal
     unsealed_because: str = ""
 
-    @property
-    def sealed(self) -> bool:
-        return self.spare is not None
-
     def close(self) -> None:
-        self.listener.close()
-        if self.spare:
-            self.spare.close()
+        for one in (self.listener, *self.allowed, *self.spares):
+            one.close()
 
     def signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -53,7 +66,12 @@ class Launcher(Struct, frozen=True):
     seal: bool | None = False  # None is to seal where that is allowed
     own_group: bool = True
 
-    def start(self, command: Sequence[str], output: tuple[IO[bytes], IO[bytes]] | None = None) -> Agent:
+    def start(
+        self,
+        command: Sequence[str],
+        output: tuple[IO[bytes], IO[bytes]] | None = None,
+        surroundings: Surroundings = USUAL,
+    ) -> Agent:
         """With `output` the agent writes to those two files and has no input; else it keeps samerun's own."""
         why_not = ""
         if self.seal is not False:
@@ -61,9 +79,10 @@ class Launcher(Struct, frozen=True):
             with ours:
                 try:
                     with theirs, suppress(subprocess.SubprocessError):  # the reason comes through the channel
-                        pid, wait = self._spawn(command, seal.PORT, output, theirs)
-                    listener, spare = seal.receive(ours)
-                    return Agent(pid, wait, listener, self.own_group, spare)
+                        pid, wait = self._spawn(command, seal.PORT, output, theirs, surroundings)
+                    ports = len(surroundings.ports)
+                    listener, *rest = seal.receive(ours, 1 + ports + surroundings.spares)
+                    return Agent(pid, wait, listener, self.own_group, True, rest[:ports], rest[ports:])
                 except OSError as error:
                     why_not = reason(error)
             if self.seal:
@@ -73,11 +92,20 @@ class Launcher(Struct, frozen=True):
         except OSError as error:
             raise SamerunError(f"cannot listen on loopback: {reason(error)}") from error
         try:
-            pid, wait = self._spawn(command, listener.getsockname()[1], output, None)
+            pid, wait = self._spawn(command, listener.getsockname()[1], output, None, surroundings)
         except BaseException:
             listener.close()
             raise
-        return Agent(pid, wait, listener, self.own_group, None, why_not)
+        return Agent(pid, wait, listener, self.own_group, unsealed_because=why_not)
+
+    def will_seal(self) -> bool:
+        """Where that is left to the system, a process is sealed to find out."""
+        if self.seal is not None:
+            return self.seal
+        probe = Launcher(self.trusted, None).start(["/bin/sh", "-c", ":"])
+        probe.wait()
+        probe.close()
+        return probe.sealed
 
     def close(self) -> None:
         """No more agents will be started."""
@@ -88,18 +116,20 @@ class Launcher(Struct, frozen=True):
         port: int,
         output: tuple[IO[bytes], IO[bytes]] | None,
         channel: socket.socket | None,
+        surroundings: Surroundings,
     ) -> tuple[int, Callable[[], int]]:
         def prepare() -> None:
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
             if channel:
-                seal.enter(channel)
+                seal.enter(channel, surroundings.ports, surroundings.spares)
             if self.own_group:
                 seal.end_with_parent()
 
         try:
             process = subprocess.Popen(
                 command,
-                env=environment.for_agent(port, self.trusted),
+                cwd=surroundings.folder,
+                env=environment.for_agent(port, self.trusted, dict(surroundings.variables)),
                 stdin=subprocess.DEVNULL if output else None,
                 stdout=output[0] if output else None,
                 stderr=output[1] if output else None,

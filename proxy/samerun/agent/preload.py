@@ -13,7 +13,7 @@ from typing import IO
 from msgspec import field
 
 from samerun.agent import environment, zygote
-from samerun.agent.launch import Agent, Launcher
+from samerun.agent.launch import USUAL, Agent, Launcher, Surroundings
 from samerun_cassettes.errors import SamerunError
 
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
@@ -32,7 +32,7 @@ def _split(command: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
 
 class Preloader(Launcher, frozen=True):
     modules: Sequence[str] = ()
-    _zygotes: dict[tuple[str, ...], tuple[Agent, socket.socket]] = field(default_factory=dict)
+    _zygotes: dict[tuple[object, ...], tuple[Agent, socket.socket]] = field(default_factory=dict)
 
     def close(self) -> None:
         for process, control in self._zygotes.values():
@@ -40,19 +40,22 @@ class Preloader(Launcher, frozen=True):
             process.signal(signal.SIGKILL)
             process.wait()
 
-    def _zygote(self, command: Sequence[str]) -> tuple[socket.socket, list[str]]:
+    def _zygote(self, command: Sequence[str], surroundings: Surroundings) -> tuple[socket.socket, list[str]]:
         """The way to the process that forks this command, which is started if need be, and what it is to run."""
         interpreter, arguments = _split(list(command))
         # What a module imports depends on where the agent lies, so a baseline and a candidate may each need their own.
-        first_path = {"-m": os.getcwd(), "-c": ""}.get(arguments[0], os.path.dirname(os.path.realpath(arguments[0])))
-        key = (*interpreter, first_path)
+        folder = os.path.abspath(surroundings.folder or ".")
+        beside_script = os.path.dirname(os.path.realpath(os.path.join(folder, arguments[0])))
+        first_path = {"-m": folder, "-c": ""}.get(arguments[0], beside_script)
+        inherited = Surroundings(surroundings.folder, surroundings.variables)
+        key = (*interpreter, first_path, inherited)
         if key not in self._zygotes:
             control, theirs = socket.socketpair()
             theirs.set_inheritable(True)
             with tempfile.TemporaryFile() as log:
                 with theirs:
                     loader = [*interpreter, zygote.__file__, str(theirs.fileno()), first_path, *self.modules]
-                    process = Launcher(self.trusted, self.seal).start(loader, (log, log))
+                    process = Launcher(self.trusted, self.seal).start(loader, (log, log), inherited)
                 process.close()  # nobody answers what an import asks for: it belongs to no replay
                 if not control.recv(1):
                     control.close()
@@ -63,9 +66,14 @@ class Preloader(Launcher, frozen=True):
             self._zygotes[key] = (process, control)
         return self._zygotes[key][1], arguments
 
-    def start(self, command: Sequence[str], output: tuple[IO[bytes], IO[bytes]] | None = None) -> Agent:
-        self._zygote(command)  # first, so that a failure to start it is not taken for a failure to seal
-        return super().start(command, output)
+    def start(
+        self,
+        command: Sequence[str],
+        output: tuple[IO[bytes], IO[bytes]] | None = None,
+        surroundings: Surroundings = USUAL,
+    ) -> Agent:
+        self._zygote(command, surroundings)  # first, so that a failure to start it is not taken for a failure to seal
+        return super().start(command, output, surroundings)
 
     def _spawn(
         self,
@@ -73,9 +81,10 @@ class Preloader(Launcher, frozen=True):
         port: int,
         output: tuple[IO[bytes], IO[bytes]] | None,
         channel: socket.socket | None,
+        surroundings: Surroundings,
     ) -> tuple[int, Callable[[], int]]:
         assert output
-        control, arguments = self._zygote(command)
+        control, arguments = self._zygote(command, surroundings)
         job, theirs = socket.socketpair()
         with job:
             replies = job.makefile("rb")
@@ -84,7 +93,9 @@ class Preloader(Launcher, frozen=True):
                     handed = [one.fileno() for one in (theirs, *output, channel) if one]
                     socket.send_fds(control, [b"!"], handed)
                 pid = int(replies.readline())
-                job.sendall(json.dumps([arguments, environment.variables(port, self.trusted)]).encode() + b"\n")
+                variables = environment.variables(port, self.trusted)
+                order = [arguments, variables, surroundings.ports, surroundings.spares]
+                job.sendall(json.dumps(order).encode() + b"\n")
             except (OSError, ValueError) as error:
                 raise SamerunError("the process that holds the preloaded modules has ended") from error
 

@@ -13,6 +13,8 @@ import signal
 import socket
 import struct
 import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
 
 PORT = 59599  # every port is free in a new namespace; this one is unlikely to be the agent's own
 
@@ -35,28 +37,33 @@ def _unshare() -> None:
             file.write(text)
 
 
-def enter(channel: socket.socket) -> None:
-    """Seals this process, which has just been forked. Sends out the proxy's socket and a spare, or what went wrong."""
+def enter(channel: socket.socket, ports: "Sequence[int]", spares: int) -> None:
+    """Seals this process, which has just been forked. Sends out sockets that were made inside, or what went wrong.
+
+    They are the proxy's listener, a listener on each of the ports, and spares that can connect to a port inside.
+    """
     try:
         _unshare()
-        with socket.socket() as spare:
-            fcntl.ioctl(spare, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
-            with socket.create_server(("127.0.0.1", PORT), backlog=4096) as listener:
-                socket.send_fds(channel, [b"sealed"], [listener.fileno(), spare.fileno()])
+        with ExitStack() as stack:
+            with socket.socket() as control:
+                fcntl.ioctl(control, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+            made = [socket.create_server(("127.0.0.1", port), backlog=4096) for port in (PORT, *ports)]
+            made += [socket.socket() for _ in range(spares)]
+            socket.send_fds(channel, [b"sealed"], [stack.enter_context(one).fileno() for one in made])
     except OSError as error:
         channel.send((error.strerror or str(error)).encode())
         raise
 
 
-def receive(channel: socket.socket) -> tuple[socket.socket, socket.socket]:
-    """What `enter` sent. The spare socket can connect to a port inside the seal. Raises OSError if it failed."""
-    words, descriptors, _, _ = socket.recv_fds(channel, 1024, 2)
-    if len(descriptors) != 2:
+def receive(channel: socket.socket, count: int) -> "list[socket.socket]":
+    """The sockets that `enter` sent, in its order. Raises OSError if it failed."""
+    words, descriptors, _, _ = socket.recv_fds(channel, 1024, count)
+    if not descriptors:
         raise OSError(words.decode() or "the process ended")
-    listener, spare = (socket.socket(fileno=descriptor) for descriptor in descriptors)
-    listener.set_inheritable(False)
-    spare.set_inheritable(False)
-    return listener, spare
+    received = [socket.socket(fileno=descriptor) for descriptor in descriptors]
+    for one in received:
+        one.set_inheritable(False)
+    return received
 
 
 def end_with_parent() -> None:

@@ -53,14 +53,14 @@ def _serve(control: socket.socket) -> "list[int]":
 
 def _become_agent(seal: "dict[str, Any]", job: int, out: int, err: int, channel: int = -1) -> "list[str]":
     with open(job) as file:
-        arguments, variables = json.loads(file.readline())
+        arguments, variables, ports, spares = json.loads(file.readline())
     for descriptor, standard in ((out, 1), (err, 2)):
         os.dup2(descriptor, standard)
         os.close(descriptor)
     if channel >= 0:
         with socket.socket(fileno=channel) as to_samerun:
             try:
-                seal["enter"](to_samerun)
+                seal["enter"](to_samerun, ports, spares)
             except OSError:
                 os._exit(1)
     seal["end_with_parent"]()

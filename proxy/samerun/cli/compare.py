@@ -32,7 +32,9 @@ def _pattern(ctx: click.Context, param: click.Parameter, value: str | None) -> r
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option("--baseline", required=True, metavar="'COMMAND'", callback=_words, help="The agent without the fix.")
 @click.option("--candidate", required=True, metavar="'COMMAND'", callback=_words, help="The agent with the fix.")
-@click.option("--expect", metavar="REGEX", callback=_pattern, help="A run passes only if its output matches this.")
+@click.option(
+    "--expect", metavar="REGEX", callback=_pattern, help="A run passes only if its output, or its answer, matches."
+)
 @click.option("--repeat", type=click.IntRange(1, 1000), default=3, metavar="N", help="Runs of each.  [default: 3]")
 @suites.show_values
 @suites.shared

@@ -1,9 +1,9 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from samerun.cli import options
+from samerun.cli import options, service
 
 if TYPE_CHECKING:
     from samerun_cassettes.forking import Setting
@@ -30,6 +30,7 @@ def _settings(ctx: click.Context, param: click.Parameter, values: tuple[str, ...
 @click.option("-o", "--output", required=True, type=options.PATH, metavar="FILE", help="The new cassette.")
 @options.grace
 @options.seal
+@service.options
 @options.identity
 @options.config
 @options.command
@@ -39,11 +40,10 @@ def fork(
     response: "list[Setting]",
     request: "list[Setting]",
     output: Path,
-    grace: float,
-    seal: bool | None,
     identity: Path | None,
     config_file: Path | None,
     command: tuple[str, ...],
+    **given: Any,
 ) -> None:
     """Replay up to a step, change something there, and go on live.
 
@@ -59,6 +59,6 @@ def fork(
     from samerun_cassettes.store import sources
 
     options.spare(file, output, "-o", "it is the cassette that is being forked, which would be lost")
-    settings = config.load(config_file)
-    branch = Branch(sources.read(str(file), settings, identity), step, response, request)
-    raise SystemExit(fork.run(branch, file.name, output, command, settings, seal, grace))
+    settings, rules = service.settings_from(given), config.load(config_file)
+    branch = Branch(sources.read(str(file), rules, identity), step, response, request)
+    raise SystemExit(fork.run(branch, file.name, output, command, rules, settings))

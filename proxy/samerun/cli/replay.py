@@ -3,14 +3,7 @@ from typing import Any
 
 import click
 
-from samerun.cli import options
-
-
-def _headers(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
-    pairs = [value.partition(":") for value in values]
-    if not all(name.strip() and colon for name, colon, _ in pairs):
-        raise click.BadParameter("write it as 'NAME: VALUE'")
-    return tuple((name.strip(), value.strip()) for name, _, value in pairs)
+from samerun.cli import options, service
 
 
 @click.command()
@@ -21,27 +14,25 @@ def _headers(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
 @options.grace
 @options.seal
 @click.option("--live", multiple=True, metavar="HOST", help="Forward a miss on this host (a glob) to the real service.")
-@click.option("--trigger", metavar="URL", help="The command is a service at this URL: send it the ingress request.")
 @click.option(
-    "--trigger-header",
-    "headers",
-    multiple=True,
-    metavar="'NAME: VALUE'",
-    callback=_headers,
-    help="Set a header of that request, such as a credential.",
+    "-o",
+    "--output",
+    type=options.PATH,
+    metavar="FILE",
+    help="If the run matches, write it with only the calls it used.",
 )
+@service.options
 @options.identity
 @options.config
 @options.command
 def replay(
     file: Path,
     report: Path | None,
-    trigger: str | None,
-    headers: tuple[tuple[str, str], ...],
+    output: Path | None,
     identity: Path | None,
     config_file: Path | None,
     command: tuple[str, ...],
-    **settings: Any,
+    **given: Any,
 ) -> None:
     """Run a command against a cassette, offline.
 
@@ -51,11 +42,10 @@ def replay(
     Example:
       samerun replay incident.cassette --report why.html -- python agent.py {claim}
     """
-    if headers and not trigger:
-        raise click.UsageError("--trigger-header needs --trigger")
-
     from samerun.runs import replay
     from samerun_cassettes import config
 
-    rules, asking = config.load(config_file), None if trigger is None else (trigger, headers)
-    raise SystemExit(replay.from_file(file, command, rules, replay.Settings(**settings), report, identity, asking))
+    if output:
+        options.spare(file, output, "-o", "it is the cassette that is being replayed, which would be lost")
+    settings, rules = service.settings_from(given), config.load(config_file)
+    raise SystemExit(replay.from_file(file, command, rules, settings, report=report, output=output, identity=identity))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from samerun.cli import options
+from samerun.cli import options, service
 
 if TYPE_CHECKING:
     from samerun.proofs.runner import Plan
@@ -26,7 +26,11 @@ class PathsThenCommand(click.Command):
 def shared(function: F) -> F:
     decorators = [
         click.option(
-            "-j", "--jobs", type=click.IntRange(1, 256), metavar="N", help="Runs at once.  [default: the cores]"
+            "-j",
+            "--jobs",
+            type=click.IntRange(1, 256),
+            metavar="N",
+            help="Runs at once.  [default: the cores, or 1 if runs share a port or --before]",
         ),
         click.option(
             "--timeout",
@@ -40,6 +44,7 @@ def shared(function: F) -> F:
         ),
         options.grace,
         options.seal,
+        service.options,
         options.report,
         options.identity,
         options.config,
@@ -56,4 +61,5 @@ def plan_from(given: dict[str, Any]) -> "Plan":
     """Takes the shared options out of `given`."""
     from samerun.proofs.runner import Plan
 
+    given["settings"] = service.settings_from(given)
     return Plan(**{name: given.pop(name) for name in Plan._fields})

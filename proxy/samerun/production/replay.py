@@ -7,9 +7,10 @@ from pathlib import Path
 
 from samerun.production.events import Events
 from samerun.reports import files as reports
-from samerun.reports.result import FINDING, Result, result_of
+from samerun.reports.result import FINDING, Result
 from samerun.runs import serving
-from samerun.runs.replay import Settings
+from samerun.session import playback
+from samerun.session.settings import Settings
 from samerun_addons.engine.server import Engine
 from samerun_addons.fleet.control import Answer, Control, json_answer, refusal
 from samerun_addons.fleet.replayer import FleetReplayer
@@ -24,7 +25,7 @@ _MOST_REPORTED = 20_000
 _REPORT_EVERY = 0.25
 
 
-class _Session:
+class _Server:
     def __init__(
         self, catalog: Catalog, config: Config, settings: Settings, run_by: Sequence[str], report: Path | None
     ) -> None:
@@ -54,8 +55,7 @@ class _Session:
         return json_answer(200, self.conclude(run_id, replay))
 
     def conclude(self, run_id: str, replay: Replay) -> Result:
-        replay.end(allow_unused=self._settings.allow_unused)
-        result = self._results[run_id] = result_of(replay, sealed=False, exit_code=None)
+        result = self._results[run_id] = playback.conclude(replay, allow_unused=self._settings.allow_unused)
         if len(self._results) > _MOST_REPORTED:
             self._results.popitem(last=False)
         self.counts["error" if result.error else result.verdict] += 1
@@ -76,7 +76,7 @@ class _Session:
     def results(self) -> list[Result]:
         """Of the runs that have ended, and of those that have diverged before their end."""
         diverged = {run_id: replay for run_id, replay in self.addon.playing.items() if replay.divergence}
-        early = {run_id: result_of(replay, sealed=False, exit_code=None) for run_id, replay in diverged.items()}
+        early = {run_id: playback.result_so_far(replay) for run_id, replay in diverged.items()}
         return list({**self._results, **early}.values())
 
     def write_report(self, results: list[Result]) -> None:
@@ -101,7 +101,7 @@ class _Session:
             self.events.say(f"run {run_id!r}: {divergence.headline} ({divergence.host}): {divergence.kind}")
 
         cassette = self._catalog.load(run_id)
-        return self._settings.addon(cassette, self._config, on_divergence=diverged) if cassette else None
+        return playback.addon_for(cassette, self._config, self._settings, on_divergence=diverged) if cassette else None
 
     def _refused(self, run_id: str, error: Exception | None) -> None:
         self.counts["error" if error else "unknown"] += 1
@@ -125,23 +125,23 @@ def serve(
     catalog = Catalog(store, config, identity)
     reports.check_writable(report)
     listener, certificate = place.open()
-    session = _Session(catalog, config, settings, run_by, report)
-    session.addon.control = Control({"POST /runs/ID/end": session.end}, place.token, listener.getsockname()[1])
+    server = _Server(catalog, config, settings, run_by, report)
+    server.addon.control = Control({"POST /runs/ID/end": server.end}, place.token, listener.getsockname()[1])
 
     async def run() -> None:
-        listening = await Engine(certificate.parent).listen(listener, session.addon, token=place.token)
-        reporting = asyncio.create_task(session.keep_reporting())
-        session.events.say(f"replaying {store} at {serving.url_of(listener)}; clients trust {certificate}")
+        listening = await Engine(certificate.parent).listen(listener, server.addon, token=place.token)
+        reporting = asyncio.create_task(server.keep_reporting())
+        server.events.say(f"replaying {store} at {serving.url_of(listener)}; clients trust {certificate}")
         await serving.until_stopped()
         await listening.close()
         reporting.cancel()
 
     try:
         asyncio.run(run())
-        for run_id, replay in session.addon.playing.items():
-            session.conclude(run_id, replay)
-        session.events.say(session.line())
-        session.write_report(session.results())
+        for run_id, replay in server.addon.playing.items():
+            server.conclude(run_id, replay)
+        server.events.say(server.line())
+        server.write_report(server.results())
     finally:
-        session.events.close()
-    return session.status
+        server.events.close()
+    return server.status

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from samerun.proofs.findings import Entry, Where, place_of
-from samerun.proofs.runner import Plan, Runner, Trial, cassettes_in
-from samerun.proofs.suite import values_of
+from samerun.proofs.runner import Plan, Runner, cassettes_in
+from samerun.proofs.suite import error_of, values_of
 from samerun.reports import files
 from samerun.reports.summary import Summary
+from samerun.session.session import Program
+from samerun.session.settings import Settings
+from samerun.session.verdict import Verdict
 from samerun_cassettes.config import Config
-from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.model import Cassette
 
 CAVEAT = "this is evidence about these recorded runs, not an evaluation of the agent"
@@ -26,6 +28,17 @@ _VERDICTS = {
     ("passed", "failed"): "broke",
 }
 _MOST_LISTED = 20
+_PROVE_NOTHING = ("not-reproduced", "needs-expect")
+_NEEDS_EXPECT = (
+    "the run is recorded as failed, but nothing in the service's answer says so; "
+    "give --expect REGEX, which only a right answer's body matches"
+)
+
+
+def _was_reported_failed(trial: Verdict) -> bool:
+    """Whether a service's run is stored as failed, which may be for a report that came after a good-looking answer."""
+    outcome = trial.cassette.outcome
+    return bool(trial.result.answer and outcome and outcome.failed)
 
 
 class Arms(NamedTuple):
@@ -34,20 +47,24 @@ class Arms(NamedTuple):
     expect: re.Pattern[str] | None
     repeat: int
 
-    def _passes(self, trial: Trial) -> str:
-        is_expected = self.expect is None or self.expect.search(trial.output)
-        return "passed" if trial.result.exit_code == 0 and is_expected else "failed"
+    def _passes(self, trial: Verdict) -> str:
+        is_expected = self.expect is None or trial.says(self.expect)
+        return "passed" if is_expected and not trial.failed else "failed"
 
-    def of_baseline(self, trial: Trial) -> str:
+    def of_baseline(self, trial: Verdict) -> str:
         if trial.result.divergence or trial.timed_out or not trial.ended_as_recorded:
             return "not-reproduced"
+        if _was_reported_failed(trial) and self._passes(trial) == "passed":
+            return "not-reproduced" if self.expect else "needs-expect"
         return self._passes(trial)
 
-    def of_candidate(self, trial: Trial) -> str:
+    def of_candidate(self, trial: Verdict) -> str:
         found = trial.result.divergence
         if found and found.kind != "unused":
             return "diverged"
-        return "stopped-early" if found and trial.result.exit_code == 0 and not self.expect else self._passes(trial)
+        if trial.timed_out:
+            return "failed"
+        return "stopped-early" if found and not (trial.failed or self.expect) else self._passes(trial)
 
 
 def _counts(arm: str, outcomes: Counter[str]) -> str:
@@ -55,23 +72,50 @@ def _counts(arm: str, outcomes: Counter[str]) -> str:
     return f"the {arm} " + " and ".join(f"{outcome} {count} of {total}" for outcome, count in outcomes.most_common())
 
 
-def _not_reproduced(trial: Trial) -> str:
+def _not_reproduced(trial: Verdict) -> str:
     result = trial.result
+    if result.exit_code is None and not trial.timed_out:
+        if not result.divergence:
+            return "--expect matches the answer of the run that failed, so it cannot tell a fix; nothing is proved"
+        left = f"the baseline left the recording at {place_of(result.divergence)}, so nothing is proved"
+        return "; ".join(filter(None, [left, result.ending()]))
     how = "timed out" if trial.timed_out else f"exited {result.exit_code}"
     where = f"left the recording at {place_of(result.divergence)}, and " if result.divergence else ""
     recorded = f" (recorded: {result.recorded_exit_code})" * (result.recorded_exit_code is not None)
     return f"the baseline {where}{how}{recorded}, so nothing is proved"
 
 
-def _go_on(name: str, trial: Trial, candidate: Sequence[str]) -> str:
+def _flags(settings: Settings) -> list[str]:
+    """The options that another command needs to run the same service. A header's value may be a secret."""
+    flags = []
+    if trigger := settings.trigger:
+        host = f"[{trigger.host}]" if ":" in trigger.host else trigger.host
+        flags += ["--trigger", f"{'https' if trigger.tls else 'http'}://{host}:{trigger.port}"]
+        for name, _ in trigger.headers:
+            flags += ["--trigger-header", f"{name}: VALUE"]
+    for port in settings.allowed_ports:
+        flags += ["--allow-port", str(port)]
+    if settings.before:
+        flags += ["--before", "COMMAND"]
+    return flags
+
+
+def _go_on(name: str, trial: Verdict, candidate: Sequence[str], settings: Settings) -> str:
     found = trial.result.divergence
     assert found
-    live = shlex.join(["samerun", "replay", name, "--live", found.host, "--", *candidate])
-    fork = shlex.join(["samerun", "fork", name, "--at", str(found.step), "-o", "fork.cassette", "--", *candidate])
+    rest = [*_flags(settings), "--", *candidate]
+    live = shlex.join(["samerun", "replay", name, "--live", found.host, *rest])
+    fork = shlex.join(["samerun", "fork", name, "--at", str(found.step), "-o", "fork.cassette", *rest])
     return f"the candidate asked something new at {place_of(found)}. Go on with one of:\n    {live}\n    {fork}"
 
 
-def _entry(name: str, arms: Arms, baselines: Sequence[Trial], candidates: Sequence[Trial]) -> Entry:
+def _entry(
+    name: str, arms: Arms, settings: Settings, baselines: Sequence[Verdict], candidates: Sequence[Verdict]
+) -> Entry:
+    for arm, trials in (("baseline", baselines), ("candidate", candidates)):
+        for trial in trials:
+            if trial.result.error:
+                return Entry(name, "error", False, f"in the {arm}, {error_of(trial)}", values_of(trial))
     before, after = Counter(map(arms.of_baseline, baselines)), Counter(map(arms.of_candidate, candidates))
     shown, first, second = (candidates or baselines)[0], next(iter(before)), next(iter(after), "")
     verdict, note = (
@@ -82,11 +126,16 @@ def _entry(name: str, arms: Arms, baselines: Sequence[Trial], candidates: Sequen
         verdict = "flaky"
     elif first == "not-reproduced":
         verdict, note = first, _not_reproduced(shown)
+    elif first == "needs-expect":
+        verdict, note = first, _NEEDS_EXPECT
     elif second == "diverged":
-        note = _go_on(name, shown, arms.candidate)
+        note = _go_on(name, shown, arms.candidate, settings)
     elif second == "stopped-early":
         made = f"{shown.result.played} of {shown.result.recorded}"
-        note = f"the candidate exited 0 after {made} calls; give --expect REGEX to confirm that it did its job"
+        ended = "answered" if shown.result.answer else "exited 0"
+        note = f"the candidate {ended} after {made} calls; give --expect REGEX to confirm that it did its job"
+    elif second == "failed" and shown.result.answer and shown.failed:
+        note = f"{note}: {shown.result.ending()}"
     found = shown.result.divergence if verdict in ("diverged", "not-reproduced") else None
     return Entry(
         name,
@@ -97,10 +146,12 @@ def _entry(name: str, arms: Arms, baselines: Sequence[Trial], candidates: Sequen
         shown.result.warnings,
         found,
         Where(verdict, found.host, found.cause) if found else None,
-        played=frozenset(shown.replay.matcher.played),
+        played=shown.played,
         fields={
             "baseline": dict(before),
             "candidate": dict(after),
+            "answer": shown.result.answer,
+            "allowed_ports": settings.allowed_ports,
             "tier": shown.result.tier,
             "sealed": all(trial.result.sealed for trial in (*baselines, *candidates)),
         },
@@ -114,25 +165,25 @@ def run(
     files.check_writable(report)
     runner = Runner(plan, config)
 
-    async def repeated(cassette: Cassette, command: Sequence[str]) -> list[Trial]:
+    async def repeated(cassette: Cassette, command: Sequence[str], settings: Settings) -> list[Verdict]:
         # Every repeat is waited for, failed or not, so that none is left running.
         trials = []
         for trial in await asyncio.gather(
-            *[runner.trial(cassette, command) for _ in range(arms.repeat)], return_exceptions=True
+            *[runner.replay(cassette, Program(command), settings) for _ in range(arms.repeat)], return_exceptions=True
         ):
             if isinstance(trial, BaseException):
                 raise trial
-            if trial.result.error:
-                raise CassetteError(trial.result.error)
             trials.append(trial)
         return trials
 
     async def compare(name: str, cassette: Cassette) -> Entry:
-        baselines = await repeated(cassette, arms.baseline)
-        reproduces = any(arms.of_baseline(trial) != "not-reproduced" for trial in baselines)
-        return _entry(name, arms, baselines, await repeated(cassette, arms.candidate) if reproduces else [])
+        baselines, candidates = await repeated(cassette, arms.baseline, plan.settings), []
+        if any(not trial.result.error and arms.of_baseline(trial) not in _PROVE_NOTHING for trial in baselines):
+            # A fix is meant to change the answer, so the candidate's is judged and not compared.
+            candidates = await repeated(cassette, arms.candidate, plan.settings._replace(compare_answers=False))
+        return _entry(name, arms, plan.settings, baselines, candidates)
 
-    summary = Summary("compare", runner.each(names, compare), runner.interrupted, CAVEAT)
+    summary = Summary("compare", runner.each(names, compare), runner.interrupted, CAVEAT, plan.settings.allowed_ports)
     summary.print(values=show_values, every_entry=len(names) <= _MOST_LISTED)
     summary.write_report(report, runner.read, config)
     return summary.status

@@ -11,9 +11,11 @@ from msgspec.structs import replace
 from samerun.proofs.findings import Entry, Where, place_of
 from samerun.proofs.live import Sender
 from samerun.proofs.runner import Plan, Runner, cassettes_in
+from samerun.proofs.suite import error_of
 from samerun.reports import files
 from samerun.reports.summary import Summary
 from samerun.runs.threads import in_thread
+from samerun.session.session import Program
 from samerun_addons.messages import is_grpc
 from samerun_cassettes import contrast
 from samerun_cassettes.config import Config, host_matches
@@ -151,17 +153,19 @@ def run(
         prober, steps, found = _Prober(sender, allowed, config, bool(command)), [], None
         asked: dict[int, Request] = {}
         if command:
-            trial = await runner.trial(cassette, command, on_match=asked.__setitem__)
+            trial = await runner.replay(cassette, Program(command), plan.settings, asked.__setitem__)
             if trial.result.error:
-                return Entry(name, "error", False, trial.result.error)
+                return Entry(name, "error", False, error_of(trial))
             found = trial.result.divergence
         for number, call in enumerate(cassette.calls, 1):
-            if not config.rules(call.request).skip:
+            # An overlap call may be another session's, and a process's call need not be one that this run needs.
+            is_foreign = number not in asked and (call.shared == "overlap" or (call.shared and command))
+            if not (is_foreign or config.rules(call.request).skip):
                 recorded = trial.replay.matcher.answer(number) if command else call
                 steps.append(await prober.probe(number, recorded, asked.get(number) if command else call.request))
         return _entry(name, cassette, steps, found)
 
-    summary = Summary("drift", runner.each(names, drift), runner.interrupted)
+    summary = Summary("drift", runner.each(names, drift), runner.interrupted, allowed_ports=plan.settings.allowed_ports)
     summary.print(values=True, every_entry=len(names) <= _MOST_LISTED)
     summary.write_report(report, runner.read, config)
     return summary.status

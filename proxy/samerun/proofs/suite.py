@@ -8,15 +8,16 @@ from pathlib import Path, PurePath
 from msgspec.structs import asdict
 
 from samerun.proofs.findings import Entry, place_of
-from samerun.proofs.runner import Plan, Runner, Trial, cassettes_in
+from samerun.proofs.runner import Plan, Runner, cassettes_in
 from samerun.reports import files, terminal
 from samerun.reports.result import divergence_lines
 from samerun.reports.summary import Summary
+from samerun.session.output import quoted_end
+from samerun.session.session import Program
+from samerun.session.verdict import Verdict
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Cassette
 from samerun_cassettes.store import names as stored
-
-_LAST_LINES = 8
 
 
 def shard_of(names: Sequence[str], index: int, count: int) -> list[str]:
@@ -28,21 +29,34 @@ def shard_of(names: Sequence[str], index: int, count: int) -> list[str]:
     ]
 
 
-def values_of(trial: Trial) -> tuple[str, ...]:
+def values_of(trial: Verdict) -> tuple[str, ...]:
     """The divergence in full; failing that, the end of what the agent printed."""
     found = trial.result.divergence
     lines = ["".join(text for text, _ in line) for line in divergence_lines(found)] if found else []
-    if not found or found.kind == "unused":
-        lines += [f"| {line}" for line in trial.output.splitlines()[-_LAST_LINES:]]
+    is_quoted = trial.result.error and not trial.played  # by `error_of`
+    if (not found or found.kind == "unused") and not is_quoted:
+        lines += quoted_end(trial.output)
     return tuple(lines)
 
 
-def _judged(trial: Trial, timeout: float) -> tuple[str, str]:
+def error_of(trial: Verdict) -> str:
+    """Why the replay stopped. An agent that was given no answer has no recorded value to print, so it is quoted."""
+    error = trial.result.error or ""
+    if trial.played and trial.output:
+        return f"{error}; --show-values gives the end of its output"
+    return "\n    ".join([error, *quoted_end(trial.output)])
+
+
+def _judged(trial: Verdict, timeout: float) -> tuple[str, str]:
     result = trial.result
     if result.error:
-        return "error", result.error
+        return "error", error_of(trial)
     if found := result.divergence:
-        return "diverged", place_of(found) + f"; the agent exited {result.exit_code}" * (found.kind == "unused")
+        if result.answer:
+            return "diverged", f"{place_of(found)}; {result.ending()}"
+        if found.kind == "unused":
+            return "diverged", f"{place_of(found)}; the agent exited {result.exit_code}"
+        return "diverged", place_of(found)
     if trial.timed_out:
         return (
             "timed-out",
@@ -65,7 +79,6 @@ def run(
     plan: Plan,
     *,
     shard: tuple[int, int],
-    allow_unused: bool,
     show_values: bool,
     junit: Path | None,
     report: Path | None,
@@ -76,7 +89,7 @@ def run(
 
     async def test(name: str, cassette: Cassette) -> Entry:
         started = time.monotonic()
-        trial = await runner.trial(cassette, command, allow_unused=allow_unused)
+        trial = await runner.replay(cassette, Program(command), plan.settings)
         verdict, note = _judged(trial, plan.timeout)
         return Entry(
             name,
@@ -86,12 +99,12 @@ def run(
             values_of(trial) * (verdict != "passed"),
             trial.result.warnings,
             trial.result.divergence,
-            played=frozenset(trial.replay.matcher.played),
+            played=trial.played,
             seconds=time.monotonic() - started,
             fields={key: value for key, value in asdict(trial.result).items() if key != "verdict"},
         )
 
-    summary = Summary("test", runner.each(names, test), runner.interrupted)
+    summary = Summary("test", runner.each(names, test), runner.interrupted, allowed_ports=plan.settings.allowed_ports)
     if any(entry.values for entry in summary.entries) and not show_values:
         terminal.say("recorded values and the agent's output are left out; --show-values or --report gives them", "dim")
     summary.print(values=show_values)

@@ -1,8 +1,13 @@
 """The pytest plugin's entry point. Every pytest run loads it, so the rest is imported only if a test has the marker."""
 
 import warnings
+from typing import TYPE_CHECKING, cast
 
 import pytest
+
+if TYPE_CHECKING:
+    from samerun.pytest_plugin.hooks import Hooks
+    from samerun.pytest_plugin.recorded import RecordedRun
 
 MARKER = "samerun"
 NOTE = "samerun_note"  # an attribute of a report, which xdist carries from its workers
@@ -33,6 +38,15 @@ def pytest_collection_finish(session: pytest.Session) -> None:
             from samerun.pytest_plugin.hooks import Hooks
 
         plugins.register(Hooks(session.config), "samerun-hooks")
+
+
+@pytest.fixture
+def samerun_run(request: pytest.FixtureRequest) -> "RecordedRun":
+    """The `labels` of this test's cassette, its ingress `request`, and the requests of the `earlier` turns."""
+    hooks = request.config.pluginmanager.get_plugin("samerun-hooks")
+    if hooks is None or not request.node.get_closest_marker(MARKER):
+        pytest.fail(f"samerun: the samerun_run fixture needs @pytest.mark.{MARKER} on its test", pytrace=False)
+    return cast("Hooks", hooks).recorded_run()
 
 
 def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter") -> None:

@@ -12,8 +12,9 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from samerun.pytest_plugin import MARKER, NOTE
-from samerun.pytest_plugin.modes import Unready
+from samerun.pytest_plugin.modes import Replaying, Unready
 from samerun.pytest_plugin.proxy import Proxy
+from samerun.pytest_plugin.recorded import RecordedRun, run_of
 from samerun.pytest_plugin.trial import Trial
 from samerun.reports.terminal import printable
 from samerun_cassettes import config
@@ -80,6 +81,14 @@ class Hooks:
             self._trial.verdict(passed=False)
         if self._proxy:
             self._proxy.close()
+
+    def recorded_run(self) -> RecordedRun:
+        """Of the marked test that is running. One that is being recorded has no run yet."""
+        assert self._trial
+        mode = self._trial.mode
+        if isinstance(mode, Unready):
+            pytest.fail(mode.why, pytrace=False)
+        return run_of(mode.addon.matcher.cassette) if isinstance(mode, Replaying) else RecordedRun({})
 
     def _begin(self, item: pytest.Item) -> None:
         if self._trial is None and item.get_closest_marker(MARKER):

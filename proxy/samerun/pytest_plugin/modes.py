@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from samerun.pytest_plugin.marker import Options
-from samerun.reports.result import divergence_lines, result_of
+from samerun.reports.result import divergence_lines
+from samerun.session import playback
+from samerun.session.settings import Settings
 from samerun_addons.closed import Closed
 from samerun_addons.exchange import Addon
 from samerun_addons.recording.record import Recorder
-from samerun_addons.replaying.replay import Replay
 from samerun_addons.upstream import Upstream
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
@@ -57,7 +58,7 @@ class Replaying:
     def __init__(self, path: Path, name: str, config: Config, options: Options) -> None:
         identity = os.environ.get("SAMERUN_IDENTITY")
         cassette = sources.read(str(path), config, Path(identity) if identity else None)
-        self.addon = Replay(cassette, config, grace=options.grace)
+        self.addon = playback.addon_for(cassette, config, Settings(grace=options.grace))
         self._name, self._allow_unused = name, options.allow_unused
 
     def stop(self) -> None:
@@ -65,8 +66,7 @@ class Replaying:
 
     def verdict(self, *, passed: bool) -> Verdict:
         # A test that failed or skipped for a reason of its own leaves calls unused, and that is no news.
-        self.addon.end(allow_unused=self._allow_unused or not passed)
-        result = result_of(self.addon, sealed=False, exit_code=None)
+        result = playback.conclude(self.addon, allow_unused=self._allow_unused or not passed)
         if result.error:
             return Verdict(f"the replay of {self._name} stopped: {result.error}")
         if not result.divergence:

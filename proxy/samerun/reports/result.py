@@ -1,6 +1,6 @@
 """How one replay ended: the record that `--report` writes, and its reading for a terminal."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from msgspec import Struct
 
@@ -12,13 +12,32 @@ from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Tier
 
-if TYPE_CHECKING:
-    from samerun_addons.replaying.replay import Replay
-
 WENT_LIVE = 98
 FINDING = 99
 
-_MOST_SHOWN = 5
+MOST_SHOWN = 5
+
+
+class ServiceAnswer(Struct, frozen=True, kw_only=True):
+    """What a service said to the last ingress request that `--trigger` sent. It holds no recorded value."""
+
+    turn: int  # from 1; the run's own request is the last
+    turns: int
+    status: int | None
+    failed: bool
+    fault: str = ""  # what the service did instead of finishing its answer
+    as_recorded: bool | None = None  # None if it was not compared
+
+    def sentence(self) -> str:
+        parts = [f"answered {self.status}"] if self.status else []
+        if self.fault:
+            parts.append(self.fault)
+        elif self.failed and self.status and self.status < 500:
+            parts.append("met a fail_if rule")
+        text = f"the service {' and '.join(parts)}"
+        if self.turns > 1:
+            text = f"at turn {self.turn} of {self.turns} {text}"
+        return f"{text}, as in the recording" if self.as_recorded else text
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -34,6 +53,8 @@ class Result(Struct, frozen=True, kw_only=True):
     live_calls: int = 0
     warnings: tuple[str, ...] = ()
     error: str | None = None  # samerun's own failure, if any
+    answer: ServiceAnswer | None = None
+    allowed_ports: tuple[int, ...] = ()
 
     @property
     def status(self) -> int:
@@ -44,7 +65,12 @@ class Result(Struct, frozen=True, kw_only=True):
             return FINDING
         return self.exit_code or (WENT_LIVE if self.live_calls else 0)
 
+    def reach(self) -> str:
+        return allowed_ports_note(self.allowed_ports)
+
     def ending(self) -> str:
+        if self.answer:
+            return self.answer.sentence()
         if self.exit_code is None:
             return ""
         if self.recorded_exit_code is None:
@@ -58,32 +84,14 @@ class Result(Struct, frozen=True, kw_only=True):
     def line(self) -> str:
         live = f" and sent {self.live_calls} live" if self.live_calls else ""
         calls = f"{self.verdict}: played {self.played} of {counted(self.recorded, 'call')}{live}"
-        return "; ".join(part for part in (f"{calls} ({self.tier} tier)", self.ending()) if part)
+        return "; ".join(part for part in (f"{calls} ({self.tier} tier)", self.ending(), self.reach()) if part)
 
 
-def result_of(replay: "Replay", *, sealed: bool, exit_code: int | None, notes: tuple[str, ...] = ()) -> Result:
-    from samerun_addons.refusals import describe
-
-    matcher, cassette = replay.matcher, replay.matcher.cassette
-    late = [matcher.keys[step - 1] for step in replay.order.late]
-    reordered = [
-        f"the order across hosts changed: step {key.step} ({key.host}) came later than recorded" for key in late
-    ]
-    stopped = replay.divergence or replay.failure
-    return Result(
-        verdict="diverged" if stopped else "went-live" if replay.live_calls else "matched",
-        sealed=sealed,
-        exit_code=exit_code,
-        recorded_exit_code=cassette.exit_code,
-        played=len(matcher.played),
-        recorded=matcher.recorded,
-        divergence=replay.divergence,
-        run=cassette.run.id,
-        tier=cassette.run.tier,
-        live_calls=replay.live_calls,
-        warnings=(*cassette.caveats, *reordered[:_MOST_SHOWN], *notes),
-        error=describe(replay.failure) if replay.failure else None,
-    )
+def allowed_ports_note(ports: tuple[int, ...]) -> str:
+    if not ports:
+        return ""
+    named = f"{'port' if len(ports) == 1 else 'ports'} {', '.join(map(str, ports))}"
+    return f"the agent was allowed to reach {named} on this machine"
 
 
 def difference_lines(difference: Difference) -> list[list[terminal.Span]]:
@@ -106,8 +114,8 @@ def divergence_lines(found: Divergence) -> list[list[terminal.Span]]:
     if found.kind != "changed" or not found.summary.startswith(found.differences[0].path):
         lines.append([(f"  {found.summary}", None)])
     if found.kind == "changed":
-        lines += [line for difference in found.differences[:_MOST_SHOWN] for line in difference_lines(difference)]
-        if len(found.differences) > _MOST_SHOWN:
+        lines += [line for difference in found.differences[:MOST_SHOWN] for line in difference_lines(difference)]
+        if len(found.differences) > MOST_SHOWN:
             lines.append([("  and more, which --report lists", "dim")])
     advice, *rule = found.remedy.split("\n")
     lines += [[("  cause: ", "dim"), (found.cause, None)], [("  remedy: ", "dim"), (advice, None)]]

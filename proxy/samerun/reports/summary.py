@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from samerun.proofs.findings import Entry, Finding, findings_of
 from samerun.reports import files, terminal
-from samerun.reports.result import FINDING
+from samerun.reports.result import FINDING, allowed_ports_note
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.matching.words import counted
@@ -37,6 +37,7 @@ class Summary(NamedTuple):
     entries: Sequence[Entry]
     interrupted: bool
     caveat: str = ""
+    allowed_ports: tuple[int, ...] = ()
 
     @property
     def status(self) -> int:
@@ -50,6 +51,7 @@ class Summary(NamedTuple):
             f"{counted(len(self.entries), 'cassette')}: {verdicts or 'nothing to run'}",
             counted(found, "finding") * bool(found),
             "interrupted" * self.interrupted,
+            allowed_ports_note(self.allowed_ports),
         ]
         return "; ".join(filter(None, parts))
 
@@ -80,6 +82,7 @@ class Summary(NamedTuple):
             "command": self.command,
             "ok": not self.status,
             "interrupted": self.interrupted,
+            "allowed_ports": self.allowed_ports,
             "findings": findings_of(self.entries),
             "cassettes": [entry.record() for entry in self.entries],
         }

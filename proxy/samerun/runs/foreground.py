@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from samerun.agent import environment, signals
-from samerun.agent.launch import Agent, Launcher
+from samerun.agent.launch import USUAL, Agent, Launcher, Surroundings
 from samerun.reports import terminal
 
 if TYPE_CHECKING:
@@ -24,7 +24,9 @@ def unsealed_note(agent: Agent) -> str:
 class Foreground:
     """An agent that is running, and whose requests wait in the socket's queue until `attend` is called."""
 
-    def __init__(self, command: Sequence[str], *, seal: bool | None, live: bool) -> None:
+    def __init__(
+        self, command: Sequence[str], *, seal: bool | None, live: bool, surroundings: Surroundings, is_service: bool
+    ) -> None:
         self._upstream = None
         self._certificate = trusted = environment.user_certificate()
         if live:
@@ -33,7 +35,8 @@ class Foreground:
             self._upstream = Upstream()
             trusted = environment.with_usual_trust(trusted) if seal is False else trusted
         signals.hold()
-        self.agent = Launcher(trusted, seal, own_group=not signals.has_terminal()).start(command)
+        own_group = is_service or not signals.has_terminal()
+        self.agent = Launcher(trusted, seal, own_group).start(command, None, surroundings)
         self.ended = threading.Event()
         signals.pass_on(self.agent, self.ended)
         if self.agent.unsealed_because:
@@ -52,9 +55,19 @@ class Foreground:
 
 
 @contextmanager
-def running(command: Sequence[str], *, seal: bool | None, live: bool) -> Iterator[Foreground]:
-    """`live` is whether anything may be forwarded. If the block fails, the agent does not outlive it."""
-    foreground = Foreground(command, seal=seal, live=live)
+def running(
+    command: Sequence[str],
+    *,
+    seal: bool | None,
+    live: bool,
+    surroundings: Surroundings = USUAL,
+    is_service: bool = False,
+) -> Iterator[Foreground]:
+    """`live` is whether anything may be forwarded. If the block fails, the agent does not outlive it.
+
+    A service has a process group of its own even at a terminal, so that all of it can be stopped.
+    """
+    foreground = Foreground(command, seal=seal, live=live, surroundings=surroundings, is_service=is_service)
     try:
         yield foreground
     finally:

@@ -32,7 +32,8 @@ def into(sink: "Sink", command: Sequence[str], config: Config) -> Outcome:
     return Outcome(ending.exit_code, ending.exit_code != 0)
 
 
-def finish(recording: Recording, target: Path, outcome: Outcome) -> None:
+def finish(recording: Recording, target: Path, outcome: Outcome, ending: str = "") -> None:
+    """`ending` says how a run ended that has no exit code."""
     written = recording.finish(outcome)
     if recording.forbidden_by:
         terminal.warn([f"nothing is stored, because the run called {recording.forbidden_by}, whose tier is none"])
@@ -43,7 +44,8 @@ def finish(recording: Recording, target: Path, outcome: Outcome) -> None:
         terminal.warn([NO_CALLS if written else f"{NO_CALLS}. {target} is left as it was"])
     if written:
         calls = counted(recording.calls, "call")
-        terminal.say(f"recorded {calls} to {target}; the agent exited {outcome.exit_code}")
+        ending = ending or f"the agent exited {outcome.exit_code}"
+        terminal.say(f"recorded {calls} to {target}; {ending}")
 
 
 def to_file(target: Path, labels: dict[str, str], command: Sequence[str], config: Config) -> int:

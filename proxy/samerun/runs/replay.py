@@ -2,48 +2,44 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
-from samerun.agent.command import with_labels
 from samerun.reports import files as reports
-from samerun.runs.foreground import running
+from samerun.reports import terminal
+from samerun.session.session import Program, Session
+from samerun.session.settings import Settings as Settings
 from samerun_cassettes.config import Config
-from samerun_cassettes.model import Cassette, Headers
-from samerun_cassettes.store import sources
+from samerun_cassettes.errors import SamerunError
+from samerun_cassettes.formats import files
+from samerun_cassettes.model import Cassette
+from samerun_cassettes.store import names, sources
 
 if TYPE_CHECKING:
     from samerun.reports.result import Result
-    from samerun_addons.replaying.replay import Replay
-
-_NOTHING_CAME = "no request reached the proxy; if the agent made some, `samerun doctor -- COMMAND` says why"
 
 
-class Settings(NamedTuple):
-    allow_unused: bool = False
-    pace: bool = False
-    grace: float = 5.0
-    seal: bool | None = None
-    live: tuple[str, ...] = ()
-
-    def addon(self, cassette: Cassette, config: Config, **callbacks: Any) -> "Replay":
-        from samerun_addons.replaying.replay import Replay
-
-        return Replay(cassette, config, grace=self.grace, pace=self.pace, live=self.live, **callbacks)
-
-
-def page_of(name: str, result: "Result", replay: "Replay", config: Config) -> bytes:
+def page_of(name: str, result: "Result", cassette: Cassette, played: frozenset[int], config: Config) -> bytes:
     from samerun import page
 
     section = page.Section(
         name=name,
         verdict=result.verdict,
         ok=result.verdict == "matched",
-        notes=[note for note in result.warnings if note not in replay.matcher.cassette.caveats],
-        cassette=replay.matcher.cassette,
+        notes=[note for note in result.warnings if note not in cassette.caveats],
+        cassette=cassette,
         divergence=result.divergence,
-        played=replay.matcher.played,
+        played=played,
     )
     return page.render(f"Replay of {name}", [result.error or result.line()], [section], config)
+
+
+def _check_output(file: Path, output: Path) -> None:
+    source, target = file.resolve(), output.resolve()
+    is_in_its_store = names.parse(str(source)) and target.is_relative_to(source.parent.parent)
+    if is_in_its_store or names.parse(str(target)):
+        raise SamerunError(f"cannot write {output}: it lies in a store, which a replay never changes")
+    if target.is_dir() or not target.parent.is_dir():
+        raise SamerunError(f"cannot write {output}: give the name of a file in a folder that exists")
 
 
 def from_file(
@@ -51,35 +47,29 @@ def from_file(
     command: Sequence[str],
     config: Config,
     settings: Settings,
+    *,
     report: Path | None,
-    identity: Path | None = None,
-    trigger: tuple[str, Headers] | None = None,
+    output: Path | None,
+    identity: Path | None,
 ) -> int:
     cassette = sources.read(str(file), config, identity)
     reports.check_writable(report)
-    command = with_labels(command, cassette.run.labels)
-    if trigger:
-        from samerun.runs.trigger import Trigger
+    if output:
+        _check_output(file, output)
+    settings = settings._replace(keep_played=output is not None)
+    verdict = Session(cassette, Program(command), config, settings).in_foreground()
 
-        result, replay = Trigger(*trigger, cassette, config).replay(command, settings)
-    else:
-        result, replay = _to_the_end(cassette, command, config, settings)
     from samerun.reports.result import print_result
+    from samerun_cassettes.matching.words import counted
 
+    result = verdict.result
     print_result(result)
-    reports.write_report(report, result, lambda: page_of(file.name, result, replay, config))
+    reports.write_report(report, result, lambda: page_of(file.name, result, cassette, verdict.played, config))
+    if output and verdict.as_played:
+        files.write(output, verdict.as_played, config)
+        terminal.say(
+            f"wrote the run as it was played, with {counted(len(verdict.as_played.calls), 'call')}, to {output}"
+        )
+    elif output:
+        terminal.say(f"the run did not match, so {output} is not written", "red")
     return result.status
-
-
-def _to_the_end(
-    cassette: Cassette, command: Sequence[str], config: Config, settings: Settings
-) -> tuple["Result", "Replay"]:
-    with running(command, seal=settings.seal, live=bool(settings.live)) as agent:
-        from samerun.reports.result import result_of
-
-        replay = settings.addon(cassette, config)
-        ending = agent.attend(replay)
-    is_silent = replay.matcher.recorded and not (replay.matcher.played or replay.divergence or replay.live_calls)
-    notes = ending.notes or (_NOTHING_CAME,) * bool(is_silent and not replay.failure)
-    replay.end(allow_unused=settings.allow_unused)
-    return result_of(replay, sealed=agent.agent.sealed, exit_code=ending.exit_code, notes=notes), replay

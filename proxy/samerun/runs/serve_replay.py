@@ -5,9 +5,11 @@ from pathlib import Path
 
 from samerun.reports import files as reports
 from samerun.reports import terminal
-from samerun.reports.result import Result, print_divergence, print_result, result_of
+from samerun.reports.result import Result, print_divergence, print_result
 from samerun.runs import serving
-from samerun.runs.replay import Settings, page_of
+from samerun.runs.replay import page_of
+from samerun.session import playback
+from samerun.session.settings import Settings
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.divergence import Divergence
@@ -18,8 +20,8 @@ def serve(
     source: str, place: serving.Place, config: Config, settings: Settings, report: Path | None, identity: Path | None
 ) -> int:
     def write_report() -> Result:
-        result = result_of(replay, sealed=False, exit_code=None)
-        reports.write_report(report, result, lambda: page_of(source, result, replay, config))
+        result, played = playback.result_so_far(replay), frozenset(replay.matcher.played)
+        reports.write_report(report, result, lambda: page_of(source, result, cassette, played, config))
         return result
 
     def diverged(divergence: Divergence) -> None:
@@ -32,7 +34,7 @@ def serve(
     cassette = sources.read(source, config, identity)
     reports.check_writable(report)
     listener, certificate = place.open()
-    replay = settings.addon(cassette, config, on_divergence=diverged)
+    replay = playback.addon_for(cassette, config, settings, on_divergence=diverged)
 
     async def run() -> None:
         from samerun_addons.engine.server import Engine
@@ -43,6 +45,5 @@ def serve(
         await listening.close()
 
     asyncio.run(run())
-    replay.end(allow_unused=settings.allow_unused)
-    print_result(result_of(replay, sealed=False, exit_code=None), with_divergence=False)
+    print_result(playback.conclude(replay, allow_unused=settings.allow_unused), with_divergence=False)
     return write_report().status

@@ -1,0 +1,54 @@
+"""`--allow-port`: carries connections from a port inside the seal to the same port on this machine's loopback."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+
+_Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    try:
+        while data := await reader.read(1 << 16):
+            writer.write(data)
+            await writer.drain()
+        writer.write_eof()
+    except OSError:
+        writer.close()  # which ends the other direction too
+
+
+async def _outside(port: int) -> _Streams | None:
+    for host in ("127.0.0.1", "::1"):
+        with suppress(OSError):
+            return await asyncio.open_connection(host, port)
+    return None
+
+
+@asynccontextmanager
+async def relaying(listeners: Sequence[socket.socket], refused: set[int]) -> AsyncIterator[None]:
+    """Adds to `refused` each port that the agent tried, and at which nothing listens outside."""
+    carrying: set[asyncio.Task[None]] = set()
+
+    async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        port = writer.get_extra_info("sockname")[1]
+        with closing(writer):
+            if outside := await _outside(port):
+                with closing(outside[1]):
+                    await asyncio.gather(_copy(reader, outside[1]), _copy(outside[0], writer))
+            else:
+                refused.add(port)
+
+    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        carrying.add(task := asyncio.create_task(carry(reader, writer)))
+        task.add_done_callback(carrying.discard)
+
+    servers = [await asyncio.start_server(accept, sock=listener) for listener in listeners]
+    try:
+        yield
+    finally:
+        for server in servers:
+            server.close()
+        for task in carrying:  # a database must not hold one replay's locks into the next
+            task.cancel()
+        await asyncio.gather(*carrying, return_exceptions=True)

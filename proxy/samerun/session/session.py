@@ -1,0 +1,120 @@
+"""One replay of one cassette by one agent: `--before`, the agent's start, the addon, and the verdict.
+
+What a replay changes in the agent's surroundings is decided in `Session.__init__`, and nowhere else.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from samerun.agent.command import with_labels
+from samerun.agent.launch import Agent, Launcher, RunError, Surroundings
+from samerun.runs.foreground import running
+from samerun.session.settings import Forking, Settings
+from samerun_cassettes.config import Config
+from samerun_cassettes.model import Cassette, Request
+
+if TYPE_CHECKING:
+    from samerun.session.supervisor import Supervisor
+    from samerun.session.verdict import Verdict
+    from samerun_addons.engine.server import Engine
+    from samerun_addons.replaying.replay import Replay
+
+MOST_TURNS = 200  # each needs a socket from inside the seal, and one message hands out all of them
+
+
+class Program(NamedTuple):
+    """The agent. Its command may hold `{label}`, and its variables add to samerun's own environment."""
+
+    command: Sequence[str]
+    folder: Path | None = None
+    variables: Mapping[str, str] = {}
+
+
+def _turns_to_send(cassette: Cassette) -> int:
+    if not (cassette.outcome and cassette.outcome.ingress):
+        raise RunError("the run has no ingress request to send; record it with `serve record --ingress`")
+    if (turns := len(cassette.outcome.turns)) > MOST_TURNS:
+        raise RunError(f"the run has {turns} turns, and --trigger sends at most {MOST_TURNS}")
+    return turns
+
+
+class Session:
+    def __init__(
+        self,
+        cassette: Cassette,
+        program: Program,
+        config: Config,
+        settings: Settings,
+        *,
+        forking: Forking | None = None,
+        on_match: Callable[[int, Request], None] | None = None,
+    ) -> None:
+        self._cassette, self._config, self._settings = cassette, config, settings
+        self._forking, self._on_match = forking, on_match
+        self._command = with_labels(program.command, cassette.run.labels)
+        self._surroundings = Surroundings(
+            folder=program.folder,
+            variables=tuple(program.variables.items()),
+            ports=settings.allowed_ports,
+            spares=_turns_to_send(cassette) if settings.trigger else 0,
+        )
+
+    def in_foreground(self) -> "Verdict":
+        """The agent has samerun's own input, output and signals, and starts before the proxy is imported."""
+        settings = self._settings
+        if settings.before:
+            from samerun.session import before
+
+            with before.running(settings.before, self._surroundings.folder) as process:
+                process.wait()
+        was_taken = self._is_port_taken()
+        with running(
+            self._command,
+            seal=settings.seal,
+            live=bool(settings.live or self._forking),
+            surroundings=self._surroundings,
+            is_service=settings.trigger is not None,
+        ) as foreground:
+            supervisor = self._supervisor(self._addon(), foreground.agent, was_taken, None)
+            ending = foreground.attend(supervisor.replay, supervisor.watch)
+        return supervisor.verdict(ending)
+
+    async def in_background(
+        self, engine: "Engine", launcher: Launcher, timeout: float | None, on_start: Callable[[Agent], None]
+    ) -> "Verdict":
+        """One of many in a warm proxy. The agent's output is captured, and nothing that it started outlives it."""
+        import asyncio
+        import signal
+        import tempfile
+
+        from samerun.runs.attend import attend
+        from samerun.runs.threads import in_thread
+        from samerun.session import before, output
+
+        if self._settings.before:
+            with before.running(self._settings.before, self._surroundings.folder) as process:
+                await asyncio.wait([in_thread(process.wait)], timeout=timeout)
+        replay, was_taken = self._addon(), self._is_port_taken()
+        with tempfile.TemporaryFile() as log:
+            agent = launcher.start(self._command, (log, log), self._surroundings)
+            try:
+                on_start(agent)
+                supervisor = self._supervisor(replay, agent, was_taken, timeout)
+                ending = await attend(engine, agent, replay, supervisor.watch)
+            finally:
+                agent.signal(signal.SIGKILL)
+            return supervisor.verdict(ending)._replace(output=output.end_of(log))
+
+    def _is_port_taken(self) -> bool:
+        return self._settings.trigger is not None and self._settings.trigger.is_taken()
+
+    def _addon(self) -> "Replay":
+        from samerun.session.playback import addon_for
+
+        return addon_for(self._cassette, self._config, self._settings, forking=self._forking, on_match=self._on_match)
+
+    def _supervisor(self, replay: "Replay", agent: Agent, was_taken: bool, timeout: float | None) -> "Supervisor":
+        from samerun.session.supervisor import Supervisor
+
+        return Supervisor(replay, agent, self._config, self._settings, port_was_taken=was_taken, timeout=timeout)

@@ -1,0 +1,117 @@
+"""Watches over one agent while it lives, and decides when its run has ended.
+
+A program's run ends when it exits. A service's run ends with its last answer, as it did in the recording: the verdict
+is taken then, and what the service asks while it is being stopped is no part of it.
+"""
+
+import asyncio
+import signal
+import time
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from samerun.agent.launch import Agent
+from samerun.runs.attend import Ending
+from samerun.session import playback
+from samerun.session.ports import relaying
+from samerun.session.settings import Settings, Trigger
+from samerun.session.verdict import Verdict
+from samerun_addons.replaying.replay import Replay
+from samerun_cassettes.config import Config
+
+if TYPE_CHECKING:
+    from samerun.reports.result import Result
+
+STOPPING = 5.0  # seconds between SIGTERM and SIGKILL
+
+_NOTHING_CAME = "no request reached the proxy; if the agent made some, `samerun doctor -- COMMAND` says why"
+
+
+class Supervisor:
+    def __init__(
+        self,
+        replay: Replay,
+        agent: Agent,
+        config: Config,
+        settings: Settings,
+        *,
+        port_was_taken: bool,
+        timeout: float | None,
+    ) -> None:
+        self.replay = replay
+        self._agent, self._config, self._settings = agent, config, settings
+        self._port_was_taken, self._timeout = port_was_taken, timeout
+        self._timed_out = False
+        self._refused_ports: set[int] = set()
+        self._at_last_answer: Verdict | None = None
+        replay.matcher.is_starting = settings.trigger is not None
+
+    async def watch(self, ended: "asyncio.Future[int]") -> None:
+        timer = asyncio.get_running_loop().call_later(self._timeout, self._time_out) if self._timeout else None
+        try:
+            async with relaying(self._agent.allowed, self._refused_ports):
+                if trigger := self._settings.trigger:
+                    self._at_last_answer = await self._ask(trigger, ended)
+                    if timer:
+                        timer.cancel()
+                    await self._stop(trigger, ended)
+                await asyncio.wait([ended])
+        finally:
+            if timer:
+                timer.cancel()
+
+    def verdict(self, ending: Ending) -> Verdict:
+        verdict = self._at_last_answer
+        notes = list(ending.notes)
+        if verdict is None:
+            if not notes and self._heard_nothing():
+                notes.append(_NOTHING_CAME)
+            verdict = self._verdict(replace(self._conclude(), exit_code=ending.exit_code))
+        for port in sorted(self._refused_ports):
+            notes.append(f"the agent tried the allowed port {port}, but nothing listens there on this machine")
+        return verdict._replace(result=replace(verdict.result, warnings=(*verdict.result.warnings, *notes)))
+
+    def _heard_nothing(self) -> bool:
+        replay = self.replay
+        has_heard = replay.matcher.played or replay.divergence or replay.live_calls or replay.failure
+        return replay.matcher.recorded > 0 and not has_heard
+
+    def _time_out(self) -> None:
+        self._timed_out = True
+        self._agent.signal(signal.SIGKILL)
+
+    def _conclude(self, *, was_cut_short: bool = False) -> "Result":
+        allow_unused = self._settings.allow_unused or self._timed_out or was_cut_short
+        result = playback.conclude(self.replay, allow_unused=allow_unused)
+        return replace(result, sealed=self._agent.sealed, allowed_ports=self._settings.allowed_ports)
+
+    def _verdict(self, result: "Result") -> Verdict:
+        matcher = self.replay.matcher
+        is_kept = self._settings.keep_played and result.verdict == "matched"
+        as_played = matcher.as_played() if is_kept else None
+        return Verdict(result, self.replay, frozenset(matcher.played), as_played, timed_out=self._timed_out)
+
+    async def _ask(self, trigger: Trigger, ended: "asyncio.Future[int]") -> Verdict:
+        from samerun.session.trigger import Client
+
+        client = Client(trigger, self._agent, self.replay, ended, self._config, self._settings)
+        asked = await client.ask_all(port_was_taken=self._port_was_taken)
+        result = self._conclude(was_cut_short=asked.was_cut_short)
+        result = replace(result, answer=asked.answer, warnings=(*result.warnings, *asked.notes))
+        if result.verdict != "diverged" and not self._timed_out:  # what happened first is the cause of the rest
+            if asked.error:
+                result = replace(result, verdict="diverged", error=asked.error)
+            elif asked.divergence:
+                result = replace(result, verdict="diverged", divergence=asked.divergence)
+        return self._verdict(result)._replace(turns=asked.turns)
+
+    async def _stop(self, trigger: Trigger, ended: "asyncio.Future[int]") -> None:
+        """Stops the whole process group: a server's workers may outlive the process that was started."""
+        self._agent.signal(signal.SIGTERM)
+        await asyncio.wait([ended], timeout=STOPPING)
+        self._agent.signal(signal.SIGKILL)
+        if not (self._agent.sealed or self._port_was_taken):  # the next replay needs this port
+            deadline = time.monotonic() + STOPPING
+            while trigger.is_taken() and time.monotonic() < deadline:
+                await asyncio.sleep(0.01)
