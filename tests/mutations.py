@@ -89,6 +89,18 @@ MUTATIONS = {
         "",
         "proxy/test_compare.py",
     ),
+    "a service's answer is compared": (
+        f"{PROXY}/session/supervisor.py",
+        "elif asked.divergence:",
+        "elif False:",
+        "proxy/test_trigger.py",
+    ),
+    "drift sends no other session's call": (
+        f"{PROXY}/proofs/drift.py",
+        "is_foreign or ",
+        "",
+        "proxy/test_trigger.py",
+    ),
     "drift sends only what is allowed": (
         f"{PROXY}/proofs/drift.py",
         'return "no --allow covers it"',
