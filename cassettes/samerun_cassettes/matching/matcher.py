@@ -207,6 +207,8 @@ class Matcher:
                 continue
             if kind == "overlap":
                 return self._shared.choose(steps, self.played)
+            if kind == "process" and self.is_starting:  # the run may have asked again, and had a newer answer
+                return min(steps, key=lambda step: self.cassette.calls[step - 1].at or 0.0)
             return self._choice(steps, host, request)
         return None
 
