@@ -71,10 +71,10 @@ def _brief(call: Call | None, keyer: Keyer) -> Any:
 
 
 def between_runs(old: Cassette, new: Cassette, config: Config) -> Iterator[StepContrast]:
-    """The steps at which the runs differ. Skipped calls are left out, and the steps are the first run's."""
+    """The steps at which the runs differ. Skipped and shared calls are left out, and the steps are the first run's."""
     keyer = Keyer(config, "full")
     runs = [
-        ((step, call) for step, call in enumerate(run.calls, 1) if not config.rules(call.request).skip)
+        ((step, call) for step, call in enumerate(run.calls, 1) if not (call.shared or config.rules(call.request).skip))
         for run in (old, new)
     ]
     for (step, one), (other_step, other) in zip_longest(*runs, fillvalue=(0, None)):

@@ -169,6 +169,11 @@ class Cassette(Struct, frozen=True):
         return self.outcome is not None and not self.outcome.lost
 
     @property
+    def overlap_starts(self) -> int:
+        """How many calls come before the first overlap call: those that a reader is shown."""
+        return next((index for index, call in enumerate(self.calls) if call.shared == "overlap"), len(self.calls))
+
+    @property
     def exit_code(self) -> int | None:
         return self.outcome.exit_code if self.outcome else None
 

@@ -254,3 +254,13 @@ def test_a_path_that_is_sent_as_it_was_typed_reaches_the_service_so(proxies, ser
 
     assert proxies.both(agent) == b"HTTP/1.1 200"
     assert services.seen[0].path.encode("latin-1").decode() == "/é?q=ü"
+
+
+def test_a_skipped_call_gets_its_rules_answer_and_a_process_call_may_repeat(proxies):
+    rules = {"hosts": {"flags.test": {"skip": True, "answer": {"status": 201, "json": {"beta": False}}}}}
+    with proxies.replaying(run(call("https://config.test/", "v1", shared="process")), rules) as proxy:
+        client = proxy.client()
+        flags = client.get("https://flags.test/")
+        assert (flags.status_code, flags.json()) == (201, {"beta": False})
+        assert [client.get("https://config.test/").text for _ in range(2)] == ["v1", "v1"]
+    assert proxy.divergence is None

@@ -4,61 +4,34 @@ import asyncio
 import os
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from functools import partial, reduce
 
 import msgspec
 
 from samerun_addons import refusals
-from samerun_addons import run_id as wire_id
-from samerun_addons.exchange import Exchange
+from samerun_addons import run_id as carrying
+from samerun_addons.exchange import Exchange, Watcher
+from samerun_addons.fleet.archive import INGRESS_STEP, Archive, Draft, Receipt, SharedCall, Surroundings
 from samerun_addons.fleet.control import Answer, Control, Route, json_answer, refusal
 from samerun_addons.fleet.ids import id_of, trace_of
 from samerun_addons.fleet.meter import Meter
-from samerun_addons.fleet.roster import Flight, Roster, place_of
-from samerun_addons.recording.record import Capture, Sink
+from samerun_addons.fleet.roster import LATE, Flight, Roster, Routed, place_of
+from samerun_addons.fleet.sessions import Session, Sessions
+from samerun_addons.fleet.sharing import Sharing
+from samerun_addons.recording.record import Capture
 from samerun_addons.recording.tee import Tee
 from samerun_cassettes.config import Config, StoreTier, seconds
+from samerun_cassettes.ingress import value_at
 from samerun_cassettes.model import Call, Outcome
-from samerun_cassettes.store.policy import Tally, stricter
+from samerun_cassettes.store.policy import stricter
 
-INGRESS_STEP = 0
 MOST_RUNS = 10_000
 
 _PATIENCE = 5.0  # seconds for which a control route waits for the disk
 _REMEMBERED = 50_000
-
-
-class Receipt(NamedTuple):
-    kept: bool
-    failed: bool | None = None
-    dropped: bool = False  # it was to be kept, and could not be
-
-
-class Draft(Sink, Protocol):
-    """A run that is being written down. No method waits for the disk."""
-
-    tally: Tally
-
-    @property
-    def is_oversized(self) -> bool: ...
-
-    def end(self, outcome: Outcome, how: str, labels: dict[str, str]) -> Future[Receipt]:
-        """The future is done once a kept run would survive the end of this process."""
-
-
-class Archive(Protocol):
-    @property
-    def has_room(self) -> bool: ...
-
-    def begin(self, run_id: str) -> Draft: ...
-
-    def revise(self, run_id: str, failed: bool | None, wanted: bool) -> Future[Receipt | None]:
-        """Decides again on a run that has ended. None if nothing is known of it."""
-
-    def drop(self, what: str, why: str) -> None: ...
 
 
 class _Report(msgspec.Struct, forbid_unknown_fields=True):
@@ -73,6 +46,17 @@ class _Live:
     ingress: Tee | None = None  # while the request that started the run is open
     answer_failed: bool | None = None
     report: _Report = field(default_factory=_Report)
+    session: Session | None = None
+    turn: int = 0
+    earlier: tuple[str, ...] = ()
+
+
+class _WhenAsked(Watcher):
+    def __init__(self, then: Callable[[], None]) -> None:
+        self._then = then
+
+    def request_end(self) -> None:
+        self._then()
 
 
 class FleetRecorder:
@@ -86,11 +70,12 @@ class FleetRecorder:
         self.runs: dict[Flight, _Live] = {}
         self._archive, self._config, self._run_by = archive, config, run_by
         self._roster, self._meter = Roster(lambda: os.urandom(8).hex()), Meter()
+        self._sharing, self._sessions = Sharing(archive, config), Sessions()
         self._restricted: OrderedDict[str, StoreTier] = OrderedDict()  # so that a run's later pieces are as private
 
     @property
     def open_calls(self) -> int:
-        return sum(len(live.capture.open) for live in self.runs.values())
+        return len(self._sharing.open) + sum(len(live.capture.open) for live in self.runs.values())
 
     @property
     def open_ingress(self) -> int:
@@ -100,31 +85,43 @@ class FleetRecorder:
         if self.control.covers(exchange):
             self.control.open(exchange)
             return
-        exchange.forward(headers=wire_id.removed(exchange.request.headers))
+        exchange.forward(headers=carrying.removed(exchange.request.headers))
         rules = self._config.rules(exchange.request)
         if rules.skip and rules.tier in (None, "full"):
             return
-        run_id, place = id_of(exchange, self._run_by), place_of(exchange.caller.address)
-        flight = self._roster.join(run_id, trace_of(exchange), place)
+        run_id, place = id_of(exchange, ["header"]), place_of(exchange.caller.address)
+        if not self._roster.is_from_ingress(run_id):
+            run_id = id_of(exchange, self._run_by)
+        routed = self._roster.join(run_id, trace_of(exchange), place)
+        owners = self._roster.at(place) if routed.shared or not routed.flight else [routed.flight]
         if rules.tier:
-            for owner in self._roster.at(place) if flight.kind == "stray" else [flight]:
+            for owner in owners:
                 self._restrict(owner, rules.tier)
-        live = self._live(flight)
-        if rules.skip:
-            self._quiet(flight)
-        elif live:
-            live.capture.watch(self._meter.around(exchange))
+        if not rules.skip:
+            # It may quote whatever its possible owners have read.
+            tier: StoreTier = "full"
+            tier = reduce(stricter, [self._restricted.get(owner.id) for owner in owners], tier)
+            self._watch(exchange, routed, SharedCall("overlap", Call(exchange.request), place, tier, time.monotonic()))
+        elif routed.flight and self._live(routed.flight):
+            self._quiet(routed.flight)
 
-    def ingress(self, exchange: Exchange, place: str) -> None:
-        exchange.forward()  # with the run header, which the service may pass on to its calls
+    def ingress(self, exchange: Exchange, place: str, service: str) -> None:
         rules = self._config.rules(exchange.request)
         if rules.skip:
+            exchange.forward()
             return
-        flight = self._roster.ingress(id_of(exchange, ["header"]), trace_of(exchange), place)
+        try:
+            flight = self._roster.ingress(id_of(exchange, ["header", *self._run_by]), trace_of(exchange), place)
+            exchange.set_answer_header(carrying.HEADER, carrying.header_value(flight.id))
+            exchange.forward(headers=carrying.added(exchange.request.headers, flight.id))
+        finally:
+            exchange.forward()  # which does nothing unless a fault came first
         self._restrict(flight, rules.tier)
         if live := self._live(flight):
             live.ingress = Tee(exchange.request, live.capture.started, lambda call: self._answered(flight, call))
             self._meter.around(exchange).watch(live.ingress)
+            if source := self._config.ingress.session:
+                exchange.watch(_WhenAsked(lambda: self._join_session(flight, service, source)))
 
     def fault(self, error: Exception) -> None:
         self._archive.drop("call", refusals.describe(error))
@@ -134,7 +131,7 @@ class FleetRecorder:
         for flight in self._roster.idle(time.monotonic(), seconds(self._config.store.idle)):
             self._end(flight, "idle")
         for flight, live in self.runs.items():
-            if flight.places and not live.ingress and live.draft.is_oversized:
+            if flight.is_open and not live.ingress and live.draft.is_oversized:
                 self._roster.cut(flight)
 
     def stop(self) -> None:
@@ -143,6 +140,24 @@ class FleetRecorder:
                 ingress.left()
             if flight in self.runs:
                 self._end(flight, "shutdown")
+
+    def _watch(self, exchange: Exchange, routed: Routed, origin: SharedCall) -> None:
+        if routed.shared == "overlap":
+            self._sharing.watch(self._meter.around(exchange), origin)
+        if routed.flight and (live := self._live(routed.flight)):
+            origin = origin._replace(owner=live.draft.token)
+            finished = partial(self._sharing.own_call, origin=origin, shared=routed.shared, has_id=routed.has_id)
+            live.capture.watch(self._meter.around(exchange), finished)
+
+    def _join_session(self, flight: Flight, service: str, source: str) -> None:
+        live = self.runs.get(flight)
+        if live and live.ingress and (session_id := value_at(source, live.ingress.request)):
+            live.session = session = self._sessions.get(service, session_id)
+            live.earlier = session.turns
+            session.add(live.draft.token)
+            live.turn = session.count
+            self._restrict(flight, session.tier)
+            self._restrict(flight, live.draft.tally.tier)
 
     def _has_room(self) -> bool:
         if len(self.runs) >= MOST_RUNS:
@@ -166,6 +181,8 @@ class FleetRecorder:
     def _restrict(self, flight: Flight, tier: StoreTier | None) -> None:
         if live := self.runs.get(flight):
             live.draft.tally.tier = stricter(live.draft.tally.tier, tier)
+            if live.session:
+                live.session.tier = stricter(live.session.tier, tier)
         if tier and tier != "full":
             self._restricted[flight.id] = stricter(tier, self._restricted.get(flight.id))
             if len(self._restricted) > _REMEMBERED:
@@ -185,37 +202,40 @@ class FleetRecorder:
             return
         if result:
             live.draft.add(INGRESS_STEP, result)
-            if result.end == "dropped" or (result.response and result.response.status >= 500):
+            if self._config.ingress.fails(result.response, result.end == "dropped"):
                 live.answer_failed = True
             elif result.end == "complete":
                 live.answer_failed = False
         self._end(flight, "ingress")
 
     def _end(self, flight: Flight, how: str) -> Future[Receipt]:
-        live = self.runs.pop(flight)
+        live, places = self.runs.pop(flight), frozenset(flight.places)
         self._roster.end(flight)
         live.capture.stop()
         said = [one for one in (live.answer_failed, live.report.failed) if one is not None]
-        failed = live.draft.tally.failed(any(said) if said else None)
-        if failed and flight.strays and (strays := self.runs.get(flight.strays)):
-            strays.draft.tally.wanted = strays.draft.tally.wanted or "related"
-        return live.draft.end(Outcome(None, failed, flight.inexact), how, live.report.labels)
+        outcome = Outcome(None, live.draft.tally.failed(any(said) if said else None), flight.inexact)
+        around = Surroundings(
+            live.capture.started, time.monotonic(), places, flight.overlapped, live.turn, live.earlier
+        )
+        return live.draft.end(outcome, how, live.report.labels, around, self._sharing.open_calls)
 
     async def _reported(self, run_id: str, body: bytes) -> Answer:
         report = msgspec.json.decode(body.strip() or b"{}", type=_Report)
-        flight = self._roster.named(run_id)
-        if flight is None:
-            return await self._receipt(run_id, self._archive.revise(run_id, report.failed, wanted=False))
-        live = self.runs[flight]
-        live.report = report
-        if live.ingress:  # the service reports before it answers, and the answer belongs in the cassette
-            return json_answer(202, {"run": run_id, "pending": True})
-        return await self._receipt(run_id, self._end(flight, "reported"))
+        if flight := self._roster.named(run_id):
+            live = self.runs[flight]
+            live.report = report
+            if live.ingress:  # the service reports before it answers, and the answer belongs in the cassette
+                return json_answer(202, {"run": run_id, "pending": True})
+            ended = self._end(flight, "reported")
+            if flight.inexact != LATE:  # else the report is meant for the run that these calls came after, too
+                return await self._receipt(run_id, ended)
+        revised = self._archive.revise(run_id, report.failed, False, report.labels, self._sharing.open_calls)
+        return await self._receipt(run_id, revised)
 
     async def _keep(self, run_id: str, body: bytes) -> Answer:
         flight = self._roster.named(run_id)
         if flight is None:
-            return await self._receipt(run_id, self._archive.revise(run_id, None, wanted=True))
+            return await self._receipt(run_id, self._archive.revise(run_id, None, True, {}, self._sharing.open_calls))
         tally = self.runs[flight].draft.tally
         tally.wanted = "asked"
         return json_answer(200, {"run": run_id, "kept": tally.tier != "none", "failed": None, "in_flight": True})
@@ -236,11 +256,11 @@ class Ingress:
 
     may_connect = True
 
-    def __init__(self, recorder: FleetRecorder, host: str) -> None:
-        self._recorder, self._place = recorder, place_of(host)
+    def __init__(self, recorder: FleetRecorder, host: str, port: int) -> None:
+        self._recorder, self._place, self._service = recorder, place_of(host), f"{host}:{port}"
 
     def open(self, exchange: Exchange) -> None:
-        self._recorder.ingress(exchange, self._place)
+        self._recorder.ingress(exchange, self._place, self._service)
 
     def fault(self, error: Exception) -> None:
         self._recorder.fault(error)

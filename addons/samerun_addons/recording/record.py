@@ -33,10 +33,11 @@ class Capture:
         self._sink, self._on_quiet = sink, on_quiet
         self._steps = 0
 
-    def watch(self, exchange: Exchange) -> None:
+    def watch(self, exchange: Exchange, finished: Callable[[Call], Call] = lambda call: call) -> None:
+        """`finished` is given the call, and gives what is to be stored."""
         self._steps = step = self._steps + 1
         request = replace(exchange.request, headers=run_id.removed(exchange.request.headers))
-        self.open[step] = Tee(request, self.started, lambda result: self._ended(step, result))
+        self.open[step] = Tee(request, self.started, lambda result: self._ended(step, result, finished))
         exchange.watch(self.open[step])
 
     def stop(self) -> None:
@@ -47,7 +48,7 @@ class Capture:
             except Exception as error:
                 tee.crashed(error)
 
-    def _ended(self, step: int, result: Call | Exception | None) -> None:
+    def _ended(self, step: int, result: Call | Exception | None, finished: Callable[[Call], Call]) -> None:
         del self.open[step]
         try:
             if isinstance(result, Exception):
@@ -55,7 +56,7 @@ class Capture:
             if result:
                 if result.error.startswith("Certificate verify failed"):
                     self.unverified = result.request.host
-                self._sink.add(step, result)
+                self._sink.add(step, finished(result))
         except Exception as error:
             self._sink.lose(refusals.describe(error))
         if not self.open:

@@ -87,12 +87,19 @@ class Tee(Watcher):
     def close(self, end: End, error: str = "") -> None:
         if self._done is None:
             return
+        self._report(self.so_far(end, error))
+
+    @property
+    def request(self) -> Request:
+        """With as much of its body as has come."""
+        return codings.decode_request(replace(self._request, body=b"".join(self._asked)))
+
+    def so_far(self, end: End = "open", error: str = "") -> Call | None:
+        """The call, if it were to end now. None if the agent has not finished asking."""
         if not (self._request_ended or self._response or self._grpc):
-            self._report(None)
-            return
-        request = codings.decode_request(replace(self._request, body=b"".join(self._asked)))
+            return None
         took = self._now() if self._ended_at is None else self._ended_at
-        self._report(Call(request, self._answer(end), end, error, tuple(self._messages), self._at, took))
+        return Call(self.request, self._answer(end), end, error, tuple(self._messages), self._at, took)
 
     def _answer(self, end: End) -> Response | None:
         response = self._response

@@ -47,7 +47,7 @@ def _ending(cassette: Cassette) -> tuple[str, bool | None]:
 
 def overview_of(cassette: Cassette, steps: Sequence[Step]) -> Overview:
     measures = [counted(len(steps), "call"), counted(len({step.host for step in steps}), "host")]
-    times = [(call.at, call.at + call.took) for call in cassette.calls if call.at is not None]
+    times = [(call.at, call.at + call.took) for call in cassette.calls if call.at is not None and not call.shared]
     if times and (took := max(end for _, end in times) - min(start for start, _ in times)):
         measures.append(spelling.duration(took))
     if usages := [step.usage for step in steps if step.usage]:

@@ -66,6 +66,9 @@ class KnownValues:
     def __len__(self) -> int:
         return len(self._values)
 
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._values)
+
     def add(self, value: bytes) -> None:
         if len(value) < SHORTEST or value in self._values or PLACEHOLDER in value:
             return

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
-from samerun_cassettes.store.names import Entry
+from samerun_cassettes.store.names import Entry, superseded
 
 S3 = "s3://"
 
@@ -43,9 +43,10 @@ class Store(ABC):
 
     def collect(self, config: Config) -> list[Entry]:
         """Deletes what has expired, and gives it. One file that cannot be deleted does not save the others."""
-        expired = [entry for entry in self.entries() if entry.is_expired(config)]
+        entries = self.entries()
+        expired = [entry for entry in entries if entry.is_expired(config)]
         faults = []
-        for entry in expired:
+        for entry in {*expired, *superseded(entries)}:
             try:
                 self.delete(entry)
             except StoreError as error:

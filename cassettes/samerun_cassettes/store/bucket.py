@@ -76,7 +76,7 @@ class Bucket(Store):
         with _doing("read the store", self.location):
             keys = (
                 one["path"]
-                for tier in names.TIERS
+                for tier in names.KINDS
                 for page in self._objects.list(tier, chunk_size=1000)
                 for one in page
             )

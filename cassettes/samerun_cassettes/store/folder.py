@@ -30,12 +30,12 @@ class Folder(Store):
     def create(self) -> None:
         with _doing("write to the store", self.root):
             self.root.mkdir(0o700, parents=True, exist_ok=True)
-            for tier in names.TIERS:
+            for tier in names.KINDS:
                 (self.root / tier).mkdir(0o700, exist_ok=True)
 
     def _keys(self) -> list[str]:
         with _doing("read the store", self.root):
-            tiers = set(os.listdir(self.root)).intersection(names.TIERS)
+            tiers = set(os.listdir(self.root)).intersection(names.KINDS)
             return [f"{tier}/{name}" for tier in tiers for name in os.listdir(self.root / tier)]
 
     def entries(self) -> list[Entry]:

@@ -3,9 +3,11 @@
 Invariants:
 - A cassette is in a store exactly when its folder and its name read as an `Entry`. A copy elsewhere is a plain file.
 - No text from a client is in a name: the run id is there as a hash.
+- A file is never changed. A late report makes a new revision, whose token differs in its last two digits.
 """
 
 import math
+import os
 import re
 import time
 from collections.abc import Iterable
@@ -13,13 +15,15 @@ from datetime import datetime
 from typing import Literal, NamedTuple, cast, get_args
 
 from samerun_cassettes.config import Config, Retain, seconds
-from samerun_cassettes.model import Outcome, Tier
+from samerun_cassettes.model import Outcome
 
 Ending = Literal["failed", "passed", "unknown", "unfinished"]
-TIERS: tuple[Tier, ...] = get_args(Tier)
+Kind = Literal["full", "shape", "shared"]  # a run in one of the tiers, or a pack of calls that runs refer to
+KINDS: tuple[Kind, ...] = get_args(Kind)
+Identity = tuple[int, str, str]
 
 _NAME = re.compile(
-    rf"(?:^|/)(full|shape)/(\d{{8}}T\d{{6}}Z)-([0-9a-f]{{16}})-([0-9a-f]{{12}})-({'|'.join(get_args(Ending))})"
+    rf"(?:^|/)(full|shape|shared)/(\d{{8}}T\d{{6}}Z)-([0-9a-f]{{16}})-([0-9a-f]{{12}})-({'|'.join(get_args(Ending))})"
     r"-(\d{1,30})s\.cassette\Z"
 )
 
@@ -36,8 +40,8 @@ def ending_of(outcome: Outcome | None) -> Ending:
     return "unknown" if outcome.failed is None else "failed" if outcome.failed else "passed"
 
 
-def lifetime(retain: Retain, tier: Tier) -> int:
-    return math.ceil(seconds(retain.full if tier == "full" else retain.shape))
+def lifetime(retain: Retain, tier: Kind) -> int:
+    return math.ceil(seconds(retain.shape if tier == "shape" else retain.full))
 
 
 def epoch(moment: str) -> int:
@@ -48,13 +52,33 @@ def iso(moment: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(moment, 253402300799)))
 
 
+def new_token() -> str:
+    return f"{os.urandom(5).hex()}00"
+
+
+def revised(token: str) -> str:
+    """The token of the next revision; past the last, that of another cassette."""
+    revision = int(token[-2:], 16) + 1
+    return f"{stem_of(token)}{revision:02x}" if revision <= 0xFF else revised(new_token())
+
+
+def stem_of(token: str) -> str:
+    """What the revisions of a cassette have in common."""
+    return token[:-2]
+
+
 class Entry(NamedTuple):
     started: int  # seconds since 1970
     digest: str  # of the run id
     token: str  # tells apart the cassettes of one run id; a full cassette and its shape twin share it
-    tier: Tier
+    tier: Kind
     ending: Ending
     lifetime: int  # seconds, as the recorder was configured
+
+    @property
+    def identity(self) -> Identity:
+        """What a cassette has in common with its twin and its revisions."""
+        return self.started, self.digest, stem_of(self.token)
 
     @property
     def key(self) -> str:
@@ -77,15 +101,27 @@ def parse(name: str) -> Entry | None:
         return None
     tier, moment, run, token, ending, life = found.groups()
     try:
-        return Entry(epoch(moment), run, token, cast(Tier, tier), cast(Ending, ending), int(life))
+        return Entry(epoch(moment), run, token, cast(Kind, tier), cast(Ending, ending), int(life))
     except ValueError:
         return None
 
 
+def superseded(entries: Iterable[Entry]) -> list[Entry]:
+    """Those of which there is a later revision."""
+    latest: set[tuple[Identity, Kind]] = set()
+    older = []
+    for entry in sorted(entries, key=lambda entry: entry.token, reverse=True):
+        key = (entry.identity, entry.tier)
+        if key in latest:
+            older.append(entry)
+        latest.add(key)
+    return older
+
+
 def living(entries: Iterable[Entry], config: Config) -> list[Entry]:
     """Each run once, oldest first: its full cassette while that lives, and then its shape twin."""
-    best: dict[tuple[str, str], Entry] = {}
-    for entry in sorted(entries):  # of two twins, `full` sorts first
-        if not entry.is_expired(config):
-            best.setdefault((entry.digest, entry.token), entry)
-    return list(best.values())
+    runs = [entry for entry in entries if entry.tier != "shared" and not entry.is_expired(config)]
+    best: dict[Identity, Entry] = {}
+    for entry in sorted(set(runs).difference(superseded(runs)), key=lambda entry: entry.tier):  # `full` sorts first
+        best.setdefault(entry.identity, entry)
+    return sorted(best.values())

@@ -5,8 +5,6 @@ import hashlib
 from samerun_cassettes.config import Config, StoreTier, host_matches
 from samerun_cassettes.model import Call, Kept, Request
 
-Reason = Kept
-
 _STRICTNESS: tuple[StoreTier | None, ...] = (None, "full", "shape", "none")
 
 
@@ -31,7 +29,7 @@ class Tally:
     def __init__(self, config: Config) -> None:
         self.tier = config.store.tier
         self.calls = 0
-        self.wanted: Reason = ""  # a reason to keep the run however it ends
+        self.wanted: Kept = ""  # a reason to keep the run however it ends
         self._config = config
         self._last: dict[str, tuple[int, bool]] = {}
 
@@ -49,14 +47,20 @@ class Tally:
             if rule.status in (None, status) and any(host_matches(rule.host, name, request.path) for name in names):
                 self.wanted = self.wanted or "keep_if"
 
+    @property
+    def _has_failed_call(self) -> bool:
+        return any(failed for _, failed in self._last.values())
+
     def failed(self, seen: bool | None) -> bool | None:
         """`seen` is what an exit code, an ingress answer or a report said. Good calls alone prove no success."""
-        return True if any(failed for _, failed in self._last.values()) else seen
+        return True if seen is None and self._has_failed_call else seen
 
-    def reason(self, run_id: str, failed: bool | None) -> Reason:
+    def reason(self, run_id: str, failed: bool | None) -> Kept:
         """Why the run is kept; empty if it is not."""
         if self.tier == "none":
             return ""
         if failed:
             return "failed"
+        if failed is False and self._has_failed_call:
+            return "failed-call"
         return self.wanted or ("sampled" if is_sampled(run_id, self._config.store.sample) else "")

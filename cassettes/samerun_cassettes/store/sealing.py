@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from samerun_cassettes.config import Config
 from samerun_cassettes.formats import lines
-from samerun_cassettes.model import Cassette, Tier
+from samerun_cassettes.model import Cassette
 from samerun_cassettes.shelf import size_of
 from samerun_cassettes.store import encryption, names
-from samerun_cassettes.store.names import Entry
+from samerun_cassettes.store.names import Entry, Kind
 
 _SHORT = 64 * 1024  # up to here the best compression costs under ten milliseconds, and saves 4%
-_LEVELS = {"full": 19, "shape": 12}
+_LEVELS = {"full": 19, "shape": 12, "shared": 19}
 
 
 class Sealer:
@@ -21,11 +21,11 @@ class Sealer:
         self._config = config
         self._encrypt = encryption.encrypter(config.store.recipients)
 
-    def entry(self, cassette: Cassette, token: str, tier: Tier) -> Entry:
+    def entry(self, cassette: Cassette, token: str, tier: Kind) -> Entry:
         run, life = cassette.run, names.lifetime(self._config.store.retain, tier)
         return Entry(names.epoch(run.time), names.digest(run.id), token, tier, names.ending_of(cassette.outcome), life)
 
-    def data(self, cassette: Cassette, tier: Tier) -> bytes:
+    def data(self, cassette: Cassette, tier: Kind) -> bytes:
         """The cassette must hold no credentials."""
         if tier == "shape":
             from samerun_cassettes.shape import shaped
@@ -37,4 +37,4 @@ class Sealer:
             lines.write(file, cassette, _LEVELS[tier], 2 * size)  # escaping makes it longer
         else:
             lines.write(file, cassette)
-        return self._encrypt(file.getvalue()) if tier == "full" else file.getvalue()
+        return file.getvalue() if tier == "shape" else self._encrypt(file.getvalue())

@@ -7,10 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from samerun_cassettes.config import Config
-from samerun_cassettes.errors import CassetteError, reason
+from samerun_cassettes.errors import CassetteError, SamerunError, reason
 from samerun_cassettes.formats import files
-from samerun_cassettes.model import Cassette
+from samerun_cassettes.model import Cassette, Pack
+from samerun_cassettes.shelf import Shelf
 from samerun_cassettes.store import encryption, names
 from samerun_cassettes.store.base import S3, store_at
 
@@ -57,7 +60,35 @@ def _encrypted(path: Path) -> bytes | None:
 
 def read(name: str, config: Config, identity: Path | None, *, as_saved: bool = False) -> Cassette:
     """One cassette, from a file or an s3:// object. `as_saved` leaves in any credentials that it holds."""
-    name, scrubbing = _spelled(name), None if as_saved else config
+    cassette = _read(_spelled(name), config, identity, as_saved)
+    if not (cassette.outcome and cassette.outcome.packs):
+        return cassette
+    calls, missing = Shelf(cassette.calls), []
+    for pack in cassette.outcome.packs:
+        try:
+            shared = _read(_beside(_spelled(name), pack), config, identity, as_saved).calls
+            if not all(0 < step <= len(shared) for step in pack.steps):
+                raise CassetteError("it is another pack")
+        except SamerunError:
+            missing.append(pack)  # which the run's caveats tell of
+            continue
+        for step in pack.steps:
+            call = shared[step - 1]
+            calls.append(replace(call, at=round(max(pack.at + (call.at or 0.0), 0.0), 6), shared="overlap"))
+    return Cassette(cassette.run, calls, replace(cassette.outcome, packs=tuple(missing)))
+
+
+def _beside(name: str, pack: Pack) -> str:
+    """Where a stored cassette's pack lies. A name from a file leads nowhere but to that folder of its own store."""
+    entry = names.parse(f"shared/{pack.name}")
+    if not entry or entry.tier != "shared":
+        raise CassetteError("it is not the name of a pack")
+    store = (name if name.startswith(S3) else os.path.realpath(name)).rsplit("/", 2)[0]
+    return f"{store}/{entry.key}"
+
+
+def _read(name: str, config: Config, identity: Path | None, as_saved: bool) -> Cassette:
+    scrubbing = None if as_saved else config
     _refuse_expired(name, config)
     if name.startswith(S3):
         if is_many(name):

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,13 @@ def _duration(ctx: click.Context, param: click.Parameter, value: str | None) -> 
         raise click.BadParameter(str(error)) from error
 
 
+def _pattern(ctx: click.Context, param: click.Parameter, value: str | None) -> re.Pattern[str] | None:
+    try:
+        return None if value is None else re.compile(value)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise click.BadParameter(f"it is not a regular expression: {error}") from error
+
+
 @click.command()
 @click.argument("store")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
@@ -22,6 +30,7 @@ def _duration(ctx: click.Context, param: click.Parameter, value: str | None) -> 
 @click.option(
     "--label", "labels", multiple=True, metavar="KEY=VALUE", callback=options.pairs, help="Only runs with this label."
 )
+@click.option("--grep", metavar="PATTERN", callback=_pattern, help="Only runs whose URLs or bodies match this regex.")
 @click.option("--outcome", type=click.Choice(["failed", "passed", "unknown", "unfinished"]), help="Only such runs.")
 @click.option("--tier", type=click.Choice(["full", "shape"]), help="Only the cassettes of this tier.")
 @click.option("--since", metavar="AGE", callback=_duration, help="Only runs younger than this, such as 2h.")

@@ -27,13 +27,18 @@ def _doors(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
 
 
 def _sources(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    from samerun_cassettes.config import header_named
+
+    for value in values:
+        if value not in ("header", "proxy-user", "traceparent") and not header_named(value):
+            raise click.BadParameter(f"{value!r} is not one of header, header:NAME, proxy-user and traceparent")
     return values or ("header", "proxy-user")
 
 
 _run_by = click.option(
     "--run-by",
     multiple=True,
-    type=click.Choice(["header", "proxy-user", "traceparent"]),
+    metavar="header[:NAME]|proxy-user|traceparent",
     callback=_sources,
     help="Where a call carries its run id, in order.  [default: header, proxy-user]",
 )

@@ -31,6 +31,7 @@ _RAW = (32_000_000, 4_000, 1_000_000)
 _READ = (4_000_000, 1_000, 50_000)
 _FIRST_CHARACTERS = 420
 _FIRST_LINES = 6
+_SHARED = {"process": "shared by its process", "overlap": "had no run id"}
 
 
 class _Run(NamedTuple):
@@ -39,6 +40,7 @@ class _Run(NamedTuple):
     timeline: Timeline | None
     ingress: Step | None
     raw: dict[int, int]  # each step's number in the pack; the ingress is step 0
+    origins: dict[int, str]  # of the steps that are not simply this run's own
 
 
 class _Shown(NamedTuple):
@@ -57,15 +59,17 @@ def _run(section: Section, config: Config, pack: Pack) -> _Run | None:
     cassette = section.cassette
     if cassette is None:
         return None
-    steps, raw, ingress = steps_of(cassette.calls, config, cassette.run.tier), {}, None
+    steps, raw, origins, ingress = steps_of(cassette.calls, config, cassette.run.tier), {}, {}, None
     for step, call in zip(steps, cassette.calls, strict=True):
         name = step.number if step.kind == "model" else step.host
         raw[step.number] = pack.add(call, step.follows or name, name)
+        if call.shared or call.turn:
+            origins[step.number] = _SHARED.get(call.shared) or f"earlier turn {call.turn}"
     if cassette.outcome and cassette.outcome.ingress:
         (ingress,) = steps_of([cassette.outcome.ingress], config)
         raw[0] = pack.add(cassette.outcome.ingress, 0, 0)
     timeline = timeline_of(cassette.calls, steps, section.divergence) if steps else None
-    return _Run(steps, overview_of(cassette, steps), timeline, ingress, raw)
+    return _Run(steps, overview_of(cassette, steps), timeline, ingress, raw, origins)
 
 
 def _drift(section: Section) -> dict[tuple[int, str], list[Sides]]:

@@ -18,6 +18,7 @@ from samerun_cassettes.store.names import Entry
 _CARRIERS = 4  # a bucket's round trip is longer than the time between two kept runs
 _LONGEST_PAUSE = 8.0
 _COLLECT_EVERY = 600
+_REMEMBERED = 20_000
 
 
 class Courier:
@@ -27,6 +28,8 @@ class Courier:
         self.is_failing = False
         self._store, self._outbox, self._config, self._events = store, spool.outbox, config, events
         self._queue: queue.SimpleQueue[Entry] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._latest: dict[tuple[names.Identity, names.Kind], Entry] = {}  # the revision of each that was stored last
         self._closed, self._collected = threading.Event(), threading.Event()
         for entry, size in spool.sealed.items():
             self._enqueue(entry, size)
@@ -67,8 +70,21 @@ class Courier:
 
     def _put(self, entry: Entry, data: bytes) -> None:
         self._store.put(entry, data)
+        self._delete_older_revisions(entry)
         self._events.count("stored", entry.tier)
         self._events.count("stored_bytes", entry.tier, len(data))
+
+    def _delete_older_revisions(self, entry: Entry) -> None:
+        """Readers pass over them, and collection deletes any that are missed here."""
+        key = (entry.identity, entry.tier)
+        with self._lock:
+            other = self._latest.pop(key, entry)
+            older, self._latest[key] = sorted([other, entry], key=lambda one: one.token)
+            if len(self._latest) > _REMEMBERED:
+                del self._latest[next(iter(self._latest))]
+        if other != entry:
+            with suppress(StoreError):
+                self._store.delete(older)
 
     def _deliver(self, entry: Entry) -> None:
         if entry.is_expired(self._config):
@@ -96,7 +112,7 @@ class Courier:
                 self._queue.put(entry)
 
     def _collect(self) -> None:
-        shortest = min(names.lifetime(self._config.store.retain, tier) for tier in names.TIERS)
+        shortest = min(names.lifetime(self._config.store.retain, tier) for tier in names.KINDS)
         every, last = min(shortest / 10, _COLLECT_EVERY), -float("inf")
         while True:
             if abs(time.time() - last) >= every:

@@ -18,11 +18,15 @@ _QUIET = 10.0  # seconds between two lines on one kind of trouble
 _COUNTERS = {
     "calls": ("Calls written to the spool.", "", ("",)),
     "runs": ("Runs that have ended.", "outcome", ("failed", "passed", "unknown", "unfinished")),
-    "runs_kept": ("Runs that were kept.", "reason", ("failed", "keep_if", "sampled", "asked", "related", "unfinished")),
-    "stored": ("Cassettes written to the store.", "tier", ("full", "shape")),
-    "stored_bytes": ("Bytes written to the store.", "tier", ("full", "shape")),
-    "expired": ("Cassettes deleted from the store.", "tier", ("full", "shape")),
-    "dropped": ("What was given up.", "what", ("call", "held run", "kept run", "cassette", "log line")),
+    "runs_kept": (
+        "Runs that were kept.",
+        "reason",
+        ("failed", "failed-call", "keep_if", "sampled", "asked", "related", "unfinished"),
+    ),
+    "stored": ("Cassettes written to the store.", "tier", ("full", "shape", "shared")),
+    "stored_bytes": ("Bytes written to the store.", "tier", ("full", "shape", "shared")),
+    "expired": ("Cassettes deleted from the store.", "tier", ("full", "shape", "shared")),
+    "dropped": ("What was given up.", "what", ("call", "shared call", "held run", "kept run", "cassette", "log line")),
     "errors": ("Operations that failed.", "where", ("spool", "store", "client")),
 }
 
@@ -46,8 +50,8 @@ class Events:
         else:
             self._trouble("dropped", "log line", "dropped a log line: standard error is not being read")
 
-    def drop(self, what: str, why: str) -> None:
-        self._trouble("dropped", what, f"dropped a {what}: {why}")
+    def drop(self, what: str, why: str, amount: int = 1) -> None:
+        self._trouble("dropped", what, f"dropped a {what}: {why}", amount)
 
     def error(self, where: str, why: str) -> None:
         self._trouble("errors", where, why)
@@ -78,9 +82,9 @@ class Events:
         ProcessCollector(registry=registry)
         return generate_latest(registry)
 
-    def _trouble(self, name: str, label: str, text: str) -> None:
+    def _trouble(self, name: str, label: str, text: str, amount: int = 1) -> None:
         with self._lock:
-            self.counts[name, label] += 1
+            self.counts[name, label] += amount
             self._unsaid.setdefault((name, label), text)
 
     def _due(self, is_last: bool) -> list[str]:

@@ -36,11 +36,13 @@ class Ended(msgspec.Struct, tag=True, array_like=True):
     run: Run
     outcome: Outcome
     records: int  # how many calls were written before it
+    is_pack: bool = False  # the calls are no run, but shared ones that runs refer to
 
 
 Record = Begun | Called | Ended
 
 _DECODER: "msgspec.msgpack.Decoder[Record]" = msgspec.msgpack.Decoder(Record)
+_CALLED = msgspec.msgpack.Decoder(Called)
 
 
 def framed(record: Record) -> bytes:
@@ -53,11 +55,15 @@ class Journal(Protocol):
 
     size: int
 
-    def append(self, frame: bytes) -> None: ...
+    def append(self, frame: bytes) -> int:
+        """Gives the frame's position."""
+
+    def call_at(self, position: int) -> Call: ...
 
     def records(self) -> Iterator[Record]: ...
 
-    def rewrite(self, frames: Iterable[bytes]) -> None: ...
+    def fill(self, frames: Iterable[bytes]) -> None:
+        """Writes the whole journal, or nothing."""
 
     def mark(self, suffix: str) -> None: ...
 
@@ -71,14 +77,18 @@ class InMemory:
         self._frames: list[bytes] = []
         self.size = 0
 
-    def append(self, frame: bytes) -> None:
+    def append(self, frame: bytes) -> int:
         self._frames.append(frame)
         self.size += len(frame)
+        return len(self._frames) - 1
+
+    def call_at(self, position: int) -> Call:
+        return _CALLED.decode(memoryview(self._frames[position])[_FRAME.size :]).call
 
     def records(self) -> Iterator[Record]:
         return (_DECODER.decode(memoryview(frame)[_FRAME.size :]) for frame in self._frames)
 
-    def rewrite(self, frames: Iterable[bytes]) -> None:
+    def fill(self, frames: Iterable[bytes]) -> None:
         self._frames = list(frames)
         self.size = sum(map(len, self._frames))
 
@@ -97,7 +107,7 @@ class OnDisk:
     def __init__(self, folder: Path, token: str, size: int = 0) -> None:
         self._stem, self._suffix, self.size = f"{folder}/{token}", RUN, size
 
-    def append(self, frame: bytes) -> None:
+    def append(self, frame: bytes) -> int:
         descriptor = os.open(self._stem + self._suffix, os.O_WRONLY | os.O_CREAT, 0o600)
         try:
             done = 0
@@ -106,6 +116,13 @@ class OnDisk:
         finally:
             os.close(descriptor)
         self.size += len(frame)
+        return self.size - len(frame)
+
+    def call_at(self, position: int) -> Call:
+        with open(self._stem + self._suffix, "rb") as file:
+            file.seek(position)
+            size, _ = _FRAME.unpack(file.read(_FRAME.size))
+            return _CALLED.decode(file.read(size)).call
 
     def records(self) -> Iterator[Record]:
         left = self.size
@@ -117,7 +134,7 @@ class OnDisk:
                     return
                 yield _DECODER.decode(body)
 
-    def rewrite(self, frames: Iterable[bytes]) -> None:
+    def fill(self, frames: Iterable[bytes]) -> None:
         try:
             with open(os.open(self._stem + DRAFT, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
                 size = sum(map(file.write, frames))

@@ -1,4 +1,7 @@
-"""Writes runs down as they happen, and decides at the end of each whether it is kept, or held for a while.
+"""Writes runs down as they happen, and holds each for a while after its end, kept or not.
+
+A held run may yet be reported failed, be given labels, or be an earlier turn of a run that is kept. To keep a run is to
+write a second, whole journal of it, which the packer then owns.
 
 Invariants:
 - The event loop only queues work here. Journals, scrubbers and held runs belong to the one thread that does it.
@@ -7,31 +10,33 @@ Invariants:
 """
 
 import math
-import os
-import pickle
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from samerun.production import journal, spool
+from samerun.production.assembly import Assembly
 from samerun.production.courier import Courier
+from samerun.production.draft import Conclusion, Draft
 from samerun.production.events import Events
 from samerun.production.holding import Holding
-from samerun.production.journal import Begun, Called, Ended, InMemory, Journal, OnDisk, framed
+from samerun.production.journal import Begun, Called, InMemory, Journal, OnDisk, Record, framed
+from samerun.production.overlap_log import OverlapLog
 from samerun.production.packer import Packer, Parcel
+from samerun.production.process_calls import ProcessCalls
+from samerun.production.written import Written
 from samerun.runs import threads
-from samerun_addons.fleet.recorder import INGRESS_STEP, Receipt
+from samerun_addons.fleet.archive import INGRESS_STEP, OpenCalls, Receipt, SharedCall
 from samerun_addons.refusals import describe
-from samerun_cassettes import limits
-from samerun_cassettes.config import Config, StoreTier, seconds
+from samerun_cassettes import ingress, limits
+from samerun_cassettes.config import Config, seconds
 from samerun_cassettes.errors import LimitError, reason
-from samerun_cassettes.model import Call, Outcome, Request, Run
+from samerun_cassettes.model import Call, Kept
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.recording import new_run
 from samerun_cassettes.shelf import size_of
@@ -40,6 +45,7 @@ from samerun_cassettes.store.base import Store
 from samerun_cassettes.store.sealing import Sealer
 
 MOST_HELD = 20_000
+LONGEST_TURN = 600  # overlap calls stay this many seconds beyond the hold time, for a run that was long in flight
 
 _JOB = 1024  # what a job with no call in it counts for
 
@@ -50,74 +56,19 @@ class Bounds(NamedTuple):
     queue: int = 64 * limits.MIB
 
 
-@dataclass(eq=False, slots=True)
-class _Written:
-    """A run as the keeper's thread knows it."""
-
-    run: Run
-    token: str
-    journal: Journal
-    scrubber: Scrubber | None
-    dormant: bytes = b""  # the scrubber of a held run, pickled to a fraction of its size; it never leaves memory
-    known_at_first: int | None = None
-    records: int = 0
-    lost: int = 0
-    tier: StoreTier = "full"
-    outcome: Outcome = Outcome()  # noqa: RUF009 (it is frozen)
-
-
-class _Verdict(NamedTuple):
-    outcome: Outcome
+class _Report(NamedTuple):
+    failed: bool | None
+    wanted: bool
     labels: dict[str, str]
-    tier: StoreTier
-    calls: int
-    how: str  # what ended the run
-    why: policy.Reason  # it is kept
-    is_empty: bool
+    open_calls: Sequence[SharedCall]
 
 
-class Draft:
-    """A run as the event loop knows it."""
+def _why(error: Exception) -> str:
+    return f"cannot write to the spool: {reason(error)}" if isinstance(error, OSError) else describe(error)
 
-    def __init__(self, keeper: "Keeper", written: _Written) -> None:
-        self.tally = policy.Tally(keeper.config)
-        self._keeper, self._written = keeper, written
-        self._started, self._lost = time.monotonic(), 0
 
-    @property
-    def is_oversized(self) -> bool:
-        life = names.lifetime(self._keeper.config.store.retain, "full")
-        is_old = time.monotonic() - self._started > max(life / 10, 60)
-        return is_old or self._written.journal.size > self._keeper.room.limit // 4
-
-    def asked(self, request: Request) -> None:
-        self.tally.asked(request)
-
-    def add(self, step: int, call: Call) -> None:
-        if step != INGRESS_STEP:
-            self.tally.add(step, call)
-        if self.tally.tier == "none":
-            return
-        if self._keeper.has_room:
-            self._keeper.submit(lambda: self._keeper.write(self._written, step, call), size_of(call))
-        else:
-            self.lose("the spool is not keeping up")
-
-    def lose(self, why: str) -> None:
-        self._lost += 1
-        self._keeper.drop("call", why)
-
-    def end(self, outcome: Outcome, how: str, labels: dict[str, str]) -> Future[Receipt]:
-        receipt: Future[Receipt] = Future()
-        keeper, tally = self._keeper, self.tally
-        is_empty = not (tally.calls or self._lost or outcome.failed or tally.wanted)  # a health probe, say
-        why = "" if is_empty else tally.reason(self._written.run.id, outcome.failed)
-        verdict = _Verdict(replace(outcome, lost=self._lost), labels, tally.tier, tally.calls, how, why, is_empty)
-        keeper.events.count("runs", names.ending_of(outcome))
-        keeper.submit(lambda: keeper.conclude(self._written, verdict, receipt.set_result), urgent=bool(why))
-        if not why:
-            receipt.set_result(Receipt(False, outcome.failed))
-        return receipt
+def _nobody_waits(receipt: Receipt) -> None:
+    pass
 
 
 class Keeper:
@@ -125,7 +76,7 @@ class Keeper:
         self, store: Store, config: Config, events: Events, labels: dict[str, str], folder: Path | None, bounds: Bounds
     ) -> None:
         """Raises SamerunError. Takes over whatever an earlier recorder left in the spool."""
-        self.config, self.events, self._labels = config, events, labels
+        self.config, self.events, self._labels, self._bounds = config, events, labels, bounds
         sealer = Sealer(config)
         self.spool = spool.Spool(spool.home_of(store, folder))
         self.on_disk = policy.may_wait_on_disk(config) and not self.spool.problem
@@ -135,12 +86,17 @@ class Keeper:
         self.backlog = threads.Room(bounds.queue)
         self.courier = Courier(store, self.spool, config, events, bounds.spool // 2)
         self.packer = Packer(sealer, self.courier, config, events, self.room)
-        self.held = Holding[_Written]()
-        self._settled: OrderedDict[str, Receipt] = OrderedDict()  # runs that are past changing
+        self.held = Holding[Written]()
+        self._hold_time = min(seconds(config.store.hold), seconds(config.store.retain.full))
+        self._process_calls = ProcessCalls(config)
+        self._overlap = OverlapLog(lambda: self._new_journal(names.new_token()), self.room, config.secrets)
+        self._settled: OrderedDict[str, Receipt] = OrderedDict()  # for a run that is asked about once it is not held
         self._jobs = threads.Inbox[tuple[Callable[[], None], int] | None]()
         for token, size in self.spool.journals.items():
             self.room.take(size)
-            self.packer.pack(Parcel(token, OnDisk(self.spool.folder, token, size), config.store.tier))
+            self.packer.pack(
+                Parcel(token, OnDisk(self.spool.folder, token, size), config.store.tier, is_inherited=True)
+            )
         self._thread = threads.start(self._work)
 
     @property
@@ -148,14 +104,27 @@ class Keeper:
         return self.backlog.fits(0)
 
     def begin(self, run_id: str) -> Draft:
-        token = os.urandom(6).hex()
-        notes = OnDisk(self.spool.folder, token) if self.on_disk else InMemory()
-        return Draft(self, _Written(new_run(self._labels, run_id=run_id), token, notes, Scrubber(self.config.secrets)))
+        token, run = names.new_token(), new_run(self._labels, run_id=run_id)
+        return Draft(self, Written(run, token, self._new_journal(token), Scrubber(self.config.secrets)))
 
-    def revise(self, run_id: str, failed: bool | None, wanted: bool) -> Future[Receipt | None]:
+    def share(self, shared: SharedCall) -> None:
+        if self.has_room:
+            self.submit(lambda: self._share(shared), size_of(shared.call))
+        else:
+            self.drop("shared call", "the spool is not keeping up")
+
+    def revise(
+        self,
+        run_id: str,
+        failed: bool | None,
+        wanted: bool,
+        labels: dict[str, str] | None = None,
+        open_calls: OpenCalls = tuple,
+    ) -> Future[Receipt | None]:
         receipt: Future[Receipt | None] = Future()
         if self.has_room:
-            self.submit(lambda: self._revise(run_id, failed, wanted, receipt.set_result), urgent=True)
+            report = _Report(failed, wanted, labels or {}, open_calls() if failed or wanted else ())
+            self.submit(lambda: self._revise(run_id, report, receipt.set_result), urgent=True)
         else:
             receipt.set_exception(LimitError("the spool is not keeping up; try again"))
         return receipt
@@ -184,9 +153,11 @@ class Keeper:
     def _work(self) -> None:
         while True:
             self._release(time.time())
+            self._overlap.forget(time.monotonic() - self._hold_time - LONGEST_TURN)
             for item in self._jobs.take(0.5):
                 if item is None:
                     self._release(math.inf)
+                    self._overlap.forget(math.inf)
                     return
                 try:
                     item[0]()
@@ -198,108 +169,142 @@ class Keeper:
         for written in self.held.take_expired(now):
             self._discard(written)
 
-    def write(self, written: _Written, step: int, call: Call) -> None:
+    def _new_journal(self, token: str) -> Journal:
+        return OnDisk(self.spool.folder, token) if self.on_disk else InMemory()
+
+    def write(self, written: Written, step: int, call: Call) -> None:
         assert written.scrubber
         try:
-            frame = framed(Called(step, written.scrubber.call(call)))
+            call = written.scrubber.call(call)
             if written.known_at_first is None:
                 written.known_at_first = len(written.scrubber.values)
+            if step == INGRESS_STEP:
+                labels = ingress.labels_of(self.config.ingress.labels, call.request)
+                written.run = replace(written.run, labels=written.run.labels | labels)
+            frame = framed(Called(step, call))
             self._make_room(len(frame))
-            self._append(written, frame)
+            if not written.journal.size:
+                self._append(written.journal, framed(Begun(written.scrubber.run(written.run))))
+            self._append(written.journal, frame)
             written.records += 1
+            written.has_ingress |= step == INGRESS_STEP
             self.events.count("calls")
         except Exception as error:
             written.lost += 1
-            why = f"cannot write to the spool: {reason(error)}" if isinstance(error, OSError) else describe(error)
-            self.drop("call", why)
+            self.drop("call", _why(error))
 
-    def conclude(self, written: _Written, verdict: _Verdict, give: Callable[[Receipt], None]) -> None:
+    def _share(self, shared: SharedCall) -> None:
+        try:
+            dropped = self._process_calls.add(shared)
+            if shared.kind == "overlap" and policy.stricter(self.config.store.tier, shared.tier) == "full":
+                self._make_room(size_of(shared.call))
+                dropped += self._overlap.add(shared, time.monotonic())
+                self.events.count("calls")
+            if dropped:
+                self.events.drop("shared call", "shared calls have passed their bound, so the oldest go", dropped)
+        except Exception as error:
+            self.drop("shared call", _why(error))
+
+    def conclude(self, written: Written, conclusion: Conclusion, give: Callable[[Receipt], None]) -> None:
         """Only a run that is kept is given a receipt here."""
         assert written.scrubber
-        run_id, outcome = written.run.id, verdict.outcome
-        written.run = written.scrubber.run(replace(written.run, labels=written.run.labels | verdict.labels))
-        written.tier, written.outcome = verdict.tier, replace(outcome, lost=outcome.lost + written.lost)
-        if written.known_at_first in (None, len(written.scrubber.values)):
-            written.scrubber = None  # it has nothing to add to what it did
+        run_id, outcome, tier = written.run.id, conclusion.outcome, conclusion.tier
+        written.run = replace(written.run, labels=written.run.labels | conclusion.labels)
+        written.tier, written.surroundings = tier, conclusion.surroundings
+        written.outcome = replace(outcome, lost=outcome.lost + written.lost)
+        written.secrets, written.scrubber = tuple(written.scrubber.values), None
         self.events.say(
-            f"run={run_id!r} outcome={names.ending_of(outcome)} calls={verdict.calls} lost={written.outcome.lost} "
-            f"ended={verdict.how} exact={'no' if outcome.inexact else 'yes'} tier={verdict.tier} "
-            f"kept={verdict.why or 'no'}"
+            f"run={run_id!r} outcome={names.ending_of(outcome)} calls={conclusion.calls} lost={written.outcome.lost} "
+            f"ended={conclusion.how} exact={'no' if outcome.inexact else 'yes'} tier={tier} kept={outcome.kept or 'no'}"
         )
-        for earlier in self.held.pieces(run_id):  # pieces of this run from before a pause
-            earlier.tier = policy.stricter(earlier.tier, verdict.tier)
-            if verdict.tier == "none":
-                self._discard(self.held.take(earlier))
-            elif verdict.why and outcome.inexact:
-                self._keep(self.held.take(earlier), "related", lambda receipt: None)
-        if verdict.why:
-            self._keep(written, verdict.why, give)
-        elif verdict.tier == "none" or verdict.is_empty:
+        for piece in self.held.pieces(run_id):  # of this run, from before a pause
+            piece.tier = policy.stricter(piece.tier, tier)
+            if tier == "none":
+                self._discard(self.held.take(piece))
+            elif outcome.kept and outcome.inexact and not piece.revision:
+                self._keep(piece, "related", conclusion.open_calls, _nobody_waits)
+        if outcome.kept:
+            self._keep(written, outcome.kept, conclusion.open_calls, give)
+        if tier == "none" or conclusion.is_empty:
             self._discard(written)
             self._settle(run_id, Receipt(False, outcome.failed))
         else:
             self._hold(written)
 
-    def _revise(self, run_id: str, failed: bool | None, wanted: bool, give: Callable[[Receipt | None], None]) -> None:
+    def _revise(self, run_id: str, report: _Report, give: Callable[[Receipt | None], None]) -> None:
         self._release(time.time())
         pieces = self.held.pieces(run_id)
         if not pieces:
             give(self._settled.get(run_id))
             return
-        last = pieces[-1]
-        if failed is not None:
-            last.outcome = replace(last.outcome, failed=failed)
-        if not (failed or wanted):
-            give(Receipt(False, last.outcome.failed))
-            return
-        why: policy.Reason = "failed" if failed else "asked"
-        self.events.say(f"run={run_id!r} outcome={names.ending_of(last.outcome)} kept={why} (it was held)")
+        # The outcome is that of the ingress request, if there is one, and not of calls that came after its answer.
+        main = next((piece for piece in reversed(pieces) if piece.has_ingress), pieces[-1])
         for piece in pieces:
-            self._keep(self.held.take(piece), why, give if piece is last else lambda receipt: None)
+            before = (piece.run, piece.outcome)
+            piece.run = replace(piece.run, labels=piece.run.labels | report.labels)
+            if piece is main and report.failed is not None and not piece.outcome.failed:
+                piece.outcome = replace(piece.outcome, failed=report.failed)
+            why: Kept = "failed" if report.failed else piece.outcome.kept or ("asked" if report.wanted else "")
+            if why and (not piece.revision or before != (piece.run, piece.outcome)):
+                if piece is main:
+                    self.events.say(f"run={run_id!r} outcome={names.ending_of(main.outcome)} kept={why} (it was held)")
+                self._keep(piece, why, report.open_calls, give if piece is main else _nobody_waits)
+            elif piece is main:
+                give(Receipt(bool(main.revision), main.outcome.failed))
 
-    def _keep(self, written: _Written, why: policy.Reason, give: Callable[[Receipt], None]) -> None:
-        if written.dormant:
-            written.scrubber = pickle.loads(written.dormant)
-        self.events.count("runs_kept", why)
-        failed, ended = written.outcome.failed, Ended(written.run, written.outcome, written.records)
-        self._settle(written.run.id, Receipt(True, failed))
-        parcel = Parcel(written.token, written.journal, written.tier, ended)
-        try:
-            self._scrub_again(written)
-            written.journal.mark(journal.RUN)
-            self._append(written, framed(ended))
-            is_safe = self.on_disk
-        except OSError as error:
-            self.events.error("spool", f"cannot write to the spool: {reason(error)}")
-            parcel.scrubber, is_safe = written.scrubber, False
-        if is_safe:
-            give(Receipt(True, failed))
+    def _keep(
+        self, written: Written, why: Kept, open_calls: Sequence[SharedCall], give: Callable[[Receipt], None]
+    ) -> None:
+        if not written.revision:
+            self.events.count("runs_kept", why)
+        written.outcome = replace(written.outcome, kept=why)
+        run_id, failed = written.run.id, written.outcome.failed
+
+        def stored(is_safe: bool) -> None:
+            give(Receipt(is_safe, failed, not is_safe))
+
+        earlier = [turn for token in written.surroundings.earlier if (turn := self.held.with_token(token))]
+        earlier = [turn for turn in earlier if turn.has_ingress]
+        assembly = Assembly(written, earlier, self._process_calls, self._overlap, open_calls, self.config)
+        if written.revision and assembly.lacked > written.lacked:
+            token = names.revised(names.new_token())  # what it carried has gone since, so the earlier revision stays
         else:
-            parcel.done = lambda is_stored: give(Receipt(is_stored, failed, not is_stored))
+            token = names.revised(written.revision or written.token)
+        try:
+            if assembly.unpacked:
+                pack = self._filled(assembly.pack_token, assembly.pack_records, assembly.size)
+                assembly.mark_packed()
+                self.packer.pack(Parcel(assembly.pack_token, pack, "full"))
+            parcel = Parcel(token, self._filled(token, assembly.records, assembly.size), written.tier)
+        except Exception as error:
+            self.drop("kept run", _why(error))
+            stored(False)
+            return
+        written.revision, written.lacked = token, assembly.lacked
+        self._settle(run_id, Receipt(True, failed))
+        if isinstance(parcel.journal, OnDisk):
+            stored(True)
+        else:
+            parcel.done = stored
+        self._mark_held(written)  # before the packer can finish, or a restart would store it again, as unfinished
         self.packer.pack(parcel)
 
-    def _scrub_again(self, written: _Written) -> None:
-        """Removes from the early calls what only a later one showed to be a credential, before that is forgotten."""
+    def _filled(self, token: str, records: Callable[[], Iterator[Record]], size: int) -> Journal:
+        """A whole journal; in memory if the disk will not take it."""
+        notes = self._new_journal(token)
+        try:
+            notes.fill(map(framed, records()))
+        except OSError as error:
+            if size > self._bounds.memory:
+                raise
+            self.events.error("spool", _why(error))
+            notes = InMemory()
+            notes.fill(map(framed, records()))
+        self.room.take(notes.size)
+        return notes
 
-        def frames(scrubber: Scrubber) -> Iterator[bytes]:
-            for record in written.journal.records():
-                if isinstance(record, Called):
-                    yield framed(Called(record.step, scrubber.call(record.call)))
-                else:
-                    yield framed(Begun(written.run))
-
-        if written.scrubber:
-            before = written.journal.size
-            written.journal.rewrite(frames(written.scrubber))
-            self.room.take(written.journal.size - before)
-            written.scrubber = None
-
-    def _append(self, written: _Written, frame: bytes) -> None:
-        if not written.journal.size:
-            run = written.scrubber.run(written.run) if written.scrubber else written.run
-            written.journal.append(first := framed(Begun(run)))
-            self.room.take(len(first))
-        written.journal.append(frame)
+    def _append(self, notes: Journal, frame: bytes) -> None:
+        notes.append(frame)
         self.room.take(len(frame))
 
     def _make_room(self, size: int) -> None:
@@ -309,25 +314,32 @@ class Keeper:
                 raise LimitError(f"runs in flight fill the {self.room.limit / limits.MIB:g} MiB of the spool{where}")
             self._evict("its room was needed before its hold time was over")
 
-    def _hold(self, written: _Written) -> None:
+    def _mark_held(self, written: Written) -> OSError | None:
         try:
             written.journal.mark(journal.HELD)
         except OSError as error:
-            self.drop("held run", f"cannot write to the spool: {reason(error)}")
-            self._discard(written)
+            return error
+        return None
+
+    def _hold(self, written: Written) -> None:
+        if error := self._mark_held(written):
+            self._let_go(written, _why(error))
             return
-        if written.scrubber:
-            written.dormant, written.scrubber = pickle.dumps(written.scrubber), None
-        times = self.config.store
-        self.held.add(written.run.id, written, time.time() + min(seconds(times.hold), seconds(times.retain.full)))
+        self.held.add(written.run.id, written.token, written, time.time() + self._hold_time)
         if len(self.held) > MOST_HELD:
             self._evict(f"{MOST_HELD} runs are held, which is the limit")
+        while self.held and not self.room.fits(0):
+            self._evict("its room was needed before its hold time was over")
 
     def _evict(self, why: str) -> None:
-        self._discard(self.held.take_oldest())
-        self.drop("held run", why)
+        self._let_go(self.held.take_oldest(), why)
 
-    def _discard(self, written: _Written) -> None:
+    def _let_go(self, written: Written, why: str) -> None:
+        self._discard(written)
+        if not written.revision:
+            self.drop("held run", why)
+
+    def _discard(self, written: Written) -> None:
         written.journal.delete()
         self.room.give(written.journal.size)
 

@@ -9,23 +9,24 @@ from msgspec.structs import replace
 
 from samerun.production.courier import Courier
 from samerun.production.events import Events
-from samerun.production.journal import Begun, Called, Ended, InMemory, Journal
+from samerun.production.journal import Begun, Called, InMemory, Journal
 from samerun.runs import threads
-from samerun_addons.fleet.recorder import INGRESS_STEP
+from samerun_addons.fleet.archive import INGRESS_STEP
 from samerun_addons.refusals import describe
 from samerun_cassettes.config import Config, StoreTier
 from samerun_cassettes.errors import LimitError
-from samerun_cassettes.model import Call, Cassette, Tier
-from samerun_cassettes.privacy.credentials import Scrubber, scrubbed
+from samerun_cassettes.model import Call, Cassette
+from samerun_cassettes.privacy.credentials import scrubbed
 from samerun_cassettes.shelf import Shelf
 from samerun_cassettes.store import names
 from samerun_cassettes.store.base import StoreError
+from samerun_cassettes.store.names import Kind
 from samerun_cassettes.store.policy import stricter
 from samerun_cassettes.store.sealing import Sealer
 
 _MOST_WAITING = 50_000
 _PAUSE = 1.0
-_TIERS: dict[StoreTier, tuple[Tier, ...]] = {"full": ("shape", "full"), "shape": ("shape",), "none": ()}
+_TIERS: dict[StoreTier, tuple[Kind, ...]] = {"full": ("shape", "full"), "shape": ("shape",), "none": ()}
 
 
 @dataclass
@@ -33,11 +34,10 @@ class Parcel:
     token: str
     journal: Journal
     tier: StoreTier
-    ended: Ended | None = None  # None for a journal that another process left
-    scrubber: Scrubber | None = None  # if the journal may hold a credential that only this knows
+    is_inherited: bool = False  # another process left it
     done: Callable[[bool], None] = lambda is_safe: None
     since: float = field(default_factory=lambda: time.time())
-    sent: dict[Tier, bool] = field(default_factory=dict)
+    sent: dict[Kind, bool] = field(default_factory=dict)
 
 
 class Packer:
@@ -52,7 +52,7 @@ class Packer:
         return self._queue.qsize()
 
     def pack(self, parcel: Parcel) -> None:
-        if parcel.ended and self.waiting >= _MOST_WAITING:
+        if not parcel.is_inherited and self.waiting >= _MOST_WAITING:
             self._events.drop("kept run", f"{_MOST_WAITING} runs are waiting to be sealed")
             self._finish(parcel)
         else:
@@ -99,13 +99,13 @@ class Packer:
         parcel.done(any(parcel.sent.values()))
 
     def _seal(self, parcel: Parcel) -> None:
-        cassette, strictest = self._read(parcel)
+        cassette, kinds = self._read(parcel)
         if cassette is None:
             self._events.drop("kept run", "its recorder died before it had written one whole call")
             return
-        if parcel.ended is None and not parcel.sent:
+        if parcel.is_inherited and not parcel.sent and "shared" not in kinds:
             self._note_recovery(cassette)
-        for tier in _TIERS[strictest]:
+        for tier in kinds:
             entry = self._sealer.entry(cassette, parcel.token, tier)
             if tier in parcel.sent:
                 continue
@@ -127,8 +127,8 @@ class Packer:
         ending = names.ending_of(cassette.outcome)
         self._events.say(f"run={cassette.run.id!r} outcome={ending} calls={len(cassette.calls)} kept=recovered")
 
-    def _read(self, parcel: Parcel) -> tuple[Cassette | None, StoreTier]:
-        """The run, and its tier under today's configuration, which may be stricter than the recorder's was."""
+    def _read(self, parcel: Parcel) -> tuple[Cassette | None, tuple[Kind, ...]]:
+        """The run, and the files to make of it under today's configuration, which may be stricter than it was."""
         run, ended, ingress, tier = None, None, None, parcel.tier
         # A shelf overflows to a temporary file, which a run that had to wait in memory must not touch.
         calls: Shelf | list[Call] = [] if isinstance(parcel.journal, InMemory) else Shelf()
@@ -149,13 +149,15 @@ class Packer:
             calls.sort(steps)
         else:
             calls = [calls[index] for index in sorted(range(len(steps)), key=steps.__getitem__)]
-        if ended := parcel.ended or ended:
+        if ended:
             lost = ended.outcome.lost + ended.records - len(calls) - (ingress is not None)
             cassette = Cassette(ended.run, calls, replace(ended.outcome, ingress=ingress, lost=lost))
         elif run and calls:
             cassette = Cassette(run, calls, None)
         else:
-            return None, tier
-        if parcel.scrubber or parcel.ended is None:
-            cassette = scrubbed(cassette, self._config.secrets, parcel.scrubber)
-        return cassette, tier
+            return None, ()
+        if parcel.is_inherited:
+            cassette = scrubbed(cassette, self._config.secrets)
+        if ended and ended.is_pack:
+            return cassette, ("shared",) if tier == "full" else ()
+        return cassette, _TIERS[tier]

@@ -97,7 +97,7 @@ async def _run(
         origin = target_of(url)
         is_local = place_of(origin.host) == "loopback"  # which no other proxy could reach
         way = Engine(certificate.parent, Upstream(serving.without_proxies())) if is_local else engine
-        entrances.append(await way.listen(door, Ingress(recorder, origin.host), origin=origin))
+        entrances.append(await way.listen(door, Ingress(recorder, origin.host, origin.port), origin=origin))
         events.say(f"ingress on {serving.url_of(door)} for {origin.url('')}")
     proxy = await engine.listen(listener, recorder, token=place.token, on_untrusted=untrusted)
     _tune()

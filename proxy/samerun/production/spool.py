@@ -72,7 +72,11 @@ class Spool:
                     for name in _worth_keeping(folder):
                         os.replace(folder / name, self.folder / name)
                     shutil.rmtree(folder, ignore_errors=True)
-            self.journals = {path.stem: path.stat().st_size for path in self.folder.glob(f"*{RUN}")}
+            latest: dict[str, Path] = {}
+            for path in sorted(self.folder.glob(f"*{RUN}"), reverse=True):
+                if latest.setdefault(names.stem_of(path.stem), path) != path:
+                    path.unlink()  # its recorder died just after it had written the next revision
+            self.journals = {path.stem: path.stat().st_size for path in latest.values()}
             self.sealed = {entry: (self.folder / entry.key).stat().st_size for entry in self.outbox.entries()}
         except OSError as error:
             self.problem = f"cannot use the spool {home}: {reason(error)}"

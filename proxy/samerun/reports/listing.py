@@ -32,6 +32,7 @@ def print_json(cassette: Cassette, config: Config) -> None:
         "run": run.id,
         "time": run.time,
         "tier": run.tier,
+        "defaults": run.defaults,
         "labels": run.labels,
         "parent": msgspec.to_builtins(run.parent),
         "complete": cassette.complete,

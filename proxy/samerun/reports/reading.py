@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import msgspec
 
@@ -92,8 +93,24 @@ def steps_in(cassette: Cassette) -> range:
     return range(0 if _ingress(cassette) else 1, len(cassette.calls) + 1)
 
 
+def _sections(cassette: Cassette, steps: list[Step], config: Config) -> list[tuple[str, list[tuple[str, Step]]]]:
+    """Each earlier turn, the run itself, and its process's calls: a title, and the steps with their numbers."""
+    earlier = cassette.outcome.earlier if cassette.outcome else ()
+    sections = {
+        number: (f"earlier turn {number}", [("in", steps_of([turn], config)[0])])
+        for number, turn in enumerate(earlier, 1)
+    }
+    own = [("in", step) for step in steps_of(_ingress(cassette), config)]
+    of_process: list[tuple[str, Step]] = []
+    for step, call in zip(steps, cassette.calls, strict=False):
+        section = sections[call.turn][1] if call.turn in sections else own
+        (of_process if call.shared else section).append((str(step.number), step))
+    return [*sections.values(), ("this turn" if earlier else "", own), ("shared by its process", of_process)]
+
+
 def print_run(cassette: Cassette, config: Config) -> None:
-    steps, run, width = steps_of(cassette.calls, config, cassette.run.tier), cassette.run, _width()
+    run, width = cassette.run, _width()
+    steps = steps_of(islice(cassette.calls, cassette.overlap_starts), config, run.tier)
     overview = overview_of(cassette, steps)
     terminal.show(
         (overview.ending, {True: "red", False: "green", None: "bold"}[overview.failed]),
@@ -102,17 +119,24 @@ def print_run(cassette: Cassette, config: Config) -> None:
     facts = [f"run {run.id}" if run.id else "", run.time, *[f"{name}={value}" for name, value in run.labels.items()]]
     if run.parent:
         facts.append(f"forked from {run.parent.run} at step {run.parent.step}")
+    if cassette.outcome and cassette.outcome.kept:
+        facts.append(f"kept: {cassette.outcome.kept}")
     if any(facts):
         terminal.show(("  ".join([_one_line(fact, width) for fact in facts if fact]), "dim"))
     if failures := overview.failures:
         numbers = _one_line(", ".join([str(step.number) for step in failures]), width - 30)
         terminal.show((f"{counted(len(failures), 'call')} failed: step {numbers}", "red"))
     terminal.show()
-    numbered = [("in", step) for step in steps_of(_ingress(cassette), config)]
-    for number, step in numbered + [(str(step.number), step) for step in steps]:
-        _print_heading(step, number, width)
-        for label, text, style in (*_conversation(step, brief=True), *_bodies(step)):
-            terminal.show(_label(label), (_one_line(text, width - _MARGIN), style))
+    for title, numbered in _sections(cassette, steps, config):
+        if title and numbered:
+            terminal.show((title, "dim"))
+        for number, step in numbered:
+            _print_heading(step, number, width)
+            for label, text, style in (*_conversation(step, brief=True), *_bodies(step)):
+                terminal.show(_label(label), (_one_line(text, width - _MARGIN), style))
+    if overlap := len(cassette.calls) - len(steps):
+        what = f"and {counted(overlap, 'call')} with no run id, from step {len(steps) + 1}: this run's and others'"
+        terminal.show((f"{what}. `samerun replay -o` writes the run with only its own.", "dim"))
 
 
 def _lines(text: str) -> str:

@@ -23,7 +23,8 @@ import sys, urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        passed = {name: self.headers[name] for name in ("x-samerun-run", "traceparent") if name in self.headers}
+        names = {"/a": ["x-samerun-run"], "/b": ["traceparent"]}.get(self.path, [])
+        passed = {name: self.headers[name] for name in names}
         urllib.request.urlopen(urllib.request.Request("http://tool.test" + self.path, headers=passed)).read()
         self.send_response(int(sys.argv[2]) if self.headers["authorization"] in (None, "Bearer real") else 401)
         self.end_headers()
@@ -94,7 +95,7 @@ def test_overlapping_requests_are_exact_only_where_the_service_passes_an_id_on(s
         first.result()
     runs = {
         run.outcome.ingress and run.outcome.ingress.request.path: (
-            [call.request.path for call in run.calls],
+            [call.shared + call.request.path for call in run.calls],
             bool(run.outcome.inexact),
         )
         for run in proxy.stop()
@@ -102,9 +103,8 @@ def test_overlapping_requests_are_exact_only_where_the_service_passes_an_id_on(s
     assert runs == {
         "/a": (["/a"], False),
         "/b": (["/b"], False),
-        "/c": (["/c"], True),
-        "/d": ([], True),
-        None: (["/d"], True),
+        "/c": (["/c", "overlap/d"], True),
+        "/d": (["overlap/d"], True),
     }
 
 

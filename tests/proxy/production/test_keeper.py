@@ -60,6 +60,11 @@ def stored(store):
     return [run for run in runs if run.run.tier == "full"]
 
 
+def is_sealed(keeper):
+    """Whether the spool has no journal but those of held runs."""
+    return keeper.room.used == sum(written.journal.size for written in keeper.held)
+
+
 def move_clock(monkeypatch, seconds, real=time.time):
     monkeypatch.setattr(time, "time", lambda: real() + seconds)
 
@@ -190,7 +195,7 @@ def test_a_store_that_hangs_fills_only_the_outbox(tmp_path, monkeypatch):
     with keeping(tmp_path / "store", tmp_path, spool=200_000) as keeper:
         for number in range(4):
             record(keeper, str(number), size=40_000).result(10)
-            until(lambda: not keeper.room.used)
+            until(lambda: is_sealed(keeper))
         assert keeper.courier.room.used <= 100_000
         release.set()
     assert (len(stored(tmp_path / "store")), keeper.events.counts["dropped", "cassette"]) == (2, 2)
@@ -244,7 +249,7 @@ def test_whichever_operation_fails_the_run_is_stored_or_its_loss_is_counted(tmp_
             counter = at_operation(patch, number, fail)
             with keeping(folder / "store", folder) as keeper:
                 receipt = held_and_then_kept(keeper)
-                until(lambda: not keeper.room.used)
+                until(lambda: is_sealed(keeper))
         with keeping(folder / "store", folder):
             pass
         runs, counts = stored(folder / "store"), keeper.events.counts

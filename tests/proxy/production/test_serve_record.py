@@ -226,7 +226,7 @@ def test_bad_input_gets_a_message_that_names_it(samerun, arguments, code, said):
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self"), reason="the benchmark reads /proc")
-@pytest.mark.parametrize("flags", [["--runs=200", "--alone"], ["--runs=160", "--kill"]])
+@pytest.mark.parametrize("flags", [["--runs=200", "--alone"], ["--runs=160", "--kill"], ["--runs=150", "--no-ids"]])
 def test_a_small_day_of_production_passes_its_checks(flags):
     command = [sys.executable, "-m", "benchmarks.production", "--at-once=30", *flags]
     result = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)

@@ -1,0 +1,77 @@
+"""What the record addon for many runs needs of whoever writes them down. No method here waits for the disk.
+
+Times are `time.monotonic()`'s.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Literal, NamedTuple, Protocol
+
+from samerun_addons.recording.record import Sink
+from samerun_cassettes.config import StoreTier
+from samerun_cassettes.model import Call, Outcome
+from samerun_cassettes.store.policy import Tally
+
+INGRESS_STEP = 0
+
+
+class Receipt(NamedTuple):
+    kept: bool
+    failed: bool | None = None
+    dropped: bool = False  # it was to be kept, and could not be
+
+
+class SharedCall(NamedTuple):
+    """A call that runs may need besides their own. A `refresh` counts only if it repeats a process call."""
+
+    kind: Literal["process", "overlap", "refresh"]
+    call: Call
+    place: str
+    tier: StoreTier
+    started: float
+    owner: str = ""  # the token of a run that has the call among its own
+
+
+OpenCalls = Callable[[], Sequence[SharedCall]]  # the overlap calls that have not ended, as they stand
+
+
+class Surroundings(NamedTuple):
+    """When and where a run took place, which decides the shared calls and the turns that it carries."""
+
+    started: float = 0.0
+    ended: float = 0.0
+    places: frozenset[str] = frozenset()
+    overlapped: int = 0  # calls with no id that started while it was in flight beside other runs
+    turn: int = 0  # in its session, from 1; 0 if it has none
+    earlier: tuple[str, ...] = ()  # the tokens of the turns before it
+
+
+class Draft(Sink, Protocol):
+    """A run that is being written down."""
+
+    token: str
+    tally: Tally
+
+    @property
+    def is_oversized(self) -> bool: ...
+
+    def end(
+        self, outcome: Outcome, how: str, labels: dict[str, str], surroundings: Surroundings, open_calls: OpenCalls
+    ) -> Future[Receipt]:
+        """The future is done once a kept run would survive the end of this process."""
+
+
+class Archive(Protocol):
+    @property
+    def has_room(self) -> bool: ...
+
+    def begin(self, run_id: str) -> Draft: ...
+
+    def share(self, shared: SharedCall) -> None: ...
+
+    def revise(
+        self, run_id: str, failed: bool | None, wanted: bool, labels: dict[str, str], open_calls: OpenCalls
+    ) -> Future[Receipt | None]:
+        """Decides again on a run that has ended. None if nothing is known of it."""
+
+    def drop(self, what: str, why: str) -> None: ...

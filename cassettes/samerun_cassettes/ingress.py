@@ -1,0 +1,27 @@
+"""Reads a run's session and labels out of the request that started it."""
+
+from collections.abc import Mapping
+
+from samerun_cassettes import jsonpaths
+from samerun_cassettes.config import header_named
+from samerun_cassettes.matching.words import clip
+from samerun_cassettes.model import Request, header
+from samerun_cassettes.wire import jsontext
+
+LONGEST_LABEL = 200
+
+
+def value_at(source: str, request: Request) -> str:
+    """The text, number or switch at a JSONPath or in a header:NAME; empty if there is none."""
+    if name := header_named(source):
+        return header(request.headers, name).encode("latin-1", "replace").decode(errors="replace").strip()
+    tree = jsontext.parse(request.body)
+    value = None if tree is None else next(iter(jsonpaths.find(tree, [source]).values()), None)
+    if value is None or isinstance(value, dict | list):
+        return ""
+    return value if isinstance(value, str) else jsontext.dump(value).decode()
+
+
+def labels_of(sources: Mapping[str, str], request: Request) -> dict[str, str]:
+    values = {name: value_at(source, request) for name, source in sources.items()}
+    return {name: clip(value, LONGEST_LABEL) for name, value in values.items() if value}
