@@ -2,6 +2,7 @@
 
     python -m benchmarks.production            # 6,000 runs, 100 at a time
     python -m benchmarks.production --kill     # kill -9 half way, restart, and check the store
+    python -m benchmarks.production --no-ids   # the same load behind an ingress, with no id passed on and 2% failing
 
 A run is six calls over TLS: model, tool, model, tool, tool, model. Each prompt repeats the history. Its text is
 sentences drawn from Python's own documentation, so no two runs are alike. Of the 30% that fail, half end on a 500, and
@@ -67,8 +68,11 @@ TOOLS = [
 ]
 
 
+NO_IDS = "--no-ids" in sys.argv  # read here, since the services' process has to know which runs fail
+
+
 def fails(run):
-    return run % 10 < 3
+    return run % 50 == 0 if NO_IDS else run % 10 < 3
 
 
 def answer(run, step):
@@ -125,6 +129,9 @@ class Fleet:
 
     def __init__(self, port, trusted, proxy=None, reports=False):
         self.port, self.proxy, self.reports = port, proxy, reports
+        self.ingress = (
+            None  # a listening socket and the port before it, if the agents are one service that names no run
+        )
         self.stalling = range(0)  # runs that get no further than their third call
         self.context = ssl.create_default_context(cafile=trusted)
         self.latencies, self.ended, self.progress, self.bytes, self.wrong = [], {}, {}, 0, 0
@@ -151,9 +158,10 @@ class Fleet:
         messages = [{"role": "user", "content": f"run-{run}. {text(f'{run}/task', 1000)}"}]
         for step, host in enumerate(HOSTS):
             if step == 3 and run in self.stalling:
-                return
+                return None
             key = f"x-api-key: fake-{'model' if host == MODEL else 'tool'}-key-0123456789abcdef"
-            headers = f"host: {host}:{self.port}\r\nx-samerun-run: run-{run}\r\nx-call: {run} {step}\r\n{key}\r\n"
+            name = "" if self.ingress else f"x-samerun-run: run-{run}\r\n"
+            headers = f"host: {host}:{self.port}\r\n{name}x-call: {run} {step}\r\n{key}\r\n"
             prompt = {"model": "claude-sonnet-5", "max_tokens": 1024, "system": SYSTEM, "tools": TOOLS}
             asked = ("/v1/messages", prompt | {"messages": messages})
             path, tree = asked if host == MODEL else (f"/search?page={step}", {"query": f"run-{run}."})
@@ -167,16 +175,37 @@ class Fleet:
                 messages += [{"role": "assistant", "content": got.get("content")}, {"role": "user", "content": []}]
             else:
                 messages[-1]["content"].append(result)
-        if self.reports:
-            report = {"failed": fails(run)} if status == 200 else {}
-            status, receipt, *_ = await self.post(links[""], f"/runs/run-{run}/end", "host: proxy\r\n", report)
-            self.ended[run] = receipt | {"status": status}
+        return status
+
+    async def report(self, run, status, link):
+        report = {"failed": fails(run)} if status == 200 else {}
+        status, receipt, *_ = await self.post(link, f"/runs/run-{run}/end", "host: proxy\r\n", report)
+        self.ended[run] = receipt | {"status": status}
+
+    async def service(self, reader, writer):
+        links = {host: await self.connect(host) for host in (MODEL, TOOL)}
+        with suppress(OSError, EOFError, asyncio.CancelledError):
+            while True:
+                _, body = await read_message(reader)
+                status = await self.one(json.loads(body)["run"], links)
+                writer.write(b"HTTP/1.1 %d Answer\r\ncontent-length: 2\r\n\r\n{}" % status)
+        for _, link in (*links.values(), (reader, writer)):
+            link.transport.abort()
 
     async def agent(self, runs):
-        links = {host: await self.connect(host) for host in (MODEL, TOOL, *[""] * self.reports)}
+        if self.ingress:
+            links = {"": await self.connect(""), "ingress": await asyncio.open_connection("127.0.0.1", self.ingress[1])}
+        else:
+            links = {host: await self.connect(host) for host in (MODEL, TOOL, *[""] * self.reports)}
         try:
             for run in runs:
-                await self.one(run, links)
+                if self.ingress:
+                    headers = f"host: service\r\nx-samerun-run: run-{run}\r\n"
+                    status, *_ = await self.post(links["ingress"], "/run", headers, {"run": run})
+                else:
+                    status = await self.one(run, links)
+                if self.reports and status:
+                    await self.report(run, status, links[""])
         finally:
             for _, writer in links.values():
                 writer.transport.abort()
@@ -184,6 +213,8 @@ class Fleet:
     def drive(self, runs, at_once, each_moment=lambda: None, may_fail=False):
         async def main():
             todo = iter(runs)
+            if self.ingress:
+                await asyncio.start_server(self.service, sock=self.ingress[0], backlog=1024)
             agents = asyncio.gather(*[self.agent(todo) for _ in range(at_once)], return_exceptions=may_fail)
             while not agents.done():
                 await asyncio.wait([agents], timeout=0.05)
@@ -227,10 +258,12 @@ class Bench:
     @contextmanager
     def proxy(self, kind, store="store"):
         """Gives a process, and a fleet that goes through it."""
-        [port] = free_ports(1)
+        port, door = free_ports(2)
+        service = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        ingress = [f"--ingress={door}=http://127.0.0.1:{service.getsockname()[1]}"] if NO_IDS else []
         ours = [BIN / "samerun", "serve", kind, f"--listen=127.0.0.1:{port}", "--ca-dir=ca"]
         command, certificate = {
-            "record": ([*ours, f"--store={store}", "--spool=spool"], "ca/ca.pem"),
+            "record": ([*ours, f"--store={store}", "--spool=spool", *ingress], "ca/ca.pem"),
             "replay": ([*ours, store], "ca/ca.pem"),
             "mitmdump": (
                 [BIN / "mitmdump", "-q", "-w", "flows", "--listen-host=127.0.0.1", f"--listen-port={port}"]  # noqa: RUF005
@@ -250,8 +283,12 @@ class Bench:
                 time.sleep(0.05)
             if kind == "record":
                 gauge(port, "calls_total")  # the port listens before the proxy has loaded
-            yield process, Fleet(self.port, self.folder / certificate, port, reports=kind != "mitmdump")
+            fleet = Fleet(self.port, self.folder / certificate, port, reports=kind != "mitmdump")
+            if ingress and kind == "record":
+                fleet.ingress = (service, door)
+            yield process, fleet
         finally:
+            service.close()
             process.terminate()
             process.wait()
 
@@ -289,7 +326,7 @@ class Bench:
 
     def stored(self):
         """Each run's full cassette, by its number. Every file is read, so a damaged one raises."""
-        files = [path for path in (self.folder / "store").rglob("*") if path.is_file()]
+        files = [path for tier in ("full", "shape") for path in (self.folder / "store" / tier).iterdir()]
         cassettes = [sources.read(str(path), Config(), None) for path in files]
         full = {int(one.run.id.removeprefix("run-")): one for one in cassettes if one.run.tier == "full"}
         named = {
@@ -329,6 +366,32 @@ class Bench:
             "memory stays under 300 MB": figures["record"]["peak_mb"] < 300,
         }
 
+    def day_with_no_ids(self, runs, at_once):
+        figures = {"record": self.measure("record", runs, at_once)}
+        store = self.folder / "store"
+        kept = {}
+        for name in sources.find([str(store)], Config()):
+            one = sources.read(name, Config(), None)
+            kept[int(one.run.id.removeprefix("run-"))] = (one.outcome, len(one.calls))
+        with self.proxy("replay") as (_, fleet):
+            fleet.drive(sorted(kept), 2)
+        sizes = {kind.name: sum(path.stat().st_size for path in kind.iterdir()) for kind in store.iterdir()}
+        failed = [run for run in range(runs) if fails(run)]
+        figures["store"] = {
+            "failed": len(kept.keys() & failed),
+            "sampled": len(kept.keys() - failed),
+            "calls_carried": sum(calls for _, calls in kept.values()),
+            "calls_stored": sum(len(sources.read(str(p), Config(), None).calls) for p in (store / "shared").iterdir()),
+            **{f"{kind}_mb": round(size / 1e6, 2) for kind, size in sizes.items()},
+        }
+        verdicts = [(result["verdict"], result["played"]) for result in fleet.ended.values()]
+        return figures, {
+            "every answer came through unchanged": not figures["record"]["wrong_answers"],
+            "every failed run is kept": all(run in kept and kept[run][0].failed for run in failed),
+            "every kept cassette replays": verdicts == [("matched", 6)] * len(kept) and not fleet.wrong,
+            "memory stays under 300 MB": figures["record"]["peak_mb"] < 300,
+        }
+
     def crash(self, runs, at_once):
         with self.proxy("record") as (process, fleet):
             fleet.stalling = range(5)
@@ -351,11 +414,14 @@ class Bench:
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        allow_abbrev=False, description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--runs", type=int, default=6000)
     parser.add_argument("--at-once", type=int, default=100)
     parser.add_argument("--alone", action="store_true", help="leave out mitmdump, and the runs with no proxy")
     parser.add_argument("--kill", action="store_true")
+    parser.add_argument("--no-ids", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         folder = Path(name)
@@ -366,7 +432,10 @@ def main():
         arguments = (listener, folder / "host.pem")
         multiprocessing.get_context("fork").Process(target=serve_services, args=arguments, daemon=True).start()
         bench, load = Bench(folder, listener.getsockname()[1], trusted), (options.runs, options.at_once)
-        figures, checks = bench.crash(*load) if options.kill else bench.day(*load, not options.alone)
+        if options.no_ids:
+            figures, checks = bench.day_with_no_ids(*load)
+        else:
+            figures, checks = bench.crash(*load) if options.kill else bench.day(*load, not options.alone)
     print(json.dumps({"figures": figures, "checks": checks}, indent=1))
     return 0 if all(checks.values()) else 1
 
