@@ -95,11 +95,11 @@ def test_a_listing_is_whole_or_refused(s3, store, fault):
 def test_collecting_deletes_only_what_has_expired_and_says_if_any_of_that_remains(s3, store, fault):
     expired, living = [entry(3 * HOUR), entry(2 * HOUR)], {entry(1).key: b"good"}
     s3.objects = {one.key: b"" for one in expired} | living
-    for number, times in s3.in_turn(fault, 5):
+    for number, times in s3.in_turn(fault, 6):
         with done_or_refused(fault, times):
             assert (store.collect(CONFIG), s3.objects) == (expired, living)
         assert living.items() <= s3.objects.items()
-        assert number < 3 or len(s3.objects) <= 2, "one refusal does not save the other"
+        assert number < 4 or len(s3.objects) <= 2, "one refusal does not save the other"
 
 
 @pytest.mark.parametrize("fault", FAULTS)
