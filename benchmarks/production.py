@@ -31,8 +31,8 @@ from pydoc_data.topics import topics
 
 from cryptography.hazmat.primitives import serialization
 
-from samerun_addons import authority
-from samerun_addons.certificates import Signer
+from samerun_addons.tls import authority
+from samerun_addons.tls.certificates import Signer
 from samerun_cassettes.config import Config
 from samerun_cassettes.store import sources
 from tests.harness.commands import free_ports

@@ -5,7 +5,7 @@ from samerun_addons.messages import grpc_status, is_grpc
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.model import header
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
 
 _FAILED_PRECONDITION = 9  # a gRPC status that clients do not retry
 

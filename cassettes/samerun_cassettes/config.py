@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, Struct, field
 from msgspec.structs import replace
 
-from samerun_cassettes import jsonpaths, known, schema
+from samerun_cassettes import known
 from samerun_cassettes.errors import ConfigError, reason
 from samerun_cassettes.model import Request, Response
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsonpaths, jsontext, schema
 
 DEFAULT_FILE = Path("samerun.yaml")
 
@@ -259,7 +259,7 @@ def load(path: Path | None = None) -> Config:
     """The configuration in `path`; with no path, in ./samerun.yaml if there is one."""
     if path is None and not DEFAULT_FILE.exists():
         return Config()
-    from samerun_cassettes import yamltext
+    from samerun_cassettes.syntax import yamltext
 
     path = path or DEFAULT_FILE
     try:

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from samerun_cassettes import jsonpaths
+from samerun_cassettes.call_list import Shelf
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.keys import Key, keys_of
 from samerun_cassettes.matching.timeline import timeline
 from samerun_cassettes.model import Call, Cassette, Request
-from samerun_cassettes.shelf import Shelf
-from samerun_cassettes.wire import events, jsontext
+from samerun_cassettes.syntax import jsonpaths, jsontext
+from samerun_cassettes.wire import events
 
 
 class Setting(NamedTuple):

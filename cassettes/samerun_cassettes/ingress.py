@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-from samerun_cassettes import jsonpaths
 from samerun_cassettes.config import header_named
-from samerun_cassettes.matching.words import clip
 from samerun_cassettes.model import Request, header
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsonpaths, jsontext
+from samerun_cassettes.words import clip
 
 LONGEST_LABEL = 200
 

@@ -10,7 +10,7 @@ import pytest
 
 from samerun_addons import mitmdump
 from samerun_addons.exchange import Watcher
-from samerun_addons.replaying.replay import Replay
+from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes import limits
 from samerun_cassettes.config import Config
 from samerun_cassettes.formats import files

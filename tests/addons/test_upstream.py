@@ -1,7 +1,7 @@
 import httpx
 import pytest
 
-from samerun_addons.recording.record import Recorder
+from samerun_addons.recording.recorder import Recorder
 from samerun_addons.upstream import Upstream
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError

@@ -6,13 +6,13 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from samerun_cassettes import yamltext
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.formats import files, har, lines
 from samerun_cassettes.matching.keys import keys_of
 from samerun_cassettes.model import Run
 from samerun_cassettes.shape import shaped
+from samerun_cassettes.syntax import yamltext
 from samerun_cassettes.wire import events
 from tests.harness.calls import call, request, run
 

@@ -18,18 +18,19 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from samerun_cassettes import limits, patterns, shelf, yamltext
+from samerun_cassettes import call_list, limits
+from samerun_cassettes.canonical.form import form_of
 from samerun_cassettes.config import Config, Rules, Secrets
+from samerun_cassettes.diff import causes
 from samerun_cassettes.errors import CassetteError, SamerunError
 from samerun_cassettes.formats import entries, files, lines
 from samerun_cassettes.lint import fresh, pairs
-from samerun_cassettes.matching import causes
-from samerun_cassettes.matching.canonical import form_of
 from samerun_cassettes.model import Outcome, Run
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.recording import Recording
 from samerun_cassettes.shape.places import dialect_of
-from samerun_cassettes.wire import codings, jsontext
+from samerun_cassettes.syntax import jsontext, patterns, yamltext
+from samerun_cassettes.wire import codings
 from tests.fuzz.targets import with_checksums
 from tests.harness.calls import call, request, run
 from tests.harness.commands import SAMERUN
@@ -180,7 +181,7 @@ def test_commas_inside_a_body_are_not_values(monkeypatch):
 
 
 def test_bodies_that_each_fit_but_together_do_not_are_refused(monkeypatch):
-    monkeypatch.setattr(shelf, "_IN_MEMORY", 0)
+    monkeypatch.setattr(call_list, "_IN_MEMORY", 0)
     monkeypatch.setattr(limits, "CASSETTE", 25_000)
     document = json.loads(coded("gzip", gzip.compress(b"x" * 10_000)))
     with pytest.raises(CassetteError, match="the run expands past the limit"):
@@ -189,16 +190,16 @@ def test_bodies_that_each_fit_but_together_do_not_are_refused(monkeypatch):
 
 @pytest.mark.parametrize("big", [call(headers=[("a", "x" * 9000)]), call(error="x" * 9000), call("h://" + "x" * 9000)])
 def test_every_field_counts_toward_what_a_run_keeps_in_memory(big):
-    assert shelf.size_of(big) > 9000
+    assert call_list.size_of(big) > 9000
 
 
 def test_a_large_run_takes_half_of_the_free_disk_at_most(monkeypatch):
     def disk(file):
         return os.statvfs_result((1, 1, 10_000, 0, 10_000 - os.fstat(file).st_size, 0, 0, 0, 0, 0))
 
-    monkeypatch.setattr(shelf, "_IN_MEMORY", 0)
+    monkeypatch.setattr(call_list, "_IN_MEMORY", 0)
     monkeypatch.setattr(os, "fstatvfs", disk)
-    calls = shelf.Shelf([call(answer="x" * 1000)] * 4)
+    calls = call_list.Shelf([call(answer="x" * 1000)] * 4)
     with pytest.raises(SamerunError, match=r"^a large run needs .* half of the free space; set TMPDIR") as refusal:
         calls.append(calls[0])
     assert (refusal.value.errno, len(calls)) == (errno.ENOSPC, 4)

@@ -4,12 +4,12 @@ import pytest
 import yaml
 
 from samerun_cassettes import config as configuration
-from samerun_cassettes import yamltext
 from samerun_cassettes.config import Config
+from samerun_cassettes.diff.causes import CACHE_NOTE
 from samerun_cassettes.formats import files
 from samerun_cassettes.lint.review import review
-from samerun_cassettes.matching.causes import CACHE_NOTE
 from samerun_cassettes.matching.matcher import Hit, Matcher
+from samerun_cassettes.syntax import yamltext
 from tests.harness.commands import python
 
 MODEL, TOOL = "https://model.test/v1/messages", "https://tool.test/jobs"

@@ -1,6 +1,6 @@
 import pytest
 
-from samerun_cassettes import yamltext
+from samerun_cassettes.syntax import yamltext
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,10 @@ from pathlib import Path
 import brotli
 import zstandard
 
-from samerun_cassettes import yamltext
 from samerun_cassettes.config import Config
 from samerun_cassettes.formats import editable, files, har, lines
 from samerun_cassettes.model import Call, Cassette, Message, Piece, Request, Response, Run
+from samerun_cassettes.syntax import yamltext
 from tests.harness.corpus import CORPUS
 
 ROOT = Path(__file__).parents[2]

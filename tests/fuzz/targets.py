@@ -9,22 +9,24 @@ from random import Random
 import zstandard
 from msgspec.structs import replace
 
-from samerun.page import Section, render
-from samerun.reports import listing, reading, runs_diff
-from samerun_cassettes import config, yamltext
+from samerun.commands import diff
+from samerun.reports import run_json, run_text
+from samerun.reports.page import Section, render
+from samerun_cassettes import config, words
+from samerun_cassettes.canonical.form import form_of
 from samerun_cassettes.config import Config, Rules, Secrets
 from samerun_cassettes.conversation import answer_of
 from samerun_cassettes.conversation.overview import overview_of
 from samerun_cassettes.conversation.steps import steps_of
+from samerun_cassettes.diff import causes, differences
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.formats import editable, files, har, lines, vcr  # noqa: F401 (vcr is imported to be traced)
 from samerun_cassettes.lint import exposed, fresh, pairs
-from samerun_cassettes.matching import causes, differences, words
-from samerun_cassettes.matching.canonical import form_of
 from samerun_cassettes.matching.keys import keys_of
 from samerun_cassettes.model import Cassette, Response, Run
 from samerun_cassettes.privacy.credentials import scrubbed
 from samerun_cassettes.shape import shaped, structure  # noqa: F401 (as vcr)
+from samerun_cassettes.syntax import yamltext
 from samerun_cassettes.wire import codings, events
 from tests.fuzz import mutations, seeds
 
@@ -45,12 +47,12 @@ def use(cassette, settings=PLAIN):
     """All that the commands do with a run."""
     keys = keys_of(cassette, settings)
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-        reading.print_run(cassette, settings)
-        for step in reading.steps_in(cassette)[:2]:
-            reading.print_step(cassette, settings, step)
-        listing.print_json(cassette, settings)
-        assert runs_diff.show(cassette, cassette, config=settings) == 0
-        runs_diff.show(cassette, _sample(), config=settings)
+        run_text.print_run(cassette, settings)
+        for step in run_text.steps_in(cassette)[:2]:
+            run_text.print_step(cassette, settings, step)
+        run_json.print_json(cassette, settings)
+        assert diff.show(cassette, cassette, config=settings) == 0
+        diff.show(cassette, _sample(), config=settings)
     render("run", [], [Section("run", cassette=cassette)], settings)
     list(exposed.find(cassette, scrubbed(cassette, settings.secrets)))
     list(fresh.find(cassette, settings))

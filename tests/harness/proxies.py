@@ -9,10 +9,10 @@ from contextlib import contextmanager
 import httpx
 
 from samerun.agent import environment
-from samerun_addons import authority
 from samerun_addons.engine.server import Engine
-from samerun_addons.recording.record import Recorder
-from samerun_addons.replaying.replay import Replay
+from samerun_addons.recording.recorder import Recorder
+from samerun_addons.replaying.replayer import Replay
+from samerun_addons.tls import authority
 from samerun_addons.upstream import Upstream
 from samerun_cassettes import config
 from samerun_cassettes.formats import files

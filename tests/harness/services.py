@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 
 from cryptography.hazmat.primitives import serialization
 
-from samerun_addons import authority
-from samerun_addons.certificates import Signer
+from samerun_addons.tls import authority
+from samerun_addons.tls.certificates import Signer
 
 Seen = namedtuple("Seen", "method host path headers body")
 

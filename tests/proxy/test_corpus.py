@@ -13,7 +13,8 @@ from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit, Matcher
 from samerun_cassettes.model import header, without
 from samerun_cassettes.privacy.known_values import PLACEHOLDER
-from samerun_cassettes.wire import events, forms, jsontext
+from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.wire import events, forms
 
 NO_SKIPS = {"hosts": {"*": {"skip": False}}}
 CONFIG = config.parse(NO_SKIPS)

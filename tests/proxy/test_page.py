@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from samerun.page import Section, render
+from samerun.reports.page import Section, render
 from samerun_cassettes.config import Config
+from samerun_cassettes.diff.differences import Difference
 from samerun_cassettes.formats import files
-from samerun_cassettes.matching.differences import Difference
 from samerun_cassettes.matching.matcher import Matcher
 from samerun_cassettes.model import Call, Cassette, Message, Outcome, Parent, Request, Response, Run
 

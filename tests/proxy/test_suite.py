@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from samerun.proofs.suite import shard_of
+from samerun.commands.test import shard_of
 from tests.harness.commands import python, until
 
 AGENT = """

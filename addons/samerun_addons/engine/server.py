@@ -12,7 +12,7 @@ from typing import Any
 from mitmproxy import http
 from mitmproxy.proxy import commands, mode_specs, server
 
-from samerun_addons.engine.door import Door
+from samerun_addons.engine.connect import Door
 from samerun_addons.engine.hooks import Hooks
 from samerun_addons.engine.http import Setup
 from samerun_addons.engine.stream import SamerunWaitHook

@@ -8,11 +8,11 @@ from typing import Any
 from mitmproxy import ctx, exceptions
 from mitmproxy.proxy import layer, mode_specs
 
-from samerun_addons.engine.door import Door
+from samerun_addons.engine.connect import Door
 from samerun_addons.engine.hooks import Hooks
 from samerun_addons.engine.http import Setup
-from samerun_addons.recording.record import Recorder
-from samerun_addons.replaying.replay import Replay
+from samerun_addons.recording.recorder import Recorder
+from samerun_addons.replaying.replayer import Replay
 from samerun_addons.upstream import Upstream
 from samerun_cassettes import config
 from samerun_cassettes.errors import SamerunError

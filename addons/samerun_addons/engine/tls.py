@@ -11,7 +11,7 @@ from mitmproxy.tls import TlsData
 from OpenSSL import SSL, crypto
 
 from samerun_addons import upstream
-from samerun_addons.certificates import HOST_LIFE, Signer
+from samerun_addons.tls.certificates import HOST_LIFE, Signer
 
 
 def _pick_protocol(connection: SSL.Connection, offered: Sequence[bytes]) -> Any:

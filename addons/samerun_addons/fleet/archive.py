@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Literal, NamedTuple, Protocol
 
-from samerun_addons.recording.record import Sink
+from samerun_addons.recording.recorder import Sink
 from samerun_cassettes.config import StoreTier
 from samerun_cassettes.model import Call, Outcome
 from samerun_cassettes.store.policy import Tally

@@ -15,7 +15,7 @@ from samerun_addons import refusals
 from samerun_addons.exchange import Exchange, Watcher, reply
 from samerun_addons.fleet import ids
 from samerun_cassettes.model import header
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
 
 _LONGEST_BODY = 64 * 1024
 _OF_A_RUN = re.compile(r"/runs/(.+)/(\w+)")

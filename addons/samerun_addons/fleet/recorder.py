@@ -18,10 +18,10 @@ from samerun_addons.fleet.archive import INGRESS_STEP, Archive, Draft, Receipt, 
 from samerun_addons.fleet.control import Answer, Control, Route, json_answer, refusal
 from samerun_addons.fleet.ids import id_of, trace_of
 from samerun_addons.fleet.meter import Meter
-from samerun_addons.fleet.roster import LATE, Flight, Roster, Routed, place_of
+from samerun_addons.fleet.router import LATE, Flight, Roster, Routed, place_of
 from samerun_addons.fleet.sessions import Session, Sessions
 from samerun_addons.fleet.sharing import Sharing
-from samerun_addons.recording.record import Capture
+from samerun_addons.recording.recorder import Capture
 from samerun_addons.recording.tee import Tee
 from samerun_cassettes.config import Config, StoreTier, seconds
 from samerun_cassettes.ingress import value_at

@@ -8,8 +8,8 @@ from samerun_addons.exchange import Exchange
 from samerun_addons.fleet.control import Control
 from samerun_addons.fleet.ids import id_of
 from samerun_addons.replaying import answers
-from samerun_addons.replaying.asking import Asking
-from samerun_addons.replaying.replay import Replay
+from samerun_addons.replaying.incoming import Asking
+from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import LimitError
 from samerun_cassettes.model import Message, Request

@@ -10,7 +10,8 @@ from samerun_addons.fleet.archive import Archive, SharedCall
 from samerun_addons.recording.tee import Tee
 from samerun_cassettes.config import Config, StoreTier
 from samerun_cassettes.model import Call, Request, Shared
-from samerun_cassettes.wire import forms, jsontext
+from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.wire import forms
 
 _LONGEST = 64 * 1024  # of a token request or a key set
 _OF_ONE_USER = ("authorization_code", "password")  # grants that sign a person in, which no process caches

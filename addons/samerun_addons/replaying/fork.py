@@ -6,9 +6,9 @@ service's start-up. Afterwards they are live like any other.
 """
 
 from samerun_addons.exchange import Exchange
-from samerun_addons.recording.record import Recorder, Sink
-from samerun_addons.replaying.asking import Asking
-from samerun_addons.replaying.replay import Replay
+from samerun_addons.recording.recorder import Recorder, Sink
+from samerun_addons.replaying.incoming import Asking
+from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.config import Config
 from samerun_cassettes.forking import Branch
 from samerun_cassettes.matching import misses

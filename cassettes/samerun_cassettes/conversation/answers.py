@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from samerun_cassettes.conversation import prompts, replies
 from samerun_cassettes.model import Call
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
 
 
 class ToolCall(Struct, frozen=True):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from samerun_cassettes.conversation.loose import items, spelled, text, value
 from samerun_cassettes.conversation.parts import Part, Role
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
 
 _ROLES: dict[str, Role] = {
     "system": "system",

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from samerun_cassettes import words
 from samerun_cassettes.conversation.parts import Part
-from samerun_cassettes.matching import words
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
 
 _MOST_CONVERSATIONS = 32
 _SMALL_EDIT = 160  # with its context; an excerpt this short holds the whole change

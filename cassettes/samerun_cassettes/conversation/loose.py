@@ -5,7 +5,7 @@ A path is keys joined by dots. Of several paths, the first that holds something 
 
 from typing import Any
 
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
 
 
 def value(tree: Any, *paths: str, of: type = object) -> Any:

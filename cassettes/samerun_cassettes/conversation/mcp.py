@@ -6,7 +6,7 @@ from samerun_cassettes.conversation import blocks, replies
 from samerun_cassettes.conversation.loose import items, spelled, text, value
 from samerun_cassettes.conversation.parts import Part
 from samerun_cassettes.model import Call
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
 
 
 def _result(answer: Any) -> Part:

@@ -9,8 +9,8 @@ from msgspec import Struct
 from samerun_cassettes.conversation import spelling
 from samerun_cassettes.conversation.parts import Part, Usage
 from samerun_cassettes.conversation.steps import Step
-from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Cassette
+from samerun_cassettes.words import counted
 
 
 class Said(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
 
 Role = Literal["system", "user", "model", "tool"]
 Kind = Literal["text", "thinking", "call", "result", "attachment", "error"]

@@ -8,7 +8,7 @@ from samerun_cassettes.conversation import blocks
 from samerun_cassettes.conversation.loose import items, text, value
 from samerun_cassettes.conversation.parts import Part, Prompt
 from samerun_cassettes.model import Request
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
 
 _MODEL_IN_PATH = re.compile(r"/(?:models?|deployments)/([^/:]+(?::\d+(?=/))?)")
 _GENERATES = re.compile(

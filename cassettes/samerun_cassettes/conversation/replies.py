@@ -6,7 +6,8 @@ from samerun_cassettes.conversation.loose import count, items, spelled, text, va
 from samerun_cassettes.conversation.parts import Part, Reply, Usage
 from samerun_cassettes.conversation.streams import Assembly
 from samerun_cassettes.model import Response
-from samerun_cassettes.wire import events, jsontext
+from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.wire import events
 
 _STOPS = (
     "stop_reason",

@@ -3,9 +3,9 @@
 from urllib.parse import urlsplit
 
 from samerun_cassettes.conversation.parts import Usage
-from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Call, Headers, Message, Request, Response, header
 from samerun_cassettes.wire import codings, events, forms
+from samerun_cassettes.words import counted
 
 
 def size(number: int) -> str:

@@ -6,14 +6,14 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from samerun_cassettes import words
 from samerun_cassettes.config import Config
 from samerun_cassettes.conversation import mcp, prompts, replies, spelling
 from samerun_cassettes.conversation.history import History, News
 from samerun_cassettes.conversation.parts import Part, Reply, Usage
-from samerun_cassettes.matching import words
-from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Call, Tier
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.words import counted
 
 _LONGEST_BODY = 20_000  # kept of a call that is no model's, so that a large run is not held in memory
 

@@ -7,11 +7,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from samerun_cassettes import limits, schema, yamltext
+from samerun_cassettes import limits
+from samerun_cassettes.call_list import Shelf
 from samerun_cassettes.formats import entries
 from samerun_cassettes.model import Call, Cassette, Headers, Outcome, Parent, Run, Tier, header
-from samerun_cassettes.shelf import Shelf
-from samerun_cassettes.wire import codings, jsontext
+from samerun_cassettes.syntax import jsontext, schema, yamltext
+from samerun_cassettes.wire import codings
 
 _ORDER = ("method", "url", "status", "reason", "from", "at", "headers")
 

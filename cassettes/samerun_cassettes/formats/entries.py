@@ -24,7 +24,8 @@ from samerun_cassettes.model import (
     Shared,
     header,
 )
-from samerun_cassettes.wire import codings, jsontext
+from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.wire import codings
 
 VERSION = 2
 

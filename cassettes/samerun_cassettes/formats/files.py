@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from samerun_cassettes import limits
+from samerun_cassettes.call_list import Shelf
 from samerun_cassettes.config import Config, Secrets
 from samerun_cassettes.errors import CassetteError, LimitError, reason
 from samerun_cassettes.formats import atomic, entries, lines
 from samerun_cassettes.model import Cassette
-from samerun_cassettes.shelf import Shelf
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
 
 UNFINISHED = ".unfinished"
 SUFFIXES = (".cassette", ".yaml", ".yml", ".har", ".json", ".yaml.gz")
@@ -38,7 +38,7 @@ def _tree(file: IO[bytes], name: str, zipped: bool) -> Any:
         data = file.read(limits.TEXT_FILE + 1)
     _check_size(data)
     if not name.lower().removesuffix(".gz").endswith((".har", ".json")):
-        from samerun_cassettes import yamltext
+        from samerun_cassettes.syntax import yamltext
 
         return yamltext.load(data)
     import json

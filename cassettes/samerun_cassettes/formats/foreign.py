@@ -14,7 +14,8 @@ import msgspec
 
 from samerun_cassettes import known, limits
 from samerun_cassettes.model import Headers, Request, Response, header, without
-from samerun_cassettes.wire import codings, events, jsontext
+from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.wire import codings, events
 
 T = TypeVar("T")
 

@@ -15,11 +15,11 @@ import msgspec
 import zstandard
 
 from samerun_cassettes import limits
+from samerun_cassettes.call_list import Shelf
 from samerun_cassettes.errors import CassetteError, LimitError
 from samerun_cassettes.formats import entries
 from samerun_cassettes.model import Call, Cassette, Outcome, Parent, Run, Tier
-from samerun_cassettes.shelf import Shelf
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
 
 MAGIC = b"\x28\xb5\x2f\xfd"
 

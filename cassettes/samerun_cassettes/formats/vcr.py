@@ -10,10 +10,11 @@ from urllib.parse import urlencode
 from msgspec import Struct
 
 from samerun_cassettes import limits
+from samerun_cassettes.call_list import Shelf
 from samerun_cassettes.formats import foreign
 from samerun_cassettes.model import Call, Cassette, Headers, Request, Response, Run, header
-from samerun_cassettes.shelf import Shelf
-from samerun_cassettes.wire import codings, forms, jsontext
+from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.wire import codings, forms
 
 _WRAPPER_KEYS = {"string", "base64_string", "encoding", "type", "content"}
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]+={0,2}")

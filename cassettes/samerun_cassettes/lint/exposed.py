@@ -8,13 +8,13 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote, urlsplit
 
-from samerun_cassettes import jsonpaths
 from samerun_cassettes.formats.foreign import is_placeholder
-from samerun_cassettes.jsonpaths import Location
 from samerun_cassettes.lint.finding import Finding
-from samerun_cassettes.lint.turns import answer_texts, leaves, parsed
+from samerun_cassettes.lint.transcript import answer_texts, leaves, parsed
 from samerun_cassettes.model import Call, Cassette, Headers
 from samerun_cassettes.privacy.known_values import PLACEHOLDER, SHORTEST
+from samerun_cassettes.syntax import jsonpaths
+from samerun_cassettes.syntax.jsonpaths import Location
 from samerun_cassettes.wire import forms
 
 # After three characters: they began a word. A rule is applied to raw JSON, where a line break is spelled with a letter.

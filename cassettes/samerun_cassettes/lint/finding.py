@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from samerun_cassettes.matching.causes import Rule
+from samerun_cassettes.diff.causes import Rule
 
 
 class Finding(Struct, frozen=True):

@@ -9,12 +9,12 @@ from functools import lru_cache
 from typing import Any
 
 from samerun_cassettes import known
+from samerun_cassettes.canonical.form import Form, form_of
 from samerun_cassettes.config import Config
+from samerun_cassettes.diff import causes
+from samerun_cassettes.diff.differences import Change, Part
 from samerun_cassettes.lint.finding import Finding
-from samerun_cassettes.lint.turns import Transcript, Turn, leaves
-from samerun_cassettes.matching import causes
-from samerun_cassettes.matching.canonical import Form, form_of
-from samerun_cassettes.matching.differences import Change, Part
+from samerun_cassettes.lint.transcript import Transcript, Turn, leaves
 from samerun_cassettes.model import Cassette, header
 
 _VERSION = re.compile("version|model|beta|schema", re.IGNORECASE)

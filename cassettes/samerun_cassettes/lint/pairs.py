@@ -15,18 +15,19 @@ from typing import Any
 from msgspec.structs import replace
 
 from samerun_cassettes import config as configuration
-from samerun_cassettes import known, yamltext
+from samerun_cassettes import known
+from samerun_cassettes.canonical.form import form_of
 from samerun_cassettes.config import Config, Rules
+from samerun_cassettes.diff import causes, differences
+from samerun_cassettes.diff.causes import Rule
+from samerun_cassettes.diff.differences import ABSENT, Change
 from samerun_cassettes.lint import fresh
 from samerun_cassettes.lint.finding import Finding
-from samerun_cassettes.lint.turns import WORD, Transcript, Turn, leaves, words_in
-from samerun_cassettes.matching import causes, differences
+from samerun_cassettes.lint.transcript import WORD, Transcript, Turn, leaves, words_in
 from samerun_cassettes.matching.bindings import Bindings
-from samerun_cassettes.matching.canonical import form_of
-from samerun_cassettes.matching.causes import Rule
-from samerun_cassettes.matching.differences import ABSENT, Change
 from samerun_cassettes.matching.timeline import timeline
 from samerun_cassettes.model import Cassette
+from samerun_cassettes.syntax import yamltext
 
 _ID_SEGMENT = re.compile(r"(?<=/)(?=[^/]*\d)[^/]{8,}")
 _LABEL = re.compile(r"(?<![\w>])[A-Za-z_]{2,20}[^\w<>]{1,4}$")

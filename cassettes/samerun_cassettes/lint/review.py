@@ -7,13 +7,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from samerun_cassettes.config import Config
+from samerun_cassettes.diff import causes
 from samerun_cassettes.lint import exposed, fresh, pairs
 from samerun_cassettes.lint.finding import Finding, merged
-from samerun_cassettes.matching import causes
-from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Cassette
 from samerun_cassettes.privacy.credentials import scrubbed
 from samerun_cassettes.store import sources
+from samerun_cassettes.words import counted
 
 _MOST_STEPS = 5
 

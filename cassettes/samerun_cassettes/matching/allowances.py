@@ -3,7 +3,7 @@
 import re
 
 from samerun_cassettes import known
-from samerun_cassettes.matching.differences import ABSENT, Change
+from samerun_cassettes.diff.differences import ABSENT, Change
 from samerun_cassettes.model import Request
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.privacy.known_values import PLACEHOLDER, SHORTEST

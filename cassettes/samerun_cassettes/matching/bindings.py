@@ -6,11 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from samerun_cassettes.matching import jsonrpc
-from samerun_cassettes.matching.canonical import Body
-from samerun_cassettes.matching.differences import Change
+from samerun_cassettes.canonical import jsonrpc
+from samerun_cassettes.canonical.form import Body
+from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.model import Call, Headers, Request
-from samerun_cassettes.wire import events, jsontext
+from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.wire import events
 
 _DISTINCTIVE = 8  # a shorter value, such as 7, is changed only in a JSON field of the same name
 

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from samerun_cassettes.matching.causes import Cause
-from samerun_cassettes.matching.differences import Difference
+from samerun_cassettes.diff.causes import Cause
+from samerun_cassettes.diff.differences import Difference
 
 Kind = Literal["changed", "out-of-order", "extra", "unknown-host", "unused"]
 

@@ -4,8 +4,8 @@ from collections import Counter
 
 from msgspec import Struct
 
+from samerun_cassettes.canonical.form import Body, Form, body_of, form_of
 from samerun_cassettes.config import Config, Rules
-from samerun_cassettes.matching.canonical import Body, Form, body_of, form_of
 from samerun_cassettes.model import Cassette, Headers, Request, Tier, header
 
 

@@ -12,11 +12,12 @@ from collections.abc import Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
+from samerun_cassettes.canonical.form import Body, Form
 from samerun_cassettes.config import Config
-from samerun_cassettes.matching import allowances, differences, misses, played
+from samerun_cassettes.diff import differences
+from samerun_cassettes.diff.differences import Change
+from samerun_cassettes.matching import allowances, misses, played
 from samerun_cassettes.matching.bindings import Bindings
-from samerun_cassettes.matching.canonical import Body, Form
-from samerun_cassettes.matching.differences import Change
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.keys import Key, Keyer, is_listening, keys_of
 from samerun_cassettes.matching.shared import SharedCalls

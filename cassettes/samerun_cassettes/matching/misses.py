@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from samerun_cassettes import known
+from samerun_cassettes import known, words
+from samerun_cassettes.canonical.form import Body, Form
 from samerun_cassettes.config import host_matches
-from samerun_cassettes.matching import causes, differences, words
-from samerun_cassettes.matching.canonical import Body, Form
-from samerun_cassettes.matching.differences import Change
+from samerun_cassettes.diff import causes, differences
+from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.keys import Key
-from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Call, Request
+from samerun_cassettes.words import counted
 
 _MOST_SHOWN = 20
 

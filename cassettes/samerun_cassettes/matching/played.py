@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from samerun_cassettes.call_list import Shelf
 from samerun_cassettes.model import Call, Cassette, Request
-from samerun_cassettes.shelf import Shelf
 
 _CHOSEN = "a replay chose its calls among those of several runs, where equal requests had different answers"
 

@@ -9,8 +9,8 @@ from collections.abc import Collection, Sequence
 
 from samerun_cassettes.matching.keys import Key
 from samerun_cassettes.matching.quotes import Quotes
-from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Cassette, Request, Shared
+from samerun_cassettes.words import counted
 
 _MOST_COMPARED = 8  # for a request that has no hash among them
 _MOST_NOTES = 5

@@ -7,13 +7,14 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from samerun_cassettes import jsonpaths, known, patterns
+from samerun_cassettes import known
+from samerun_cassettes.call_list import Shelf
 from samerun_cassettes.config import Secrets
 from samerun_cassettes.model import Call, Cassette, Headers, Message, Outcome, Request, Response, Run, header
-from samerun_cassettes.privacy import places
+from samerun_cassettes.privacy import positions
 from samerun_cassettes.privacy.known_values import PLACEHOLDER, SHORTEST, KnownValues, apart
-from samerun_cassettes.shelf import Shelf
-from samerun_cassettes.wire import events, jsontext
+from samerun_cassettes.syntax import jsonpaths, jsontext, patterns
+from samerun_cassettes.wire import events
 
 _REMOVED = PLACEHOLDER.decode()
 # A path such as $.pin names a query or form field too, and in any letter case.
@@ -54,7 +55,7 @@ class Scrubber:
 
     def text(self, text: str) -> str:
         data = text.encode(errors="replace")
-        return events.spliced(data, self._edits(data, places.in_text(data))).decode(errors="replace")
+        return events.spliced(data, self._edits(data, positions.in_text(data))).decode(errors="replace")
 
     def run(self, run: Run) -> Run:
         secret = {*known.SECRET_FIELDS, *self._headers}
@@ -78,7 +79,7 @@ class Scrubber:
     def _request(self, request: Request) -> Request:
         headers = self._header_values(request.headers)
         url = request.url.encode(errors="replace")
-        url = events.spliced(url, self._edits(url, places.in_url(url, request.host, self._names)))
+        url = events.spliced(url, self._edits(url, positions.in_url(url, request.host, self._names)))
         return Request(request.method, url.decode(errors="replace"), headers, self._body(headers, request.body))
 
     def _response(self, response: Response) -> Response:
@@ -92,7 +93,7 @@ class Scrubber:
         return events.splice(response, self._body_edits(headers, response.body))
 
     def _payloads(self, headers: Headers, payloads: list[bytes]) -> list[bytes]:
-        if self._fields or self._edits(joined := b"\n".join(payloads), places.in_text(joined)):
+        if self._fields or self._edits(joined := b"\n".join(payloads), positions.in_text(joined)):
             payloads = [self._body(headers, payload) for payload in payloads]
         return self.values.remove_fragments(payloads)
 
@@ -105,18 +106,21 @@ class Scrubber:
                 value = _REMOVED
             elif lowered in ("cookie", "set-cookie"):
                 data = value.encode("latin-1", "replace")
-                edits = self._edits(data, places.in_cookies(data, first_only=lowered == "set-cookie"))
+                edits = self._edits(data, positions.in_cookies(data, first_only=lowered == "set-cookie"))
                 value = events.spliced(data, edits).decode("latin-1")
             elif lowered == "sec-websocket-protocol":
                 data = value.encode("latin-1", "replace")
-                value = events.spliced(data, self._edits(data, places.in_subprotocols(data))).decode("latin-1")
+                value = events.spliced(data, self._edits(data, positions.in_subprotocols(data))).decode("latin-1")
             result.append((name, value))
         # Few headers quote a credential, so they are searched together before any is searched alone.
         joined = "\n".join([value for _, value in result]).encode("latin-1", "replace")
-        if self._edits(joined, places.in_text(joined)):
+        if self._edits(joined, positions.in_text(joined)):
             for index, (name, value) in enumerate(result):
                 data = value.encode("latin-1", "replace")
-                result[index] = (name, events.spliced(data, self._edits(data, places.in_text(data))).decode("latin-1"))
+                result[index] = (
+                    name,
+                    events.spliced(data, self._edits(data, positions.in_text(data))).decode("latin-1"),
+                )
         return tuple(result)
 
     def _body(self, headers: Headers, body: bytes) -> bytes:
@@ -132,12 +136,12 @@ class Scrubber:
         return events.spliced(body, self._body_edits(headers, body))
 
     def _body_edits(self, headers: Headers, body: bytes) -> list[events.Edit]:
-        edits = self._edits(body, places.in_body(headers, body, self._names)) if body else []
+        edits = self._edits(body, positions.in_body(headers, body, self._names)) if body else []
         if edits and _is_protobuf(headers):  # its fields carry their lengths
             return [(start, end, PLACEHOLDER.ljust(end - start, b"-")[: end - start]) for start, end, _ in edits]
         return edits
 
-    def _edits(self, data: bytes, by_position: Iterable[places.Found]) -> list[events.Edit]:
+    def _edits(self, data: bytes, by_position: Iterable[positions.Found]) -> list[events.Edit]:
         spans = []
         for found in by_position:
             self._learn_header(found.value)

@@ -14,7 +14,8 @@ from samerun_cassettes.shape.filling import Filler
 from samerun_cassettes.shape.fragments import cuts, fill_fragments
 from samerun_cassettes.shape.headers import BOUNDARY, protocol_value
 from samerun_cassettes.shape.places import Dialect
-from samerun_cassettes.wire import codings, events, forms, jsontext
+from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.wire import codings, events, forms
 from samerun_cassettes.wire.events import Event
 
 _BOM = b"\xef\xbb\xbf"

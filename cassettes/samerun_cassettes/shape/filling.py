@@ -14,7 +14,8 @@ from samerun_cassettes.shape import names, standins
 from samerun_cassettes.shape.places import NOWHERE
 from samerun_cassettes.shape.routes import ANY, route_of
 from samerun_cassettes.shape.trees import DEEPEST_STRING, Walk
-from samerun_cassettes.wire import forms, jsontext
+from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.wire import forms
 
 _ID_KEY = re.compile(r"(?:^|_)(?:ids?|IDs?)$|[a-z](?:Ids?|IDs?)$|^progressToken$")
 _LINK = re.compile(r"(?:(?:http|ws)s?://|/(?!/))[!-~]{0,4096}")

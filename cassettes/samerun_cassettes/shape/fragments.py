@@ -9,7 +9,7 @@ from samerun_cassettes.known.protocols import CHANNEL_FIELDS, HERE, Places
 from samerun_cassettes.shape.filling import Filler
 from samerun_cassettes.shape.places import under
 from samerun_cassettes.shape.trees import Final
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
 
 _Channel = tuple[str, ...]
 

@@ -6,7 +6,7 @@ from http.client import responses
 
 from msgspec.structs import replace
 
-from samerun_cassettes import jsonpaths
+from samerun_cassettes.call_list import Shelf
 from samerun_cassettes.config import Config
 from samerun_cassettes.known import protocols
 from samerun_cassettes.model import Call, Cassette, Headers, Message, Parent, Request, Response, Run, header
@@ -16,7 +16,7 @@ from samerun_cassettes.shape.filling import Filler
 from samerun_cassettes.shape.headers import shaped_headers
 from samerun_cassettes.shape.places import Dialect, dialect_of
 from samerun_cassettes.shape.routes import method_of, route_of
-from samerun_cassettes.shelf import Shelf
+from samerun_cassettes.syntax import jsonpaths
 
 _INEXACT = "its calls were grouped by a guess"
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]{5,18}(?:Z|[+-]\d\d:?\d\d)?")

@@ -6,16 +6,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from samerun_cassettes.canonical.form import Body, Form, body_of, form_of
 from samerun_cassettes.config import Config, Rules
 from samerun_cassettes.known.protocols import Places
-from samerun_cassettes.matching.canonical import Body, Form, body_of, form_of
 from samerun_cassettes.model import Headers, Request, header
 from samerun_cassettes.shape.bodies import is_form, json_in, kept_type
 from samerun_cassettes.shape.headers import protocol_value
 from samerun_cassettes.shape.places import NOWHERE, Dialect, dialect_of
 from samerun_cassettes.shape.routes import method_of, route_of
 from samerun_cassettes.shape.trees import Walk
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
 
 _TEXT = "<text>"
 _OTHER_KEYS = "<other keys>"

@@ -5,12 +5,11 @@ from abc import ABC, abstractmethod
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from samerun_cassettes import jsonpaths
 from samerun_cassettes.config import Config
 from samerun_cassettes.known.protocols import HERE, Places
 from samerun_cassettes.shape import names
 from samerun_cassettes.shape.places import NOWHERE, under
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsonpaths, jsontext
 
 DEEPEST_STRING = 50  # JSON in a string that lies deeper than this is text, which bounds the recursion
 _STRING_DEPTH = 8

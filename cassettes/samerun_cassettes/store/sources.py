@@ -9,11 +9,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from samerun_cassettes.call_list import Shelf
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError, SamerunError, reason
 from samerun_cassettes.formats import files
 from samerun_cassettes.model import Cassette, Pack
-from samerun_cassettes.shelf import Shelf
 from samerun_cassettes.store import encryption, names
 from samerun_cassettes.store.base import S3, store_at
 

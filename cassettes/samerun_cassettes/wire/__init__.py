@@ -1,1 +1,1 @@
-"""What bodies look like on the wire: content codings, JSON, forms and event streams."""
+"""What bodies look like on the wire: content codings, forms and event streams."""

@@ -4,7 +4,7 @@ import atexit
 import os
 from pathlib import Path
 
-from samerun_addons import authority
+from samerun_addons.tls import authority
 from samerun_cassettes.errors import SamerunError
 
 PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy")

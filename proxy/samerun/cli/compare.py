@@ -48,7 +48,7 @@ def compare(paths: tuple[str, ...], config_file: Path | None, **given: Any) -> N
       samerun compare incident.cassette --expect referred \\
         --baseline 'python old/agent.py {claim}' --candidate 'python agent.py {claim}'
     """
-    from samerun.proofs import compare
+    from samerun.commands import compare
     from samerun_cassettes import config
 
     plan, arms = suites.plan_from(given), compare.Arms(*map(given.pop, compare.Arms._fields))

@@ -17,11 +17,9 @@ def diff(old: Path, new: Path, identity: Path | None, config_file: Path | None) 
     Example:
       samerun diff incident.cassette fork.cassette
     """
-    from samerun.reports import runs_diff
+    from samerun.commands import diff
     from samerun_cassettes import config
     from samerun_cassettes.store import sources
 
     settings = config.load(config_file)
-    raise SystemExit(
-        runs_diff.show(*(sources.read(str(file), settings, identity) for file in (old, new)), config=settings)
-    )
+    raise SystemExit(diff.show(*(sources.read(str(file), settings, identity) for file in (old, new)), config=settings))

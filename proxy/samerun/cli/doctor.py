@@ -16,6 +16,6 @@ def doctor(no_seal: bool, command: tuple[str, ...]) -> None:
     Example:
       samerun doctor -- python agent.py
     """
-    from samerun.doctor.report import visit
+    from samerun.commands.doctor import visit
 
     raise SystemExit(visit(command, seal=not no_seal))

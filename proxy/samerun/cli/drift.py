@@ -29,7 +29,7 @@ def drift(paths: tuple[str, ...], command: tuple[str, ...], config_file: Path | 
     Example:
       samerun drift incident.cassette --allow 'POST ocr.test/read'
     """
-    from samerun.proofs import drift
+    from samerun.commands import drift
     from samerun_cassettes import config
 
     plan = suites.plan_from(given)

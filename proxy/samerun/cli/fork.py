@@ -53,7 +53,7 @@ def fork(
     Example:
       samerun fork incident.cassette --at 4 --response '$.area=2050' -o fork.cassette -- python agent.py {claim}
     """
-    from samerun.proofs import fork
+    from samerun.commands import fork
     from samerun_cassettes import config
     from samerun_cassettes.forking import Branch
     from samerun_cassettes.store import sources

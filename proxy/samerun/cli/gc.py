@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from samerun.cli import options
-from samerun_cassettes.matching.words import counted
+from samerun_cassettes.words import counted
 
 
 @click.command()
@@ -17,8 +17,8 @@ def gc(store: str, spool: Path | None, config_file: Path | None) -> None:
     Example:
       samerun gc s3://runs/claims
     """
-    from samerun.production import spool as spools
     from samerun.reports import terminal
+    from samerun.spool import directory as spools
     from samerun_cassettes import config
     from samerun_cassettes.store.base import store_at
 

@@ -18,7 +18,7 @@ def keep(run: str, proxy: str, config_file: Path | None) -> None:
     Example:
       samerun keep ticket-4711 --proxy http://127.0.0.1:8080
     """
-    from samerun.production.keep import ask
+    from samerun.commands.keep import ask
     from samerun.reports import terminal
     from samerun_cassettes import config
 

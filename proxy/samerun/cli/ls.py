@@ -48,14 +48,14 @@ def ls(store: str, as_json: bool, identity: Path | None, config_file: Path | Non
     """
     import msgspec
 
-    from samerun.production import listing
+    from samerun.commands import ls
     from samerun_cassettes import config
     from samerun_cassettes.store.base import store_at
 
-    rows = listing.rows(store_at(store), listing.Filter(**wanted), config.load(config_file), identity)
+    rows = ls.rows(store_at(store), ls.Filter(**wanted), config.load(config_file), identity)
     if as_json:
         import json
 
         click.echo(json.dumps(msgspec.to_builtins(rows), indent=2))
     else:
-        listing.print_table(rows)
+        ls.print_table(rows)

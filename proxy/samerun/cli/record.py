@@ -33,14 +33,14 @@ def record(
     if store is not None:
         if output:
             raise click.UsageError("give only one of -o and --store")
-        from samerun.production.record import to_store
+        from samerun.commands.record_store import to_store
 
         settings = options.with_policy(config_file, sample=sample, tier=tier)
         raise SystemExit(to_store(store, labels, command, settings, spool))
     if (sample, tier, spool) != (None, None, None):
         raise click.UsageError("--sample, --tier and --spool need --store")
 
-    from samerun.runs import record
+    from samerun.commands import record
     from samerun_cassettes import config
 
     raise SystemExit(record.to_file(output or Path("run.cassette"), labels, command, config.load(config_file)))

@@ -42,7 +42,7 @@ def replay(
     Example:
       samerun replay incident.cassette --report why.html -- python agent.py {claim}
     """
-    from samerun.runs import replay
+    from samerun.commands import replay
     from samerun_cassettes import config
 
     if output:

@@ -119,8 +119,8 @@ def record(
     Example:
       samerun serve record --store runs --listen 127.0.0.1:8080 --ca-dir ca
     """
-    from samerun.production import serve as production
-    from samerun.runs.serving import Place
+    from samerun.commands import serve_record as production
+    from samerun.commands.serving import Place
 
     config = options.with_policy(config_file, sample=sample, tier=tier)
     raise SystemExit(production.serve(Place(listen, ca_dir, is_open), config, production.Settings(**settings)))
@@ -155,13 +155,13 @@ def replay(
     Example:
       samerun serve replay incident.cassette --listen 127.0.0.1:8080 --ca-dir ca --report verdict.json
     """
-    from samerun.runs import replay, serve_replay, serving
+    from samerun.commands import replay, serve_replay, serving
     from samerun_cassettes import config
     from samerun_cassettes.store import sources
 
     given = (source, serving.Place(listen, ca_dir, is_open), config.load(config_file), replay.Settings(**settings))
     if sources.is_many(source):
-        from samerun.production import replay as many
+        from samerun.commands import serve_replay_store as many
 
         raise SystemExit(many.serve(*given, report, identity, run_by))
     raise SystemExit(serve_replay.serve(*given, report, identity))

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from samerun.cli import options
-from samerun_cassettes.matching.words import counted
+from samerun_cassettes.words import counted
 
 
 @click.command()

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from samerun.cli import options
-from samerun_cassettes.matching.words import counted
+from samerun_cassettes.words import counted
 
 
 @click.command()
@@ -35,24 +35,24 @@ def show(
     cassette = sources.read(str(file), settings, identity)
     terminal.warn(cassette.caveats)
     if as_json:
-        from samerun.reports import listing
+        from samerun.reports import run_json
 
-        listing.print_json(cassette, settings)
+        run_json.print_json(cassette, settings)
     elif html is not None:
-        from samerun.page import Section, render
         from samerun.reports.files import write
+        from samerun.reports.page import Section, render
 
         if html.exists() and file.exists() and html.samefile(file):
             raise click.BadParameter("the page would replace the cassette; give another name", param_hint="--html")
         write(html, render(file.name, [], [Section(file.name, cassette=cassette)], settings))
         terminal.say(f"wrote {html}")
     else:
-        from samerun.reports import reading
+        from samerun.reports import run_text
 
         if step is None:
-            reading.print_run(cassette, settings)
-        elif step in reading.steps_in(cassette):
-            reading.print_step(cassette, settings, step)
+            run_text.print_run(cassette, settings)
+        elif step in run_text.steps_in(cassette):
+            run_text.print_step(cassette, settings, step)
         else:
             calls = counted(len(cassette.calls), "call")
             raise click.BadParameter(f"{file.name!r} has {calls}, so there is no step {step}", param_hint="--step")

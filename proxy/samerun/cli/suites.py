@@ -8,7 +8,7 @@ import click
 from samerun.cli import options, service
 
 if TYPE_CHECKING:
-    from samerun.proofs.runner import Plan
+    from samerun.session.suite import Plan
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -59,7 +59,7 @@ show_values = click.option("--show-values", is_flag=True, help="Also print recor
 
 def plan_from(given: dict[str, Any]) -> "Plan":
     """Takes the shared options out of `given`."""
-    from samerun.proofs.runner import Plan
+    from samerun.session.suite import Plan
 
     given["settings"] = service.settings_from(given)
     return Plan(**{name: given.pop(name) for name in Plan._fields})

@@ -31,8 +31,8 @@ def test(paths: tuple[str, ...], command: tuple[str, ...], config_file: Path | N
     """
     if not command:
         raise click.UsageError("Missing the agent's command, which follows --.")
-    from samerun.proofs import suite
+    from samerun.commands import test
     from samerun_cassettes import config
 
     plan = suites.plan_from(given)
-    raise SystemExit(suite.run(paths, command, config.load(config_file), plan, **given))
+    raise SystemExit(test.run(paths, command, config.load(config_file), plan, **given))

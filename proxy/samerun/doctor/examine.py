@@ -14,7 +14,7 @@ from typing import NamedTuple
 from samerun.agent.launch import CommandError, SealError
 from samerun.doctor import witness
 from samerun.doctor.counters import Counters, Failures
-from samerun.runs.foreground import running
+from samerun.session.foreground import running
 from samerun_cassettes.errors import SamerunError, reason
 
 _ANSWER = "this is `samerun doctor`: the request reached the proxy, and was not sent on"
@@ -75,8 +75,8 @@ def examine(command: Sequence[str], *, seal: bool) -> Seen:
             raise SamerunError(f"cannot watch the agent: {error.filename}: {reason(error)}") from error
         foreground.agent.signal(signal.SIGCONT)
 
-        from samerun_addons.closed import Closed
         from samerun_addons.refusals import describe
+        from samerun_addons.refuse_all import Closed
 
         addon = Closed("samerun_doctor", "Reached samerun doctor", _ANSWER)
         ending = foreground.attend(addon)

@@ -10,9 +10,9 @@ import pytest
 from msgspec import Meta, Struct
 
 from samerun.pytest_plugin import MARKER
-from samerun_cassettes import schema
 from samerun_cassettes.errors import ConfigError
 from samerun_cassettes.matching.order import GRACE
+from samerun_cassettes.syntax import schema
 
 _UNSAFE = re.compile(r"[^\w.,=+@\[\]-]", re.ASCII)
 _REPLACED_BY_PYTEST_RECORDING = re.compile(r"""[<>?%*:|"'/\\]""")

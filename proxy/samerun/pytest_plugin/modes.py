@@ -8,16 +8,16 @@ from samerun.pytest_plugin.marker import Options
 from samerun.reports.result import divergence_lines
 from samerun.session import playback
 from samerun.session.settings import Settings
-from samerun_addons.closed import Closed
 from samerun_addons.exchange import Addon
-from samerun_addons.recording.record import Recorder
+from samerun_addons.recording.recorder import Recorder
+from samerun_addons.refuse_all import Closed
 from samerun_addons.upstream import Upstream
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
-from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Outcome
 from samerun_cassettes.recording import Recording, new_run
 from samerun_cassettes.store import sources
+from samerun_cassettes.words import counted
 
 
 class Verdict(NamedTuple):

@@ -13,9 +13,9 @@ import pytest
 
 from samerun.agent import environment
 from samerun.pytest_plugin.guard import Guard
-from samerun_addons.closed import Closed
 from samerun_addons.engine.server import Engine, Listening
 from samerun_addons.exchange import Addon
+from samerun_addons.refuse_all import Closed
 from samerun_addons.upstream import Upstream
 
 _BETWEEN_TESTS = (

@@ -8,7 +8,7 @@ import msgspec
 
 from samerun_cassettes.errors import SamerunError, reason
 from samerun_cassettes.formats import atomic
-from samerun_cassettes.wire import jsontext
+from samerun_cassettes.syntax import jsontext
 
 
 @contextmanager

@@ -5,12 +5,12 @@ from typing import Literal
 from msgspec import Struct
 
 from samerun.reports import terminal
+from samerun_cassettes import words
+from samerun_cassettes.diff.differences import Difference
 from samerun_cassettes.errors import SamerunError
-from samerun_cassettes.matching import words
-from samerun_cassettes.matching.differences import Difference
 from samerun_cassettes.matching.divergence import Divergence
-from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Tier
+from samerun_cassettes.words import counted
 
 WENT_LIVE = 98
 FINDING = 99

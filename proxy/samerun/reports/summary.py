@@ -6,13 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from samerun.proofs.findings import Entry, Finding, findings_of
 from samerun.reports import files, terminal
+from samerun.reports.findings import Entry, Finding, findings_of
 from samerun.reports.result import FINDING, allowed_ports_note
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError
-from samerun_cassettes.matching.words import counted
 from samerun_cassettes.model import Cassette
+from samerun_cassettes.words import counted
 
 INTERRUPTED = 130
 
@@ -89,7 +89,7 @@ class Summary(NamedTuple):
         files.write_report(path, record, lambda: self._page(read, config))
 
     def _page(self, read: Callable[[str], Cassette], config: Config) -> bytes:
-        from samerun import page
+        from samerun.reports import page
 
         sections = []
         for number, entry in enumerate(sorted(self.entries, key=lambda entry: entry.ok)):

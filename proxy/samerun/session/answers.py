@@ -2,9 +2,10 @@
 
 from msgspec.structs import replace
 
+from samerun_cassettes.canonical.form import Form
 from samerun_cassettes.config import Config
-from samerun_cassettes.matching import allowances, differences, misses
-from samerun_cassettes.matching.canonical import Form
+from samerun_cassettes.diff import differences
+from samerun_cassettes.matching import allowances, misses
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.keys import Key, Keyer
 from samerun_cassettes.model import Call, Cassette

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from samerun.reports.result import MOST_SHOWN, Result
 from samerun.session.settings import Settings
 from samerun_addons.refusals import describe
-from samerun_addons.replaying.replay import Replay
+from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.config import Config
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.model import Cassette, Request

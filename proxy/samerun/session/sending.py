@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from samerun.agent.launch import RunError
-from samerun.runs.threads import in_thread
 from samerun.session.settings import Trigger
+from samerun.threads import in_thread
 from samerun_cassettes import limits
 from samerun_cassettes.model import Call, Request, Response, without
 from samerun_cassettes.wire import codings

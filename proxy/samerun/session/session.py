@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from samerun.agent.command import with_labels
 from samerun.agent.launch import Agent, Launcher, RunError, Surroundings
-from samerun.runs.foreground import running
+from samerun.session.foreground import running
 from samerun.session.settings import Forking, Settings
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Cassette, Request
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from samerun.session.supervisor import Supervisor
     from samerun.session.verdict import Verdict
     from samerun_addons.engine.server import Engine
-    from samerun_addons.replaying.replay import Replay
+    from samerun_addons.replaying.replayer import Replay
 
 MOST_TURNS = 200  # each needs a socket from inside the seal, and one message hands out all of them
 
@@ -88,9 +88,9 @@ class Session:
         import signal
         import tempfile
 
-        from samerun.runs.attend import attend
-        from samerun.runs.threads import in_thread
         from samerun.session import before, output
+        from samerun.session.attend import attend
+        from samerun.threads import in_thread
 
         if self._settings.before:
             with before.running(self._settings.before, self._surroundings.folder) as process:

@@ -11,7 +11,7 @@ from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.model import Headers
 
 if TYPE_CHECKING:
-    from samerun_addons.recording.record import Sink
+    from samerun_addons.recording.recorder import Sink
     from samerun_cassettes.forking import Branch
 
 

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from samerun.agent.launch import Agent
-from samerun.runs.attend import Ending
 from samerun.session import playback
+from samerun.session.attend import Ending
 from samerun.session.ports import relaying
 from samerun.session.settings import Settings, Trigger
 from samerun.session.verdict import Verdict
-from samerun_addons.replaying.replay import Replay
+from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.config import Config
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from samerun.agent.launch import Agent, RunError
 from samerun.reports.result import ServiceAnswer
 from samerun.session import answers, sending
 from samerun.session.settings import Settings, Trigger
-from samerun_addons.replaying.replay import Replay
+from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.config import Config
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.model import Call

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from samerun.reports.result import Result
-from samerun_addons.replaying.replay import Replay
+from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.model import Call, Cassette, Outcome
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from samerun.production.events import Events
-from samerun.production.keeper import Bounds, Keeper
+from samerun.spool.monitor import Events
+from samerun.spool.writer import Bounds, Keeper
 from samerun_addons.fleet import recorder
 from samerun_addons.fleet.recorder import FleetRecorder
 from samerun_cassettes.config import Config

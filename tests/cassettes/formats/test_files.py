@@ -9,7 +9,7 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samerun_cassettes import limits, shelf
+from samerun_cassettes import call_list, limits
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.formats import editable, files, lines
@@ -221,7 +221,7 @@ def test_a_text_file_past_the_limit_is_refused(monkeypatch):
 
 
 def test_calls_beyond_what_memory_holds_come_back_from_disk_in_step_order(monkeypatch):
-    monkeypatch.setattr(shelf, "_IN_MEMORY", 3000)
+    monkeypatch.setattr(call_list, "_IN_MEMORY", 3000)
     calls, file = [call(request(body=[n])) for n in range(9)], io.BytesIO()
     writer = lines.Writer(file, Run())
     for step in (3, 1, 2, 9, 8, 7, 4, 5, 6):

@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from samerun_cassettes import yamltext
 from samerun_cassettes.config import Config
 from samerun_cassettes.formats import files, vcr
 from samerun_cassettes.matching.matcher import Hit, Matcher
 from samerun_cassettes.model import Call, Request, Response, Run, header
+from samerun_cassettes.syntax import yamltext
 
 URL = "https://api.test/v1/chat"
 EVENTS = b'event: ping\ndata: {"n": 1}\n\n'

@@ -1,8 +1,8 @@
 import pytest
 
 from samerun_cassettes.config import Secrets
+from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.matching.allowances import is_allowed
-from samerun_cassettes.matching.differences import Change
 from samerun_cassettes.privacy.credentials import Scrubber
 from tests.harness.calls import request
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from samerun_cassettes.canonical.form import form_of
 from samerun_cassettes.config import Rules, Secrets
-from samerun_cassettes.matching import differences
-from samerun_cassettes.matching.canonical import form_of
+from samerun_cassettes.diff import differences
 from samerun_cassettes.matching.matcher import Hit
 from samerun_cassettes.privacy.credentials import Scrubber
 from tests.harness.calls import matcher, request

@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samerun_cassettes.matching import words
+from samerun_cassettes import words
 from samerun_cassettes.matching.matcher import Hit, Skip
 from samerun_cassettes.model import Call, Message, Piece, Response
 from tests.harness.calls import call, matcher, request

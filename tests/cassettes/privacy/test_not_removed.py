@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from samerun_cassettes import config, yamltext
+from samerun_cassettes import config
 from samerun_cassettes.formats import files, lines
 from samerun_cassettes.matching.matcher import Hit, Matcher
 from samerun_cassettes.model import Cassette, Outcome, Run
+from samerun_cassettes.syntax import yamltext
 from tests.harness.calls import call, request, run
 
 PAGE = (Path(__file__).parents[3] / "docs" / "privacy.md").read_text()

@@ -4,18 +4,18 @@ import json
 
 import pytest
 from click.testing import CliRunner
+from tests.proxy.production.test_keeper import DAY, held_and_then_kept, keeping, move_clock, record, stored
 
 from samerun.cli import samerun as cli
-from samerun.production import courier
+from samerun.spool import uploader
 from samerun_cassettes.errors import SamerunError
 from tests.harness.buckets import URL, FaultyBucket
 from tests.harness.commands import until
-from tests.proxy.production.test_keeper import DAY, held_and_then_kept, keeping, move_clock, record, stored
 
 
 @pytest.fixture
 def s3(services, monkeypatch):
-    monkeypatch.setattr(courier, "_LONGEST_PAUSE", 0.01)
+    monkeypatch.setattr(uploader, "_LONGEST_PAUSE", 0.01)
     return FaultyBucket(services, monkeypatch)
 
 

@@ -8,7 +8,7 @@ from tests.harness.commands import python
 _MEGABYTES_KEPT = """
 import asyncio, ctypes, mmap, sys
 from samerun.production import memory
-from samerun.runs.threads import in_thread
+from samerun.threads import in_thread
 
 def resident():
     return int(open("/proc/self/statm").read().split()[1]) * mmap.PAGESIZE >> 20

@@ -7,7 +7,8 @@ from urllib.parse import urlencode
 from samerun_cassettes.formats import foreign
 from samerun_cassettes.formats.har.records import CHARSET, Body, Entry, Pair, Param
 from samerun_cassettes.model import Call, Headers, header
-from samerun_cassettes.wire import codings, jsontext
+from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.wire import codings
 
 # As HTML, XML or CSS names its own. Python has codecs for host names too, which take quadratic time.
 _DECLARED = re.compile(r"""(?:charset|encoding)[= ]["']?(?!punycode|idna)([\w-]+)""", re.IGNORECASE)

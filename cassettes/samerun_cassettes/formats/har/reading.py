@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from samerun_cassettes.call_list import Shelf
 from samerun_cassettes.formats import foreign
 from samerun_cassettes.formats.har.bodies import body_of, kind_of, lacks_answer, lacks_upload
 from samerun_cassettes.formats.har.records import (
@@ -24,7 +25,6 @@ from samerun_cassettes.formats.har.records import (
     stamp_of,
 )
 from samerun_cassettes.model import Call, Cassette, Headers, Message, Outcome, Request, Response, Run
-from samerun_cassettes.shelf import Shelf
 
 _OTHER_SCHEME = re.compile(r"(?!(?:http|ws)s?:)[a-z][a-z0-9+-]*:", re.IGNORECASE)
 

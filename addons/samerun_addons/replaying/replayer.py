@@ -1,0 +1,208 @@
+"""The replay addon: gives each request to the matcher, and each answer when the order allows it.
+
+Invariants:
+- A request is forwarded only if it misses on a host that was named as live.
+- After the first divergence or fault, every request gets the same 599.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from samerun_addons import refusals, run_id
+from samerun_addons.exchange import Exchange, reply
+from samerun_addons.messages import is_grpc
+from samerun_addons.recording import spacing
+from samerun_addons.replaying import answers
+from samerun_addons.replaying.incoming import Asking
+from samerun_cassettes.config import Config, host_matches
+from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.matching.matcher import Hit, Matcher
+from samerun_cassettes.matching.order import GRACE, Order, OutOfOrder
+from samerun_cassettes.model import Call, Cassette, Message, Request, without
+
+_CLOSED_ON_DIVERGENCE = 4599
+
+
+class Replay:
+    def __init__(
+        self,
+        cassette: Cassette,
+        config: Config,
+        *,
+        grace: float = GRACE,
+        pace: bool = False,
+        live: Sequence[str] = (),
+        on_divergence: Callable[[Divergence], None] = lambda divergence: None,
+        on_match: Callable[[int, Request], None] = lambda step, request: None,
+    ) -> None:
+        """`on_match` gets each matched request as the agent sent it, credentials and all."""
+        self.matcher = Matcher(cassette, config)
+        self.order = Order(self.matcher.spans, grace=grace, pace=pace, gap=spacing.gap())
+        self.divergence: Divergence | None = None
+        self.failure: Exception | None = None
+        self.live_calls = 0
+        self._config, self._grace, self._pace, self._live = config, grace, pace, live
+        self._on_divergence, self._on_match = on_divergence, on_match
+        self._open: dict[int, Asking] = {}
+        self._timer: asyncio.TimerHandle | None = None
+
+    @property
+    def may_connect(self) -> bool:
+        return self.live_calls > 0
+
+    def is_probe(self, exchange: Exchange) -> bool:
+        """Whether it is meant for samerun, and not for a recorded service that had the address where it now listens."""
+        return exchange.direct and not (exchange.proxied and self.matcher.has_host(exchange.request))
+
+    def open(self, exchange: Exchange) -> None:
+        if self.is_probe(exchange):
+            reply(exchange, 200 if exchange.request.path == "/health" else 404, "", b"samerun is replaying\n")
+        else:
+            exchange.watch(asking := Asking(exchange, self, self._grace))
+            if is_grpc(exchange.request) and self.matcher.opens_empty(exchange.request):
+                asking.ask_empty()
+
+    def asked(self, asking: Asking, request: Request) -> None:
+        if self.failure or self.divergence:
+            self._refuse(asking)
+            return
+        outcome = self.matcher.ask(request)
+        if isinstance(outcome, Hit) and self._is_repeatable(outcome.step):
+            # Several requests may be this one step at once, and its answer waits for nothing.
+            self._on_match(outcome.step, request)
+            answer = answers.Answer(asking.exchange, self._latest(outcome.step), pace=False)
+            for beat in self.matcher.spans[outcome.step - 1].beats:
+                answer.play(beat)
+        elif isinstance(outcome, Hit):
+            asking.step, self._open[outcome.step] = outcome.step, asking
+            asking.answer = answers.Answer(asking.exchange, self._latest(outcome.step), self._pace)
+            self._on_match(outcome.step, request)
+            self.order.arrive(outcome.step, time.monotonic())
+            self._release()
+        elif not isinstance(outcome, Divergence):
+            answers.to_skipped(asking.exchange, self._config.rules(request))
+        else:
+            self.missed(asking, request, outcome)
+
+    def missed(self, asking: Asking, request: Request, divergence: Divergence) -> None:
+        if self._is_live(request):
+            self.go_live(asking.exchange)
+            return
+        # A client that tired of waiting for its turn asks again. The fault is the order, not the retry.
+        waiting = self.order.unadmitted()
+        is_retry = waiting and self.matcher.keys[waiting.step - 1].hash == divergence.hash
+        self._diverge(self.matcher.out_of_order(*waiting) if waiting and is_retry else divergence)
+        self._refuse(asking)
+
+    def said(self, asking: Asking, message: Message) -> None:
+        if not asking.step or self.failure or self.divergence:
+            return
+        outcome = self.matcher.hear(asking.step, message)
+        if isinstance(outcome, Divergence):
+            self._diverge(outcome)
+            return
+        self.order.hear(asking.step, outcome, time.monotonic())
+        self._release()
+        if message.kind == "close" and asking.answer and asking.answer.socket:
+            asking.answer.say(message)
+            asking.exchange.finish()
+            self.gone(asking)
+
+    def gone(self, asking: Asking) -> None:
+        if self._open.pop(asking.step, None):
+            self.order.leave(asking.step, time.monotonic())
+            self._release()
+
+    def fault(self, error: Exception) -> None:
+        self.failure = self.failure or error
+        self._refuse_all()
+
+    def go_live(self, exchange: Exchange, body: bytes | None = None) -> None:
+        self.live_calls += 1
+        if self.live_calls == 1:
+            self.order.loosen()
+            self._release()
+        headers = run_id.removed(exchange.request.headers)
+        exchange.forward(headers=headers if body is None else without(headers, "content-encoding"), body=body)
+
+    def end(self, *, allow_unused: bool) -> None:
+        """The agent has ended. Finds what only then is a divergence."""
+        if self._timer:
+            self._timer.cancel()
+        if self.divergence or self.failure or self.live_calls:
+            return
+        if waiting := self.order.unadmitted():
+            self._diverge(self.matcher.out_of_order(*waiting))
+        elif not allow_unused and (unused := self.matcher.unused()):
+            self._diverge(unused)
+
+    def _latest(self, step: int) -> Callable[[], Call]:
+        at_version = lru_cache(1)(lambda version: self.matcher.answer(step))
+        return lambda: at_version(self.matcher.bindings.version)
+
+    def _is_repeatable(self, step: int) -> bool:
+        return self.matcher.spans[step - 1].shared == "process"
+
+    def _is_live(self, request: Request) -> bool:
+        names = (request.host, self._config.rules(request).alias or request.host)
+        return any(host_matches(glob, name, request.path) for glob in self._live for name in names)
+
+    def _release(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if self.failure or self.divergence:
+            return
+        now = time.monotonic()
+        for outcome in self.order.due(now):
+            if isinstance(outcome, OutOfOrder):
+                self._out_of_order(outcome)
+            elif (asking := self._open.get(outcome.step)) and asking.answer:
+                asking.answer.play(outcome.beat)
+                if outcome.beat.kind == "end" and self.matcher.spans[outcome.step - 1].closes:
+                    del self._open[outcome.step]
+                if outcome.beat.kind == "end" and self.matcher.spans[outcome.step - 1].crowded:
+                    asyncio.get_running_loop().call_soon(lambda: self.order.delivered(time.monotonic()))
+        if self._timer is None and self.order.wake_at < math.inf:
+            self._timer = asyncio.get_running_loop().call_later(self.order.wake_at - now, self._wake)
+
+    def _wake(self) -> None:
+        try:
+            self._release()
+        except Exception as error:
+            self.fault(error)
+
+    def _out_of_order(self, found: OutOfOrder) -> None:
+        asking = self._open.get(found.step)
+        if asking and self._is_live(asking.exchange.request):
+            del self._open[found.step]
+            self.matcher.played.discard(found.step)
+            self.order.leave(found.step, time.monotonic())
+            asking.step, asking.answer = 0, None
+            self.go_live(asking.exchange)
+        else:
+            self._diverge(self.matcher.out_of_order(*found))
+
+    def _diverge(self, divergence: Divergence) -> None:
+        self.divergence = divergence
+        self.matcher.played -= self.order.held_back()
+        self._on_divergence(divergence)
+        self._refuse_all()
+
+    def _refuse_all(self) -> None:
+        while self._open:
+            self._refuse(self._open.popitem()[1])
+
+    def _refuse(self, asking: Asking) -> None:
+        if self.divergence is None:
+            assert self.failure
+            refusals.fault(asking.exchange, self.failure)
+            return
+        if asking.answer:
+            asking.answer.say(
+                Message("service", "close", f"{_CLOSED_ON_DIVERGENCE} {self.divergence.message}".encode())
+            )
+        refusals.diverged(asking.exchange, self.divergence)

@@ -1,0 +1,1 @@
+"""The certificate authority that agents trust, and the certificates that it signs."""

@@ -1,0 +1,1 @@
+"""What a request means, without how it happened to be spelled."""

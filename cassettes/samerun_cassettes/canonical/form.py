@@ -1,0 +1,145 @@
+"""The canonical form of a request: what it means, without how it happened to be spelled.
+
+Two requests match exactly when their forms are equal. Credentials are removed before a request comes here.
+"""
+
+import hashlib
+import string
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from msgspec import Struct
+
+from samerun_cassettes import known
+from samerun_cassettes.canonical import jsonrpc
+from samerun_cassettes.config import Rules
+from samerun_cassettes.model import Headers, Request
+from samerun_cassettes.syntax import jsonpaths, jsontext, patterns
+from samerun_cassettes.syntax.jsonpaths import Location
+from samerun_cassettes.wire import codings, forms
+
+MASKED = "<masked>"
+BOUND = "<bound>"
+
+
+class Body(Struct, frozen=True):
+    """`kind` keeps a form apart from JSON with the same fields. The rest of the fields do not count."""
+
+    kind: str
+    value: Any
+    bound: dict[Location, Any] = {}
+    rpc_ids: jsonrpc.Ids = {}
+
+
+class Form(Struct, frozen=True):
+    method: str
+    path: str
+    query: dict[str, Any]
+    headers: dict[str, Any]
+    body: Body
+
+    def digest(self) -> str:
+        parts = [self.method, self.path, self.query, self.headers, self.body.kind, self.body.value]
+        return hashlib.sha256(jsontext.dump(parts, sort=True)).hexdigest()[:16]
+
+
+def _leaf(data: bytes | None) -> Any:
+    if data is None or (text := codings.as_text(data)) is None:
+        return data and {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+    return text
+
+
+def _by_name(pairs: list[tuple[bytes, Any]]) -> dict[str, Any]:
+    """Values of one name keep their order. A name given once has its value alone, so that `$.name` finds it."""
+    grouped: dict[str, list[Any]] = {}
+    for name, value in pairs:
+        grouped.setdefault(name.decode(errors="backslashreplace"), []).append(value)
+    return {name: values if len(values) > 1 else values[0] for name, values in grouped.items()}
+
+
+def _fields(encoded: bytes) -> dict[str, Any]:
+    return _by_name([(name, _leaf(value)) for name, value in forms.fields(encoded)])
+
+
+def _part(part: forms.Part) -> Any:
+    lines = [line.partition(b":") for line in part.head.split(b"\r\n")]
+    head = _by_name([(name.lower(), _leaf(value.strip())) for name, _, value in lines])
+    is_plain_field = len(head) == 1 and b"filename" not in part.head and part.name
+    return _leaf(part.content) if is_plain_field else {"head": head, "content": _leaf(part.content)}
+
+
+def _parsed(headers: Headers, body: bytes) -> tuple[str, Any]:
+    tree = jsontext.parse(body, by_value=True)
+    if tree is not None:
+        # Parsing keeps the last of two equal keys. Lost quotes give that away, and then the bytes count.
+        if jsontext.dump(tree).count(b'"') >= body.count(b'"') + body.count(b"\\u0022") - body.count(b"\\\\u0022"):
+            return "json", tree
+    elif b"=" in body and forms.is_form(headers) and body.lstrip()[:1] not in (b"{", b"[", b"<"):
+        return "form", _fields(body)
+    elif parts := forms.parts(headers, body):
+        return "multipart", _by_name([(part.name, _part(part)) for part in parts])
+    return "bytes", _leaf(body)
+
+
+def _masked(value: Any, masks: list[patterns.Pattern]) -> Any:
+    if isinstance(value, str):
+        for pattern in masks:
+            value = pattern.replace(value, MASKED)
+    elif isinstance(value, dict):
+        return {key: _masked(item, masks) for key, item in value.items()}
+    elif isinstance(value, list):
+        return [_masked(item, masks) for item in value]
+    return value
+
+
+def _mask(value: Any, rules: Rules) -> Any:
+    return _masked(value, [patterns.compiled(pattern) for pattern in rules.mask]) if rules.mask else value
+
+
+def _without(fields: Any, names: frozenset[str] | set[str]) -> Any:
+    if not (names and isinstance(fields, dict)):
+        return fields
+    return {name: value for name, value in fields.items() if name.lower() not in names}
+
+
+def _presigned_fields(query: dict[str, Any]) -> set[str]:
+    names = {name.lower() for name in query}
+    return {
+        field
+        for mark in names & known.PRESIGNED.keys()
+        if names.intersection(known.PRESIGNED_ONLY_WITH.get(mark, (mark,)))
+        for field in (mark, *known.PRESIGNED[mark])
+    }
+
+
+def body_of(headers: Headers, data: bytes, rules: Rules, tokens: frozenset[str] = frozenset()) -> Body:
+    kind, value = _parsed(headers, data)
+    bound, rpc_ids = {}, {}
+    if kind != "bytes":
+        value = _without(value, tokens)
+        rpc_ids = jsonrpc.take_ids(value)
+        if rules.bind:
+            bound = jsonpaths.find(value, rules.bind)
+            value = jsonpaths.edit(value, bound, lambda _: BOUND)
+        if rules.ignore:
+            value = jsonpaths.edit(value, jsonpaths.find(value, rules.ignore), lambda _: jsonpaths.REMOVE)
+    return Body(kind, _mask(value, rules), bound, rpc_ids)
+
+
+def form_of(request: Request, rules: Rules) -> Form:
+    url = urlsplit(request.url)
+    counted = {*known.KEY_HEADERS, *[name.lower() for name in rules.match_headers]}
+    headers: dict[str, str] = {}
+    tokens = known.AWS_IDEMPOTENCY_TOKENS if ".amazonaws.com" in url.netloc else frozenset()
+    for name, value in request.headers:
+        name = name.lower()
+        if name in counted:
+            headers[name] = f"{headers[name]}, {value.strip()}" if name in headers else value.strip()
+        if name in known.AWS_HEADERS:
+            tokens = known.AWS_IDEMPOTENCY_TOKENS
+    query = _fields(url.query.encode(errors="replace")) if url.query else {}
+    if query:
+        query = _without(query, {*tokens, *_presigned_fields(query), *[name.lower() for name in rules.ignore_query]})
+    path = quote(url.path, safe=string.punctuation, errors="replace") or "/"
+    body = body_of(request.headers, request.body, rules, tokens)
+    return Form(request.method, _mask(path, rules), _mask(query, rules), _mask(headers, rules), body)

@@ -1,0 +1,1 @@
+"""Where two requests differ, and the likely cause."""

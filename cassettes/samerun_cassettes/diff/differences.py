@@ -1,0 +1,103 @@
+"""Where two requests, or two parsed bodies, differ."""
+
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+from typing import Any, Literal
+
+from msgspec import UNSET, Struct
+
+from samerun_cassettes import words
+from samerun_cassettes.canonical.form import Body, Form
+from samerun_cassettes.syntax import jsonpaths, jsontext
+from samerun_cassettes.syntax.jsonpaths import Location
+
+ABSENT = UNSET
+MOST = 200  # differences looked for in one request
+
+Part = Literal["method", "path", "query", "header", "body", "kind", "status"]
+
+
+class Change(Struct, frozen=True):
+    """One difference, with both values whole. With `inner`, the location goes on into JSON held in a string."""
+
+    part: Part
+    location: Location
+    recorded: Any
+    replayed: Any
+    inner: bool = False
+    is_bound: bool = False  # a `bind` rule covers the place, and the value breaks an earlier pairing
+
+    @property
+    def path(self) -> str:
+        if self.part == "body":
+            return jsonpaths.spell(self.location)
+        return "body type" if self.part == "kind" else self.part + jsonpaths.spell(self.location)[1:]
+
+
+class Difference(Struct, frozen=True):
+    """One difference as reports show it: long values are cut to what changed, and an absent one is left out."""
+
+    path: str
+    recorded: Any = ABSENT
+    replayed: Any = ABSENT
+
+    def sentence(self) -> str:
+        return f"{self.path} was {spell(self.recorded)}, is now {spell(self.replayed)}"
+
+
+def spell(value: Any) -> str:
+    return "absent" if value is ABSENT else jsontext.dump(value).decode()
+
+
+def _brief(value: Any) -> Any:
+    if isinstance(value, str):
+        return words.clip(value, 240)
+    return value if len(text := spell(value)) <= 240 else words.clip(text, 240)
+
+
+def shown(change: Change) -> Difference:
+    if isinstance(change.recorded, str) and isinstance(change.replayed, str):
+        return Difference(change.path, *words.excerpts(change.recorded, change.replayed))
+    return Difference(change.path, _brief(change.recorded), _brief(change.replayed))
+
+
+def _same(one: Any, other: Any) -> bool:
+    # Python holds True equal to 1, and JSON does not.
+    return bool(one == other) and (one is ABSENT or jsontext.dump(one, sort=True) == jsontext.dump(other, sort=True))
+
+
+def walk(old: Any, new: Any, part: Part = "body", at: Location = (), inner: bool = False) -> Iterator[Change]:
+    """The differences between two parsed values."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from walk(old.get(key, ABSENT), new.get(key, ABSENT), part, (*at, key), inner)
+    elif isinstance(old, list) and isinstance(new, list):
+        # With their common end set aside, one inserted item is one difference.
+        end = 0
+        while len(old) != len(new) and end < min(len(old), len(new)) and _same(old[-1 - end], new[-1 - end]):
+            end += 1
+        for index, pair in enumerate(zip_longest(old[: len(old) - end], new[: len(new) - end], fillvalue=ABSENT)):
+            yield from walk(*pair, part, (*at, index), inner)
+    elif old != new or isinstance(old, bool) != isinstance(new, bool):
+        if isinstance(old, str) and isinstance(new, str) and len(at) < 100:
+            trees = [jsontext.parse(text.encode(), by_value=True) for text in (old, new)]
+            if None not in trees and not _same(*trees):
+                yield from walk(trees[0], trees[1], part, at, inner=True)
+                return
+        yield Change(part, at, old, new, inner)
+
+
+def between_bodies(recorded: Body, replayed: Body) -> list[Change]:
+    changes = list(islice(walk(recorded.value, replayed.value), MOST))
+    return changes or list(walk(recorded.kind, replayed.kind, "kind"))
+
+
+def between(recorded: Form, replayed: Form) -> list[Change]:
+    """Empty exactly when the two forms match."""
+    return [
+        *walk(recorded.method, replayed.method, "method"),
+        *walk(recorded.path, replayed.path, "path"),
+        *islice(walk(recorded.query, replayed.query, "query"), MOST),
+        *walk(recorded.headers, replayed.headers, "header"),
+        *between_bodies(recorded.body, replayed.body),
+    ]

@@ -1,0 +1,105 @@
+"""What the agent said in a run, and which words the services had given it by then."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from samerun_cassettes.canonical import form
+from samerun_cassettes.config import Config, Rules
+from samerun_cassettes.diff.causes import VOLATILE
+from samerun_cassettes.matching.keys import is_listening
+from samerun_cassettes.model import Cassette, Headers, Request, Response
+from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.syntax.jsonpaths import Location
+from samerun_cassettes.wire import events
+
+WORD = re.compile(r"\w++(?:[.:+-]\w++)*+")  # an id or an ISO timestamp is one word
+
+
+def words_in(texts: Iterable[str]) -> set[str]:
+    # In JSON inside a string, the `n` of an escaped line break would join the next word.
+    pieces = set("\n".join(texts).replace("\\n", "\n").split())  # splitting is far quicker than WORD, and most repeat
+    return set(WORD.findall("\n".join(pieces)))
+
+
+def leaves(tree: Any, at: Location = ()) -> Iterator[tuple[Location, Any]]:
+    if isinstance(tree, dict | list):
+        for key, child in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from leaves(child, (*at, key))
+    else:
+        yield at, tree
+
+
+def parsed(headers: Headers, data: bytes) -> Any:
+    """A body as matching sees it, except that bytes which are not UTF-8 are read for the text among them."""
+    body = form.body_of(headers, data, Rules())
+    return data.decode(errors="replace") if body.kind == "bytes" else body.value
+
+
+def answer_texts(response: Response) -> dict[Location, str]:
+    """The text at each place in an answer. A stream's fragments are joined, since a word may be split between them."""
+    stream = events.stream_events(response)
+    if not stream:
+        return {at: str(value) for at, value in leaves(parsed(response.headers, response.body))}
+    fragments: defaultdict[Location, list[str]] = defaultdict(list)
+    for event in stream:
+        tree = jsontext.parse(event.payload)
+        for at, value in leaves(event.payload.decode(errors="replace") if tree is None else tree):
+            fragments[at].append(str(value))
+    return {at: "\n".join(["".join(texts), *dict.fromkeys(texts)]) for at, texts in fragments.items()}
+
+
+class Turn(NamedTuple):
+    """A call's request, or with `message` the one at that index of its messages, which the agent sent."""
+
+    step: int
+    message: int = -1
+
+
+class Transcript:
+    def __init__(self, cassette: Cassette, config: Config) -> None:
+        self.cassette = cassette
+        self.turns: list[Turn] = []
+        self._given: dict[str, Turn] = {}
+        # A replay is given the same labels and the same ingress request.
+        self._learn(Turn(0), *cassette.run.labels.values())
+        for ingress in cassette.outcome.turns if cassette.outcome else ():
+            request = ingress.request
+            self._learn(Turn(0), request.url, *[value for _, value in request.headers])
+            self._learn_data(Turn(0), request.headers, request.body)
+        for step, call in enumerate(cassette.calls, 1):
+            rules = config.rules(call.request)
+            counts = not (rules.skip or is_listening(call.request))
+            self.turns += [Turn(step)] * counts
+            if call.response:
+                # The clock in `date` agrees with the agent's by chance, and not because the agent read it.
+                headers = [value for name, value in call.response.headers if name.lower() != "date"]
+                self._learn(Turn(step), *headers, *answer_texts(call.response).values())
+            for number, message in enumerate(call.messages):
+                if message.sender == "service":
+                    self._learn_data(Turn(step, number), (), message.data)
+                elif counts and message.kind != "close":
+                    self.turns.append(Turn(step, number))
+
+    def request(self, turn: Turn) -> Request:
+        call = self.cassette.calls[turn.step - 1]
+        if turn.message < 0:
+            return call.request
+        return Request(call.request.method, call.request.url.partition("?")[0], (), call.messages[turn.message].data)
+
+    def was_given(self, text: str, turn: Turn) -> bool:
+        """Whether every word of the text stood in an answer before this turn, so that a replay supplies it again."""
+        return self.were_given(WORD.findall(text), turn)
+
+    def were_given(self, words: Iterable[str], turn: Turn) -> bool:
+        return all(self._given.get(word, turn) < turn for word in words)
+
+    def _learn_data(self, turn: Turn, headers: Headers, data: bytes) -> None:
+        self._learn(turn, *[str(value) for _, value in leaves(parsed(headers, data))])
+
+    def _learn(self, turn: Turn, *texts: str) -> None:
+        words = words_in(texts).difference(self._given)
+        long = "\n".join([word for word in words if len(word) > 10])
+        for word in words.union(*[re.findall(pattern, long) for pattern in VOLATILE]):
+            self._given.setdefault(word, turn)

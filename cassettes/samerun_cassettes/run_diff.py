@@ -1,0 +1,93 @@
+"""How two answers to one request differ, and how two runs do. A provider's fresh ids and usage counts do not count."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import islice, zip_longest
+from typing import Any, NamedTuple
+
+import msgspec
+
+from samerun_cassettes import known
+from samerun_cassettes.canonical.form import body_of
+from samerun_cassettes.config import Config, Rules
+from samerun_cassettes.conversation import answer_of
+from samerun_cassettes.diff import differences
+from samerun_cassettes.diff.differences import ABSENT, Change, Difference
+from samerun_cassettes.matching.keys import Keyer
+from samerun_cassettes.model import Call, Cassette, Request
+from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.wire import events
+
+
+def is_model_call(request: Request) -> bool:
+    tree = jsontext.parse(request.body)
+    if not isinstance(tree, dict) or tree.keys().isdisjoint(known.PROMPT_FIELDS):
+        return False
+    return "model" in tree or "/model" in request.path or "/deployments/" in request.path
+
+
+def _status(call: Call) -> int | str:
+    if call.response is None:
+        return "no answer" if call.end == "open" else f"a dropped connection ({call.error})".removesuffix(" ()")
+    return f"{call.response.status}, cut short" if call.end == "dropped" else call.response.status
+
+
+def _payload(data: bytes, rules: Rules, is_from_model: bool) -> Any:
+    value = body_of((), data, rules).value
+    if isinstance(value, dict) and (is_from_model or "jsonrpc" in value):
+        return {key: item for key, item in value.items() if key not in known.FRESH_ANSWER_FIELDS}
+    return value
+
+
+def _content(call: Call, rules: Rules) -> Any:
+    assert call.response
+    if call.messages and call.response.status == 101:
+        return [{message.sender: _payload(message.data, rules, False)} for message in call.messages]
+    is_from_model = is_model_call(call.request)
+    if is_from_model and (answer := answer_of(call)):
+        return body_of((), jsontext.dump(msgspec.to_builtins(answer, builtin_types=(Decimal,))), rules).value
+    payloads = [_payload(data, rules, is_from_model) for data in events.payloads(call.response)]
+    return payloads[0] if len(payloads) == 1 else payloads
+
+
+def between_answers(old: Call, new: Call, config: Config) -> list[Change]:
+    """The host's `ignore` and `mask` rules apply here to the answer."""
+    if old.response is None and new.response is None:
+        return []
+    if _status(old) != _status(new):
+        return [Change("status", (), _status(old), _status(new))]
+    rules = config.rules(old.request)
+    return list(islice(differences.walk(_content(old, rules), _content(new, rules)), differences.MOST))
+
+
+class StepContrast(NamedTuple):
+    step: int
+    host: str
+    request: list[Difference]
+    answer: list[Difference]
+
+
+def _brief(call: Call | None, keyer: Keyer) -> Any:
+    return f"{call.request.method} {keyer.host(call.request)}{call.request.path}" if call else ABSENT
+
+
+def between_runs(old: Cassette, new: Cassette, config: Config) -> Iterator[StepContrast]:
+    """The steps at which the runs differ. Skipped and shared calls are left out, and the steps are the first run's."""
+    keyer = Keyer(config, "full")
+    runs = [
+        ((step, call) for step, call in enumerate(run.calls, 1) if not (call.shared or config.rules(call.request).skip))
+        for run in (old, new)
+    ]
+    for (step, one), (other_step, other) in zip_longest(*runs, fillvalue=(0, None)):
+        either = one or other
+        assert either
+        host = keyer.host(either.request)
+        if not (one and other and host == keyer.host(other.request)):
+            yield StepContrast(
+                step or other_step, host, [Difference("the call", _brief(one, keyer), _brief(other, keyer))], []
+            )
+            continue
+        asked = differences.between(keyer.form(one.request), keyer.form(other.request))
+        answered = between_answers(one, other, config)
+        if asked or answered:
+            yield StepContrast(step, host, [*map(differences.shown, asked)], [*map(differences.shown, answered)])

@@ -1,0 +1,189 @@
+"""`samerun compare`: is it the fix that changed the outcome? The baseline is the control arm."""
+
+import asyncio
+import re
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from samerun.commands.test import error_of, values_of
+from samerun.reports import files
+from samerun.reports.findings import Entry, Where, place_of
+from samerun.reports.summary import Summary
+from samerun.session.session import Program
+from samerun.session.settings import Settings
+from samerun.session.suite import Plan, Runner, cassettes_in
+from samerun.session.verdict import Verdict
+from samerun_cassettes.config import Config
+from samerun_cassettes.model import Cassette
+
+CAVEAT = "this is evidence about these recorded runs, not an evaluation of the agent"
+
+_VERDICTS = {
+    ("failed", "passed"): "fixed",
+    ("failed", "failed"): "still-failing",
+    ("passed", "passed"): "unchanged",
+    ("passed", "failed"): "broke",
+}
+_MOST_LISTED = 20
+_PROVE_NOTHING = ("not-reproduced", "needs-expect")
+_NEEDS_EXPECT = (
+    "the run is recorded as failed, but nothing in the service's answer says so; "
+    "give --expect REGEX, which only a right answer's body matches"
+)
+
+
+def _was_reported_failed(trial: Verdict) -> bool:
+    """Whether a service's run is stored as failed, which may be for a report that came after a good-looking answer."""
+    outcome = trial.cassette.outcome
+    return bool(trial.result.answer and outcome and outcome.failed)
+
+
+class Arms(NamedTuple):
+    baseline: Sequence[str]
+    candidate: Sequence[str]
+    expect: re.Pattern[str] | None
+    repeat: int
+
+    def _passes(self, trial: Verdict) -> str:
+        is_expected = self.expect is None or trial.says(self.expect)
+        return "passed" if is_expected and not trial.failed else "failed"
+
+    def of_baseline(self, trial: Verdict) -> str:
+        if trial.result.divergence or trial.timed_out or not trial.ended_as_recorded:
+            return "not-reproduced"
+        if _was_reported_failed(trial) and self._passes(trial) == "passed":
+            return "not-reproduced" if self.expect else "needs-expect"
+        return self._passes(trial)
+
+    def of_candidate(self, trial: Verdict) -> str:
+        found = trial.result.divergence
+        if found and found.kind != "unused":
+            return "diverged"
+        if trial.timed_out:
+            return "failed"
+        return "stopped-early" if found and not (trial.failed or self.expect) else self._passes(trial)
+
+
+def _counts(arm: str, outcomes: Counter[str]) -> str:
+    total = sum(outcomes.values())
+    return f"the {arm} " + " and ".join(f"{outcome} {count} of {total}" for outcome, count in outcomes.most_common())
+
+
+def _not_reproduced(trial: Verdict) -> str:
+    result = trial.result
+    if result.exit_code is None and not trial.timed_out:
+        if not result.divergence:
+            return "--expect matches the answer of the run that failed, so it cannot tell a fix; nothing is proved"
+        left = f"the baseline left the recording at {place_of(result.divergence)}, so nothing is proved"
+        return "; ".join(filter(None, [left, result.ending()]))
+    how = "timed out" if trial.timed_out else f"exited {result.exit_code}"
+    where = f"left the recording at {place_of(result.divergence)}, and " if result.divergence else ""
+    recorded = f" (recorded: {result.recorded_exit_code})" * (result.recorded_exit_code is not None)
+    return f"the baseline {where}{how}{recorded}, so nothing is proved"
+
+
+def _flags(settings: Settings) -> list[str]:
+    """The options that another command needs to run the same service. A header's value may be a secret."""
+    flags = []
+    if trigger := settings.trigger:
+        host = f"[{trigger.host}]" if ":" in trigger.host else trigger.host
+        flags += ["--trigger", f"{'https' if trigger.tls else 'http'}://{host}:{trigger.port}"]
+        for name, _ in trigger.headers:
+            flags += ["--trigger-header", f"{name}: VALUE"]
+    for port in settings.allowed_ports:
+        flags += ["--allow-port", str(port)]
+    if settings.before:
+        flags += ["--before", "COMMAND"]
+    return flags
+
+
+def _go_on(name: str, trial: Verdict, candidate: Sequence[str], settings: Settings) -> str:
+    found = trial.result.divergence
+    assert found
+    rest = [*_flags(settings), "--", *candidate]
+    live = shlex.join(["samerun", "replay", name, "--live", found.host, *rest])
+    fork = shlex.join(["samerun", "fork", name, "--at", str(found.step), "-o", "fork.cassette", *rest])
+    return f"the candidate asked something new at {place_of(found)}. Go on with one of:\n    {live}\n    {fork}"
+
+
+def _entry(
+    name: str, arms: Arms, settings: Settings, baselines: Sequence[Verdict], candidates: Sequence[Verdict]
+) -> Entry:
+    for arm, trials in (("baseline", baselines), ("candidate", candidates)):
+        for trial in trials:
+            if trial.result.error:
+                return Entry(name, "error", False, f"in the {arm}, {error_of(trial)}", values_of(trial))
+    before, after = Counter(map(arms.of_baseline, baselines)), Counter(map(arms.of_candidate, candidates))
+    shown, first, second = (candidates or baselines)[0], next(iter(before)), next(iter(after), "")
+    verdict, note = (
+        _VERDICTS.get((first, second), second),
+        f"{_counts('baseline', before)}; {_counts('candidate', after)}",
+    )
+    if len(before) > 1 or len(after) > 1:
+        verdict = "flaky"
+    elif first == "not-reproduced":
+        verdict, note = first, _not_reproduced(shown)
+    elif first == "needs-expect":
+        verdict, note = first, _NEEDS_EXPECT
+    elif second == "diverged":
+        note = _go_on(name, shown, arms.candidate, settings)
+    elif second == "stopped-early":
+        made = f"{shown.result.played} of {shown.result.recorded}"
+        ended = "answered" if shown.result.answer else "exited 0"
+        note = f"the candidate {ended} after {made} calls; give --expect REGEX to confirm that it did its job"
+    elif second == "failed" and shown.result.answer and shown.failed:
+        note = f"{note}: {shown.result.ending()}"
+    found = shown.result.divergence if verdict in ("diverged", "not-reproduced") else None
+    return Entry(
+        name,
+        verdict,
+        verdict in ("fixed", "unchanged"),
+        note,
+        values_of(shown),
+        shown.result.warnings,
+        found,
+        Where(verdict, found.host, found.cause) if found else None,
+        played=shown.played,
+        fields={
+            "baseline": dict(before),
+            "candidate": dict(after),
+            "answer": shown.result.answer,
+            "allowed_ports": settings.allowed_ports,
+            "tier": shown.result.tier,
+            "sealed": all(trial.result.sealed for trial in (*baselines, *candidates)),
+        },
+    )
+
+
+def run(
+    places: Sequence[str], arms: Arms, config: Config, plan: Plan, *, show_values: bool, report: Path | None
+) -> int:
+    names = cassettes_in(places, config)
+    files.check_writable(report)
+    runner = Runner(plan, config)
+
+    async def repeated(cassette: Cassette, command: Sequence[str], settings: Settings) -> list[Verdict]:
+        # Every repeat is waited for, failed or not, so that none is left running.
+        trials = []
+        for trial in await asyncio.gather(
+            *[runner.replay(cassette, Program(command), settings) for _ in range(arms.repeat)], return_exceptions=True
+        ):
+            if isinstance(trial, BaseException):
+                raise trial
+            trials.append(trial)
+        return trials
+
+    async def compare(name: str, cassette: Cassette) -> Entry:
+        baselines, candidates = await repeated(cassette, arms.baseline, plan.settings), []
+        if any(not trial.result.error and arms.of_baseline(trial) not in _PROVE_NOTHING for trial in baselines):
+            # A fix is meant to change the answer, so the candidate's is judged and not compared.
+            candidates = await repeated(cassette, arms.candidate, plan.settings._replace(compare_answers=False))
+        return _entry(name, arms, plan.settings, baselines, candidates)
+
+    summary = Summary("compare", runner.each(names, compare), runner.interrupted, CAVEAT, plan.settings.allowed_ports)
+    summary.print(values=show_values, every_entry=len(names) <= _MOST_LISTED)
+    summary.write_report(report, runner.read, config)
+    return summary.status

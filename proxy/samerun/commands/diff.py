@@ -1,0 +1,34 @@
+"""Two runs side by side, as `samerun diff` prints them."""
+
+from samerun.reports import terminal
+from samerun.reports.result import FINDING, difference_lines
+from samerun_cassettes import run_diff
+from samerun_cassettes.config import Config
+from samerun_cassettes.model import Cassette
+from samerun_cassettes.words import counted
+
+_MOST_SHOWN = 5
+
+
+def show(old: Cassette, new: Cassette, *, config: Config) -> int:
+    """Gives the exit code."""
+    terminal.warn(dict.fromkeys(old.caveats + new.caveats))
+    steps = []
+    for step in run_diff.between_runs(old, new, config):
+        steps.append(step.step)
+        for side, found in (("request", step.request), ("answer", step.answer)):
+            if found:
+                terminal.show((f"step {step.step}, {step.host}", "bold"), (f"  {side}", "dim"))
+            for difference in found[:_MOST_SHOWN]:
+                for line in difference_lines(difference):
+                    terminal.show(*line)
+            if len(found) > _MOST_SHOWN:
+                terminal.show((f"  and {len(found) - _MOST_SHOWN} more", "dim"))
+    ends_differ = len({old.exit_code, new.exit_code} - {None}) > 1
+    if ends_differ:
+        terminal.show(("outcome", "bold"), f"\n  the exit code was {old.exit_code}, is now {new.exit_code}")
+    if steps:
+        terminal.show(f"The runs differ at {counted(len(steps), 'step')}, first at step {steps[0]}.")
+    else:
+        terminal.show("The runs have the same calls.")
+    return FINDING if steps or ends_differ else 0

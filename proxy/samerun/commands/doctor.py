@@ -1,0 +1,33 @@
+"""The doctor's visit from start to end, and what it prints."""
+
+import shlex
+from collections.abc import Sequence
+
+from samerun.agent import environment
+from samerun.doctor import advice
+from samerun.doctor.examine import examine
+from samerun.doctor.runtimes import runtime_of
+from samerun.reports import terminal
+from samerun_cassettes.words import counted
+
+
+def visit(command: Sequence[str], *, seal: bool) -> int:
+    if not seal:
+        terminal.warn(["not sealed: a client that ignores the proxy goes live, and is seen only if it is Python's"])
+    seen = examine(command, seal=seal)
+
+    from samerun.reports.result import FINDING
+
+    found = advice.findings(seen, runtime_of(command), shlex.quote(str(environment.user_certificate())))
+    for host, requests in seen.arrived.items():
+        terminal.say(f"arrived: {host} ({counted(requests, 'request')})")
+    for finding in found:
+        terminal.say(finding.what, "red")
+        for remedy in finding.remedies:
+            words, *pasted = remedy.split("\n")
+            terminal.show(("  remedy: ", "dim"), words, err=True)
+            for line in pasted:
+                terminal.show((f"    {line}", "bold"), err=True)
+    if not found:
+        terminal.say("the agent's traffic arrives, as far as it got: every answer was the doctor's 599", "green")
+    return FINDING if found else 0

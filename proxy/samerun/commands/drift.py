@@ -1,0 +1,171 @@
+"""`samerun drift`: what does the world say now? Only GET and HEAD are sent, unless more is allowed by name."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from samerun.commands.resending import Sender
+from samerun.commands.test import error_of
+from samerun.reports import files
+from samerun.reports.findings import Entry, Where, place_of
+from samerun.reports.summary import Summary
+from samerun.session.session import Program
+from samerun.session.suite import Plan, Runner, cassettes_in
+from samerun.threads import in_thread
+from samerun_addons.messages import is_grpc
+from samerun_cassettes import run_diff
+from samerun_cassettes.config import Config, host_matches
+from samerun_cassettes.diff import differences
+from samerun_cassettes.diff.differences import Difference
+from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.matching.keys import is_listening
+from samerun_cassettes.model import Call, Cassette, Request, header
+from samerun_cassettes.privacy.credentials import Scrubber
+from samerun_cassettes.privacy.known_values import PLACEHOLDER
+
+_MOST_LISTED = 20
+_MOST_SHOWN = 5
+_SESSION = "mcp-session-id"
+
+
+class Step(NamedTuple):
+    step: int
+    host: str
+    call: str
+    state: str  # same, drifted, not-sent or not-compared
+    why: str = ""
+    differences: tuple[Difference, ...] = ()
+    is_model: bool = False
+
+
+class _Prober:
+    """Asks again what one run asked, in order."""
+
+    def __init__(self, sender: Sender, allowed: Sequence[tuple[str, str]], config: Config, has_agent: bool) -> None:
+        self._sender, self._allowed, self._config, self._has_agent = sender, allowed, config, has_agent
+        self._scrubber = Scrubber(config.secrets)
+        self._sessions: dict[str, str] = {}
+
+    def _why_not(self, recorded: Call, request: Request) -> str:
+        names = (request.host, self._config.rules(request).alias or request.host)
+        is_socket = request.url.lower().startswith("ws") or header(request.headers, "upgrade")
+        if is_socket or is_grpc(request) or recorded.messages:
+            return "WebSocket and gRPC calls are not sent"
+        if is_listening(request):
+            return "it only listens to an MCP session"
+        if recorded.end == "open" and recorded.response:
+            return "its answer never ended"
+        if request.method in ("GET", "HEAD") or any(
+            fnmatchcase(request.method, method) and host_matches(glob, name, request.path)
+            for method, glob in self._allowed
+            for name in names
+        ):
+            return ""
+        return "no --allow covers it"
+
+    async def probe(self, number: int, recorded: Call, request: Request | None) -> Step:
+        """`request` is what to send; None if the agent did not get this far."""
+        asked = recorded.request
+        host = self._config.rules(asked).alias or asked.host
+        step = partial(Step, number, host, f"{asked.method} {host}{asked.path}")
+        if request is None:
+            return step("not-sent", "the agent did not make this call")
+        if why := self._why_not(recorded, request):
+            return step("not-sent", why)
+        headers = tuple((name, self._sessions.get(value, value)) for name, value in request.headers)
+        live = await in_thread(partial(self._sender.send, replace(request, headers=headers)))
+        if live.response and recorded.response:
+            if session := header(recorded.response.headers, _SESSION):
+                self._sessions[session] = header(live.response.headers, _SESSION)
+            lacks_key = PLACEHOLDER.decode() in f"{request.url} {request.headers}" or PLACEHOLDER in request.body
+            refused = live.response.status == 401 and not self._has_agent
+            if live.response.status != recorded.response.status and (
+                refused or (lacks_key and live.response.status in (401, 403))
+            ):
+                return step(
+                    "not-compared",
+                    f"{live.response.status}: no credential is stored; give the agent's command to supply it",
+                )
+        changes = run_diff.between_answers(recorded, self._scrubber.call(live), self._config)
+        shown = tuple(differences.shown(change) for change in changes[:_MOST_LISTED])
+        return step("drifted" if shown else "same", "", shown, run_diff.is_model_call(asked))
+
+
+def _lines(steps: Sequence[Step]) -> tuple[str, ...]:
+    lines = [
+        f"step {step.step}, {step.host}: {one.sentence()}" for step in steps for one in step.differences[:_MOST_SHOWN]
+    ]
+    passed_over: dict[tuple[str, str, str], list[str]] = {}
+    for step in steps:
+        if step.why:
+            passed_over.setdefault((step.state.replace("-", " "), step.call, step.why), []).append(str(step.step))
+    for (state, call, why), numbers in passed_over.items():
+        lines.append(f"{state}: step{'s' * (len(numbers) > 1)} {', '.join(numbers)}, {call} ({why})")
+    return tuple(lines)
+
+
+def _entry(name: str, cassette: Cassette, steps: Sequence[Step], found: Divergence | None) -> Entry:
+    drifted = [step for step in steps if step.differences]
+    compared = sum(step.state in ("same", "drifted") for step in steps)
+    verdict, note, where = "same" if compared else "not-compared", f"{compared} of {len(steps)} calls compared", None
+    if found:
+        cause = "a volatile prompt" if found.cause in ("timestamp", "random-id") else "the agent's request"
+        verdict, note, where = (
+            "diverged",
+            f"{note}; the agent left the recording at {place_of(found)}",
+            Where("diverged", found.host, cause),
+        )
+    if drifted:
+        verdict, where = (
+            "drifted",
+            Where("drifted", drifted[0].host, "the model" if drifted[0].is_model else "a tool's answer"),
+        )
+    drift = tuple((step.step, step.host, one) for step in drifted for one in step.differences)
+    calls: list[dict[str, Any]] = [
+        {key: value for key, value in step._asdict().items() if key != "is_model"} for step in steps
+    ]
+    fields = {"tier": cassette.run.tier, "calls": calls}
+    return Entry(
+        name, verdict, where is None, note, _lines(steps), tuple(cassette.caveats), found, where, drift, fields=fields
+    )
+
+
+def run(
+    places: Sequence[str],
+    command: Sequence[str],
+    config: Config,
+    plan: Plan,
+    *,
+    allowed: Sequence[tuple[str, str]],
+    report: Path | None,
+) -> int:
+    names = cassettes_in(places, config)
+    files.check_writable(report)
+    runner, sender = Runner(plan, config), Sender(plan.timeout or 1e6)
+
+    async def drift(name: str, cassette: Cassette) -> Entry:
+        if cassette.run.tier == "shape":
+            return Entry(name, "not-compared", True, "a shape holds filler, which is not sent to any service")
+        prober, steps, found = _Prober(sender, allowed, config, bool(command)), [], None
+        asked: dict[int, Request] = {}
+        if command:
+            trial = await runner.replay(cassette, Program(command), plan.settings, asked.__setitem__)
+            if trial.result.error:
+                return Entry(name, "error", False, error_of(trial))
+            found = trial.result.divergence
+        for number, call in enumerate(cassette.calls, 1):
+            # An overlap call may be another session's, and a process's call need not be one that this run needs.
+            is_foreign = number not in asked and (call.shared == "overlap" or (call.shared and command))
+            if not (is_foreign or config.rules(call.request).skip):
+                recorded = trial.replay.matcher.answer(number) if command else call
+                steps.append(await prober.probe(number, recorded, asked.get(number) if command else call.request))
+        return _entry(name, cassette, steps, found)
+
+    summary = Summary("drift", runner.each(names, drift), runner.interrupted, allowed_ports=plan.settings.allowed_ports)
+    summary.print(values=True, every_entry=len(names) <= _MOST_LISTED)
+    summary.write_report(report, runner.read, config)
+    return summary.status

@@ -1,0 +1,61 @@
+"""`samerun record`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from samerun.agent.command import with_labels
+from samerun.reports import terminal
+from samerun.session.foreground import running
+from samerun_cassettes.config import Config
+from samerun_cassettes.model import Outcome
+from samerun_cassettes.recording import Recording, new_run
+from samerun_cassettes.words import counted
+
+if TYPE_CHECKING:
+    from samerun_addons.recording.recorder import Sink
+
+NO_CALLS = (
+    "no calls were recorded. If the agent made some, its client probably ignores HTTPS_PROXY (as aiohttp does without "
+    "trust_env, and fetch before Node 22.21); `samerun doctor -- COMMAND` finds out"
+)
+
+
+def into(sink: "Sink", command: Sequence[str], config: Config) -> Outcome:
+    with running(command, seal=False, live=True) as agent:
+        from samerun_addons.recording.recorder import Recorder
+
+        recorder = Recorder(sink, config)
+        ending = agent.attend(recorder)
+    recorder.stop()
+    terminal.warn([*ending.notes, *recorder.notes])
+    return Outcome(ending.exit_code, ending.exit_code != 0)
+
+
+def finish(recording: Recording, target: Path, outcome: Outcome, ending: str = "") -> None:
+    """`ending` says how a run ended that has no exit code."""
+    written = recording.finish(outcome)
+    if recording.forbidden_by:
+        terminal.warn([f"nothing is stored, because the run called {recording.forbidden_by}, whose tier is none"])
+    elif recording.losses:
+        lost = counted(len(recording.losses), "call")
+        terminal.warn([f"the recording is incomplete: {lost} could not be recorded ({recording.losses[0]})"])
+    elif not recording.calls:
+        terminal.warn([NO_CALLS if written else f"{NO_CALLS}. {target} is left as it was"])
+    if written:
+        calls = counted(recording.calls, "call")
+        ending = ending or f"the agent exited {outcome.exit_code}"
+        terminal.say(f"recorded {calls} to {target}; {ending}")
+
+
+def to_file(target: Path, labels: dict[str, str], command: Sequence[str], config: Config) -> int:
+    command = with_labels(command, labels)
+    recording = Recording(target, new_run(labels), config)
+    try:
+        outcome = into(recording, command, config)
+    except BaseException:
+        if not recording.calls:
+            recording.discard()
+        raise
+    finish(recording, target, outcome)
+    return outcome.exit_code or 0

@@ -1,0 +1,39 @@
+"""`samerun record --store`: the policy of a store, applied to one process."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from samerun.agent.command import with_labels
+from samerun.commands import record
+from samerun.reports import terminal
+from samerun.spool.monitor import Events
+from samerun.spool.writer import Bounds, Keeper
+from samerun_cassettes.config import Config
+from samerun_cassettes.errors import SamerunError
+from samerun_cassettes.model import Outcome
+from samerun_cassettes.store.base import StoreError, store_at
+from samerun_cassettes.store.folder import Folder
+
+_STORING = 60.0
+
+
+def to_store(location: str, labels: dict[str, str], command: Sequence[str], config: Config, spool: Path | None) -> int:
+    command, store, events = with_labels(command, labels), store_at(location), Events()
+    if isinstance(store, Folder):
+        with suppress(StoreError):  # the agent runs all the same, and the courier says what is wrong
+            store.create()
+    keeper = Keeper(store, config, events, labels, spool, Bounds())
+    try:
+        draft = keeper.begin(os.urandom(8).hex())
+        ending = record.into(draft, command, config)
+        receipt = draft.end(Outcome(ending.exit_code, draft.tally.failed(ending.failed)), "exit", {})
+    finally:
+        keeper.close(_STORING)
+        events.close()
+    if not draft.tally.calls:
+        terminal.warn([record.NO_CALLS])
+    if not receipt.done() or receipt.result().dropped:
+        raise SamerunError(f"the run was to be kept, but could not be written to {location} or to the spool")
+    return ending.exit_code or 0

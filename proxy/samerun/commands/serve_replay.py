@@ -1,0 +1,49 @@
+"""`samerun serve replay FILE`."""
+
+import asyncio
+from pathlib import Path
+
+from samerun.commands import serving
+from samerun.commands.replay import page_of
+from samerun.reports import files as reports
+from samerun.reports import terminal
+from samerun.reports.result import Result, print_divergence, print_result
+from samerun.session import playback
+from samerun.session.settings import Settings
+from samerun_cassettes.config import Config
+from samerun_cassettes.errors import SamerunError
+from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.store import sources
+
+
+def serve(
+    source: str, place: serving.Place, config: Config, settings: Settings, report: Path | None, identity: Path | None
+) -> int:
+    def write_report() -> Result:
+        result, played = playback.result_so_far(replay), frozenset(replay.matcher.played)
+        reports.write_report(report, result, lambda: page_of(source, result, cassette, played, config))
+        return result
+
+    def diverged(divergence: Divergence) -> None:
+        print_divergence(divergence)
+        try:
+            write_report()  # before the agent has its 599, since whoever runs it may then kill this process
+        except SamerunError as error:
+            terminal.warn([str(error)])
+
+    cassette = sources.read(source, config, identity)
+    reports.check_writable(report)
+    listener, certificate = place.open()
+    replay = playback.addon_for(cassette, config, settings, on_divergence=diverged)
+
+    async def run() -> None:
+        from samerun_addons.engine.server import Engine
+
+        listening = await Engine(certificate.parent).listen(listener, replay, token=place.token)
+        terminal.say(f"replaying {source} at {serving.url_of(listener)}; clients trust {certificate}")
+        await serving.until_stopped()
+        await listening.close()
+
+    asyncio.run(run())
+    print_result(playback.conclude(replay, allow_unused=settings.allow_unused), with_divergence=False)
+    return write_report().status

@@ -1,0 +1,113 @@
+"""`samerun test`: does the agent still do what each cassette recorded?"""
+
+import time
+import zlib
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+
+from msgspec.structs import asdict
+
+from samerun.reports import files, terminal
+from samerun.reports.findings import Entry, place_of
+from samerun.reports.result import divergence_lines
+from samerun.reports.summary import Summary
+from samerun.session.output import quoted_end
+from samerun.session.session import Program
+from samerun.session.suite import Plan, Runner, cassettes_in
+from samerun.session.verdict import Verdict
+from samerun_cassettes.config import Config
+from samerun_cassettes.model import Cassette
+from samerun_cassettes.store import names as stored
+
+
+def shard_of(names: Sequence[str], index: int, count: int) -> list[str]:
+    """Files are dealt out in turn. A store's runs go by a hash, since it may change between two shards' listings."""
+    plain = [name for name in names if not stored.parse(name)]
+    hashed = [name for name in names if stored.parse(name)]
+    return plain[index - 1 :: count] + [
+        name for name in hashed if zlib.crc32(PurePath(name).name.encode()) % count == index - 1
+    ]
+
+
+def values_of(trial: Verdict) -> tuple[str, ...]:
+    """The divergence in full; failing that, the end of what the agent printed."""
+    found = trial.result.divergence
+    lines = ["".join(text for text, _ in line) for line in divergence_lines(found)] if found else []
+    is_quoted = trial.result.error and not trial.played  # by `error_of`
+    if (not found or found.kind == "unused") and not is_quoted:
+        lines += quoted_end(trial.output)
+    return tuple(lines)
+
+
+def error_of(trial: Verdict) -> str:
+    """Why the replay stopped. An agent that was given no answer has no recorded value to print, so it is quoted."""
+    error = trial.result.error or ""
+    if trial.played and trial.output:
+        return f"{error}; --show-values gives the end of its output"
+    return "\n    ".join([error, *quoted_end(trial.output)])
+
+
+def _judged(trial: Verdict, timeout: float) -> tuple[str, str]:
+    result = trial.result
+    if result.error:
+        return "error", error_of(trial)
+    if found := result.divergence:
+        if result.answer:
+            return "diverged", f"{place_of(found)}; {result.ending()}"
+        if found.kind == "unused":
+            return "diverged", f"{place_of(found)}; the agent exited {result.exit_code}"
+        return "diverged", place_of(found)
+    if trial.timed_out:
+        return (
+            "timed-out",
+            f"the agent was killed after {timeout:g} s, with {result.played} of {result.recorded} calls made",
+        )
+    if trial.ended_as_recorded:
+        return "passed", ""
+    if result.recorded_exit_code is None:
+        return (
+            "wrong-outcome",
+            f"the agent exited {result.exit_code}, but {'passed' if result.exit_code else 'failed'} in the recording",
+        )
+    return "wrong-outcome", result.ending()
+
+
+def run(
+    places: Sequence[str],
+    command: Sequence[str],
+    config: Config,
+    plan: Plan,
+    *,
+    shard: tuple[int, int],
+    show_values: bool,
+    junit: Path | None,
+    report: Path | None,
+) -> int:
+    names = shard_of(cassettes_in(places, config), *shard)
+    files.check_writable(junit, report)
+    runner = Runner(plan, config)
+
+    async def test(name: str, cassette: Cassette) -> Entry:
+        started = time.monotonic()
+        trial = await runner.replay(cassette, Program(command), plan.settings)
+        verdict, note = _judged(trial, plan.timeout)
+        return Entry(
+            name,
+            verdict,
+            verdict == "passed",
+            note,
+            values_of(trial) * (verdict != "passed"),
+            trial.result.warnings,
+            trial.result.divergence,
+            played=trial.played,
+            seconds=time.monotonic() - started,
+            fields={key: value for key, value in asdict(trial.result).items() if key != "verdict"},
+        )
+
+    summary = Summary("test", runner.each(names, test), runner.interrupted, allowed_ports=plan.settings.allowed_ports)
+    if any(entry.values for entry in summary.entries) and not show_values:
+        terminal.say("recorded values and the agent's output are left out; --show-values or --report gives them", "dim")
+    summary.print(values=show_values)
+    summary.write_junit(junit, values=show_values)
+    summary.write_report(report, runner.read, config)
+    return summary.status

@@ -1,6 +1,0 @@
-"""The page: runs and their verdicts as one HTML file that needs no network and no server."""
-
-from samerun.page.document import render
-from samerun.page.section import Section
-
-__all__ = ["Section", "render"]

@@ -1,1 +1,0 @@
-"""Questions about recorded runs: do they still replay, did a fix work, has the world changed, and what if."""

@@ -1,1 +1,0 @@
-"""The work of recording, replaying and serving one run."""

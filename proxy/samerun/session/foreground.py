@@ -1,0 +1,75 @@
+"""Runs one agent as if samerun were not there: with samerun's own input, output and signals."""
+
+import signal
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from samerun.agent import environment, signals
+from samerun.agent.launch import USUAL, Agent, Launcher, Surroundings
+from samerun.reports import terminal
+
+if TYPE_CHECKING:
+    from asyncio import Future
+
+    from samerun.session.attend import Ending
+    from samerun_addons.exchange import Addon
+
+
+def unsealed_note(agent: Agent) -> str:
+    return f"not sealed ({agent.unsealed_because}): a client that ignores the proxy could go live"
+
+
+class Foreground:
+    """An agent that is running, and whose requests wait in the socket's queue until `attend` is called."""
+
+    def __init__(
+        self, command: Sequence[str], *, seal: bool | None, live: bool, surroundings: Surroundings, is_service: bool
+    ) -> None:
+        self._upstream = None
+        self._certificate = trusted = environment.user_certificate()
+        if live:
+            from samerun_addons.upstream import Upstream
+
+            self._upstream = Upstream()
+            trusted = environment.with_usual_trust(trusted) if seal is False else trusted
+        signals.hold()
+        own_group = is_service or not signals.has_terminal()
+        self.agent = Launcher(trusted, seal, own_group).start(command, None, surroundings)
+        self.ended = threading.Event()
+        signals.pass_on(self.agent, self.ended)
+        if self.agent.unsealed_because:
+            terminal.warn([unsealed_note(self.agent)])
+
+    def attend(self, addon: "Addon", meanwhile: "Callable[[Future[int]], Awaitable[None]] | None" = None) -> "Ending":
+        import asyncio
+
+        from samerun.session.attend import attend
+        from samerun_addons.engine.server import Engine
+
+        try:
+            return asyncio.run(attend(Engine(self._certificate.parent, self._upstream), self.agent, addon, meanwhile))
+        finally:
+            self.ended.set()
+
+
+@contextmanager
+def running(
+    command: Sequence[str],
+    *,
+    seal: bool | None,
+    live: bool,
+    surroundings: Surroundings = USUAL,
+    is_service: bool = False,
+) -> Iterator[Foreground]:
+    """`live` is whether anything may be forwarded. If the block fails, the agent does not outlive it.
+
+    A service has a process group of its own even at a terminal, so that all of it can be stopped.
+    """
+    foreground = Foreground(command, seal=seal, live=live, surroundings=surroundings, is_service=is_service)
+    try:
+        yield foreground
+    finally:
+        if not foreground.ended.is_set():
+            foreground.agent.signal(signal.SIGKILL)

@@ -1,0 +1,122 @@
+"""Runs many replays in one warm proxy. Each has its own socket, its own seal and its own process group."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from samerun.agent import environment
+from samerun.agent.launch import Agent, Launcher, RunError
+from samerun.agent.preload import Preloader
+from samerun.reports import terminal
+from samerun.reports.findings import Entry
+from samerun.reports.progress import progress
+from samerun.session.foreground import unsealed_note
+from samerun.session.session import Program, Session
+from samerun.session.settings import Settings
+from samerun.session.verdict import Verdict
+from samerun.threads import in_thread
+from samerun_addons.engine.server import Engine
+from samerun_cassettes.config import Config
+from samerun_cassettes.errors import CassetteError, SamerunError
+from samerun_cassettes.model import Cassette, Request
+from samerun_cassettes.store import sources
+
+
+class Plan(NamedTuple):
+    """The options that `test`, `compare` and `drift` share."""
+
+    jobs: int | None = None
+    timeout: float = 300
+    preload: tuple[str, ...] = ()
+    identity: Path | None = None
+    settings: Settings = Settings()
+
+
+def cassettes_in(places: Sequence[str], config: Config) -> list[str]:
+    names = sources.find(places, config)
+    if not names:
+        raise SamerunError(f"found no cassettes in {', '.join(places)}")
+    return names
+
+
+class Runner:
+    def __init__(self, plan: Plan, config: Config) -> None:
+        self.config = config
+        self.interrupted = False
+        self._plan = plan
+        certificate = environment.user_certificate()
+        self._engine = Engine(certificate.parent)
+        self._launcher = (
+            Preloader(certificate, plan.settings.seal, modules=plan.preload)
+            if plan.preload
+            else Launcher(certificate, plan.settings.seal)
+        )
+        self._jobs = plan.jobs or self._usual_jobs()
+        self._slots = asyncio.Semaphore(self._jobs)
+        self._warned = False
+
+    def read(self, name: str) -> Cassette:
+        return sources.read(name, self.config, self._plan.identity)
+
+    async def replay(
+        self,
+        cassette: Cassette,
+        program: Program,
+        settings: Settings,
+        on_match: Callable[[int, Request], None] | None = None,
+    ) -> Verdict:
+        session = Session(cassette, program, self.config, settings, on_match=on_match)
+        async with self._slots:
+            return await session.in_background(self._engine, self._launcher, self._plan.timeout or None, self._started)
+
+    def _usual_jobs(self) -> int:
+        """Runs that would share a database, or a service's port, go one at a time."""
+        settings = self._plan.settings
+        if settings.before or settings.allowed_ports or (settings.trigger and not self._launcher.will_seal()):
+            return 1
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+    def _started(self, agent: Agent) -> None:
+        if agent.unsealed_because and not self._warned:
+            self._warned = True
+            terminal.warn([unsealed_note(agent)])
+
+    def each(self, names: Sequence[str], work: Callable[[str, Cassette], Awaitable[Entry]]) -> list[Entry]:
+        """An entry for each name, in order. A bad cassette fails only its own; Ctrl-C leaves the rest as not run."""
+        entries = {name: Entry(name, "not-run", ok=False) for name in names}
+        try:
+            with progress(len(names)) as advance:
+                asyncio.run(self._run(entries, work, advance))
+        finally:
+            self._launcher.close()
+        return list(entries.values())
+
+    async def _run(
+        self, entries: dict[str, Entry], work: Callable[[str, Cassette], Awaitable[Entry]], advance: Callable[[], None]
+    ) -> None:
+        pending = iter(list(entries))
+
+        async def worker() -> None:
+            for name in pending:
+                try:
+                    entries[name] = await work(name, await in_thread(lambda name=name: self.read(name)))  # type: ignore[misc]
+                except (CassetteError, RunError) as error:
+                    entries[name] = Entry(name, "error", ok=False, note=str(error))
+                advance()
+
+        def interrupt() -> None:
+            if not self.interrupted:
+                self.interrupted = True
+                for task in workers:
+                    task.cancel()
+
+        workers = [asyncio.create_task(worker()) for _ in range(self._jobs)]
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, interrupt)
+        done, _ = await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION)
+        for task in done:
+            if not task.cancelled():
+                task.result()

@@ -1,0 +1,163 @@
+"""Seals kept runs: the compression, shaping and encryption that most runs never need."""
+
+import queue
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from samerun import threads
+from samerun.spool.journal import Begun, Called, InMemory, Journal
+from samerun.spool.monitor import Events
+from samerun.spool.uploader import Courier
+from samerun_addons.fleet.archive import INGRESS_STEP
+from samerun_addons.refusals import describe
+from samerun_cassettes.call_list import Shelf
+from samerun_cassettes.config import Config, StoreTier
+from samerun_cassettes.errors import LimitError
+from samerun_cassettes.model import Call, Cassette
+from samerun_cassettes.privacy.credentials import scrubbed
+from samerun_cassettes.store import names
+from samerun_cassettes.store.base import StoreError
+from samerun_cassettes.store.encoding import Sealer
+from samerun_cassettes.store.names import Kind
+from samerun_cassettes.store.policy import stricter
+
+_MOST_WAITING = 50_000
+_PAUSE = 1.0
+_TIERS: dict[StoreTier, tuple[Kind, ...]] = {"full": ("shape", "full"), "shape": ("shape",), "none": ()}
+
+
+@dataclass
+class Parcel:
+    token: str
+    journal: Journal
+    tier: StoreTier
+    is_inherited: bool = False  # another process left it
+    done: Callable[[bool], None] = lambda is_safe: None
+    since: float = field(default_factory=lambda: time.time())
+    sent: dict[Kind, bool] = field(default_factory=dict)
+
+
+class Packer:
+    def __init__(self, sealer: Sealer, courier: Courier, config: Config, events: Events, room: threads.Room) -> None:
+        self._sealer, self._courier, self._config, self._events, self._room = sealer, courier, config, events, room
+        self._queue: queue.SimpleQueue[Parcel | None] = queue.SimpleQueue()
+        self._is_closing = False
+        self._thread = threads.start(self._work)
+
+    @property
+    def waiting(self) -> int:
+        return self._queue.qsize()
+
+    def pack(self, parcel: Parcel) -> None:
+        if not parcel.is_inherited and self.waiting >= _MOST_WAITING:
+            self._events.drop("kept run", f"{_MOST_WAITING} runs are waiting to be sealed")
+            self._finish(parcel)
+        else:
+            self._queue.put(parcel)
+
+    def close(self, deadline: float) -> None:
+        self._is_closing = True
+        self._queue.put(None)
+        self._thread.join(max(deadline - time.monotonic(), 0))
+        for _ in range(self.waiting):
+            self._leave(self._queue.get())
+        self._queue.put(None)
+
+    def _work(self) -> None:
+        while parcel := self._queue.get():
+            try:
+                self._seal(parcel)
+            except (OSError, StoreError) as error:
+                why = str(error) if isinstance(error, StoreError) else f"cannot read the spool: {error.strerror}"
+                self._events.error("spool", why)
+                if time.time() - parcel.since < names.lifetime(self._config.store.retain, "full"):
+                    self._retry(parcel)
+                    continue
+                self._events.drop("kept run", "it expired before it could be written anywhere")
+            except Exception as error:
+                self._events.drop("kept run", describe(error))
+            self._finish(parcel)
+
+    def _retry(self, parcel: Parcel) -> None:
+        if self._is_closing:
+            self._leave(parcel)
+        else:
+            self._queue.put(parcel)
+            time.sleep(_PAUSE)
+
+    def _leave(self, parcel: Parcel | None) -> None:
+        """The process is ending. A journal on disk is sealed after the next start."""
+        if parcel and (isinstance(parcel.journal, InMemory) or not parcel.journal.size):
+            self._events.drop("kept run", "it could not be written before the recorder stopped")
+
+    def _finish(self, parcel: Parcel) -> None:
+        parcel.journal.delete()
+        self._room.give(parcel.journal.size)
+        parcel.done(any(parcel.sent.values()))
+
+    def _seal(self, parcel: Parcel) -> None:
+        cassette, kinds = self._read(parcel)
+        if cassette is None:
+            self._events.drop("kept run", "its recorder died before it had written one whole call")
+            return
+        if parcel.is_inherited and not parcel.sent and "shared" not in kinds:
+            self._note_recovery(cassette)
+        for tier in kinds:
+            entry = self._sealer.entry(cassette, parcel.token, tier)
+            if tier in parcel.sent:
+                continue
+            try:
+                if entry.is_expired(self._config):
+                    raise LimitError("it expired before it could be stored")
+                self._courier.send(entry, self._sealer.data(cassette, tier))
+                parcel.sent[tier] = True
+            except StoreError:
+                raise
+            except Exception as error:  # a run that cannot be shaped is still worth having in full
+                self._events.drop("cassette", f"{tier} tier: {describe(error)}")
+                parcel.sent[tier] = False
+
+    def _note_recovery(self, cassette: Cassette) -> None:
+        if cassette.outcome is None:
+            self._events.count("runs", "unfinished")
+            self._events.count("runs_kept", "unfinished")
+        ending = names.ending_of(cassette.outcome)
+        self._events.say(f"run={cassette.run.id!r} outcome={ending} calls={len(cassette.calls)} kept=recovered")
+
+    def _read(self, parcel: Parcel) -> tuple[Cassette | None, tuple[Kind, ...]]:
+        """The run, and the files to make of it under today's configuration, which may be stricter than it was."""
+        run, ended, ingress, tier = None, None, None, parcel.tier
+        # A shelf overflows to a temporary file, which a run that had to wait in memory must not touch.
+        calls: Shelf | list[Call] = [] if isinstance(parcel.journal, InMemory) else Shelf()
+        steps = []
+        for record in parcel.journal.records():
+            if isinstance(record, Begun):
+                run = record.run
+            elif isinstance(record, Called):
+                tier = stricter(tier, self._config.rules(record.call.request).tier)
+                if record.step == INGRESS_STEP:
+                    ingress = record.call
+                else:
+                    calls.append(record.call)
+                    steps.append(record.step)
+            else:
+                ended = record
+        if isinstance(calls, Shelf):
+            calls.sort(steps)
+        else:
+            calls = [calls[index] for index in sorted(range(len(steps)), key=steps.__getitem__)]
+        if ended:
+            lost = ended.outcome.lost + ended.records - len(calls) - (ingress is not None)
+            cassette = Cassette(ended.run, calls, replace(ended.outcome, ingress=ingress, lost=lost))
+        elif run and calls:
+            cassette = Cassette(run, calls, None)
+        else:
+            return None, ()
+        if parcel.is_inherited:
+            cassette = scrubbed(cassette, self._config.secrets)
+        if ended and ended.is_pack:
+            return cassette, ("shared",) if tier == "full" else ()
+        return cassette, _TIERS[tier]

@@ -1,0 +1,25 @@
+"""glibc keeps what a burst of large bodies, or the sealing of a large run, once took, unless it is told not to."""
+
+import asyncio
+import ctypes
+from functools import partial
+
+from samerun.threads import in_thread
+from samerun_cassettes.limits import MIB
+
+_TRIM_EVERY = 10.0
+_THRESHOLD = 4 * MIB  # at 1 MiB, ordinary runs cause four times the page faults
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+async def give_back() -> None:
+    libc = ctypes.CDLL(None)
+    if not hasattr(libc, "malloc_trim"):
+        return
+    # Left alone, these grow with the largest block that is freed. Then up to 64 MiB stays at the end of each thread's
+    # heap, where `malloc_trim` does not reach.
+    libc.mallopt(_M_MMAP_THRESHOLD, _THRESHOLD)
+    libc.mallopt(_M_TRIM_THRESHOLD, _THRESHOLD)
+    while True:
+        await asyncio.sleep(_TRIM_EVERY)
+        await in_thread(partial(libc.malloc_trim, 0))

@@ -1,0 +1,349 @@
+"""Writes runs down as they happen, and holds each for a while after its end, kept or not.
+
+A held run may yet be reported failed, be given labels, or be an earlier turn of a run that is kept. To keep a run is to
+write a second, whole journal of it, which the packer then owns.
+
+Invariants:
+- The event loop only queues work here. Journals, scrubbers and held runs belong to the one thread that does it.
+- Whatever does not fit is dropped and counted: first held runs, oldest first, and then new calls.
+- A run's receipt is given only when a restart would find the run.
+"""
+
+import math
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from samerun import threads
+from samerun.spool import directory, journal
+from samerun.spool.assembly import Assembly
+from samerun.spool.draft import Conclusion, Draft
+from samerun.spool.encoder import Packer, Parcel
+from samerun.spool.held import Holding
+from samerun.spool.journal import Begun, Called, InMemory, Journal, OnDisk, Record, framed
+from samerun.spool.monitor import Events
+from samerun.spool.overlap_log import OverlapLog
+from samerun.spool.process_calls import ProcessCalls
+from samerun.spool.spooled_run import Written
+from samerun.spool.uploader import Courier
+from samerun_addons.fleet.archive import INGRESS_STEP, OpenCalls, Receipt, SharedCall
+from samerun_addons.refusals import describe
+from samerun_cassettes import ingress, limits
+from samerun_cassettes.call_list import size_of
+from samerun_cassettes.config import Config, seconds
+from samerun_cassettes.errors import LimitError, reason
+from samerun_cassettes.model import Call, Kept
+from samerun_cassettes.privacy.credentials import Scrubber
+from samerun_cassettes.recording import new_run
+from samerun_cassettes.store import names, policy
+from samerun_cassettes.store.base import Store
+from samerun_cassettes.store.encoding import Sealer
+
+MOST_HELD = 20_000
+LONGEST_TURN = 600  # overlap calls stay this many seconds beyond the hold time, for a run that was long in flight
+
+_JOB = 1024  # what a job with no call in it counts for
+
+
+class Bounds(NamedTuple):
+    spool: int = 2048 * limits.MIB  # half for journals, and half for the outbox
+    memory: int = 96 * limits.MIB  # for journals that may not touch the disk
+    queue: int = 64 * limits.MIB
+
+
+class _Report(NamedTuple):
+    failed: bool | None
+    wanted: bool
+    labels: dict[str, str]
+    open_calls: Sequence[SharedCall]
+
+
+def _why(error: Exception) -> str:
+    return f"cannot write to the spool: {reason(error)}" if isinstance(error, OSError) else describe(error)
+
+
+def _nobody_waits(receipt: Receipt) -> None:
+    pass
+
+
+class Keeper:
+    def __init__(
+        self, store: Store, config: Config, events: Events, labels: dict[str, str], folder: Path | None, bounds: Bounds
+    ) -> None:
+        """Raises SamerunError. Takes over whatever an earlier recorder left in the spool."""
+        self.config, self.events, self._labels, self._bounds = config, events, labels, bounds
+        sealer = Sealer(config)
+        self.spool = directory.Spool(directory.home_of(store, folder))
+        self.on_disk = policy.may_wait_on_disk(config) and not self.spool.problem
+        if self.spool.problem:
+            events.error("spool", f"{self.spool.problem}; runs wait in memory, so give another with --spool DIR")
+        self.room = threads.Room(bounds.spool // 2 if self.on_disk else bounds.memory)
+        self.backlog = threads.Room(bounds.queue)
+        self.courier = Courier(store, self.spool, config, events, bounds.spool // 2)
+        self.packer = Packer(sealer, self.courier, config, events, self.room)
+        self.held = Holding[Written]()
+        self._hold_time = min(seconds(config.store.hold), seconds(config.store.retain.full))
+        self._process_calls = ProcessCalls(config)
+        self._overlap = OverlapLog(lambda: self._new_journal(names.new_token()), self.room, config.secrets)
+        self._settled: OrderedDict[str, Receipt] = OrderedDict()  # for a run that is asked about once it is not held
+        self._jobs = threads.Inbox[tuple[Callable[[], None], int] | None]()
+        for token, size in self.spool.journals.items():
+            self.room.take(size)
+            self.packer.pack(
+                Parcel(token, OnDisk(self.spool.folder, token, size), config.store.tier, is_inherited=True)
+            )
+        self._thread = threads.start(self._work)
+
+    @property
+    def has_room(self) -> bool:
+        return self.backlog.fits(0)
+
+    def begin(self, run_id: str) -> Draft:
+        token, run = names.new_token(), new_run(self._labels, run_id=run_id)
+        return Draft(self, Written(run, token, self._new_journal(token), Scrubber(self.config.secrets)))
+
+    def share(self, shared: SharedCall) -> None:
+        if self.has_room:
+            self.submit(lambda: self._share(shared), size_of(shared.call))
+        else:
+            self.drop("shared call", "the spool is not keeping up")
+
+    def revise(
+        self,
+        run_id: str,
+        failed: bool | None,
+        wanted: bool,
+        labels: dict[str, str] | None = None,
+        open_calls: OpenCalls = tuple,
+    ) -> Future[Receipt | None]:
+        receipt: Future[Receipt | None] = Future()
+        if self.has_room:
+            report = _Report(failed, wanted, labels or {}, open_calls() if failed or wanted else ())
+            self.submit(lambda: self._revise(run_id, report, receipt.set_result), urgent=True)
+        else:
+            receipt.set_exception(LimitError("the spool is not keeping up; try again"))
+        return receipt
+
+    def drop(self, what: str, why: str) -> None:
+        self.events.drop(what, why)
+
+    def submit(self, job: Callable[[], None], size: int = _JOB, *, urgent: bool = False) -> None:
+        self.backlog.take(size)
+        self._jobs.put((job, size), urgent=urgent)
+
+    def close(self, patience: float) -> None:
+        """Stores what it can in this many seconds. Held runs are let go."""
+        deadline = time.monotonic() + patience
+        self._jobs.put(None, urgent=True)
+        self._thread.join(patience)
+        if self._thread.is_alive():
+            self.events.error("spool", "the spool did not take the last calls before the recorder stopped")
+        self.packer.close(deadline)
+        self.courier.close(deadline)
+        if self.courier.waiting:
+            waiting = f"{len(self.courier.waiting)} cassettes wait in {self.spool.folder}"
+            self.events.say(f"warning: {waiting}; the next recorder for this store sends them")
+        self.spool.close()
+
+    def _work(self) -> None:
+        while True:
+            self._release(time.time())
+            self._overlap.forget(time.monotonic() - self._hold_time - LONGEST_TURN)
+            for item in self._jobs.take(0.5):
+                if item is None:
+                    self._release(math.inf)
+                    self._overlap.forget(math.inf)
+                    return
+                try:
+                    item[0]()
+                except Exception as error:
+                    self.drop("kept run", describe(error))
+                self.backlog.give(item[1])
+
+    def _release(self, now: float) -> None:
+        for written in self.held.take_expired(now):
+            self._discard(written)
+
+    def _new_journal(self, token: str) -> Journal:
+        return OnDisk(self.spool.folder, token) if self.on_disk else InMemory()
+
+    def write(self, written: Written, step: int, call: Call) -> None:
+        assert written.scrubber
+        try:
+            call = written.scrubber.call(call)
+            if written.known_at_first is None:
+                written.known_at_first = len(written.scrubber.values)
+            if step == INGRESS_STEP:
+                labels = ingress.labels_of(self.config.ingress.labels, call.request)
+                written.run = replace(written.run, labels=written.run.labels | labels)
+            frame = framed(Called(step, call))
+            self._make_room(len(frame))
+            if not written.journal.size:
+                self._append(written.journal, framed(Begun(written.scrubber.run(written.run))))
+            self._append(written.journal, frame)
+            written.records += 1
+            written.has_ingress |= step == INGRESS_STEP
+            self.events.count("calls")
+        except Exception as error:
+            written.lost += 1
+            self.drop("call", _why(error))
+
+    def _share(self, shared: SharedCall) -> None:
+        try:
+            dropped = self._process_calls.add(shared)
+            if shared.kind == "overlap" and policy.stricter(self.config.store.tier, shared.tier) == "full":
+                self._make_room(size_of(shared.call))
+                dropped += self._overlap.add(shared, time.monotonic())
+                self.events.count("calls")
+            if dropped:
+                self.events.drop("shared call", "shared calls have passed their bound, so the oldest go", dropped)
+        except Exception as error:
+            self.drop("shared call", _why(error))
+
+    def conclude(self, written: Written, conclusion: Conclusion, give: Callable[[Receipt], None]) -> None:
+        """Only a run that is kept is given a receipt here."""
+        assert written.scrubber
+        run_id, outcome, tier = written.run.id, conclusion.outcome, conclusion.tier
+        written.run = replace(written.run, labels=written.run.labels | conclusion.labels)
+        written.tier, written.surroundings = tier, conclusion.surroundings
+        written.outcome = replace(outcome, lost=outcome.lost + written.lost)
+        written.secrets, written.scrubber = tuple(written.scrubber.values), None
+        self.events.say(
+            f"run={run_id!r} outcome={names.ending_of(outcome)} calls={conclusion.calls} lost={written.outcome.lost} "
+            f"ended={conclusion.how} exact={'no' if outcome.inexact else 'yes'} tier={tier} kept={outcome.kept or 'no'}"
+        )
+        for piece in self.held.pieces(run_id):  # of this run, from before a pause
+            piece.tier = policy.stricter(piece.tier, tier)
+            if tier == "none":
+                self._discard(self.held.take(piece))
+            elif outcome.kept and outcome.inexact and not piece.revision:
+                self._keep(piece, "related", conclusion.open_calls, _nobody_waits)
+        if outcome.kept:
+            self._keep(written, outcome.kept, conclusion.open_calls, give)
+        if tier == "none" or conclusion.is_empty:
+            self._discard(written)
+            self._settle(run_id, Receipt(False, outcome.failed))
+        else:
+            self._hold(written)
+
+    def _revise(self, run_id: str, report: _Report, give: Callable[[Receipt | None], None]) -> None:
+        self._release(time.time())
+        pieces = self.held.pieces(run_id)
+        if not pieces:
+            give(self._settled.get(run_id))
+            return
+        # The outcome is that of the ingress request, if there is one, and not of calls that came after its answer.
+        main = next((piece for piece in reversed(pieces) if piece.has_ingress), pieces[-1])
+        for piece in pieces:
+            before = (piece.run, piece.outcome)
+            piece.run = replace(piece.run, labels=piece.run.labels | report.labels)
+            if piece is main and report.failed is not None and not piece.outcome.failed:
+                piece.outcome = replace(piece.outcome, failed=report.failed)
+            why: Kept = "failed" if report.failed else piece.outcome.kept or ("asked" if report.wanted else "")
+            if why and (not piece.revision or before != (piece.run, piece.outcome)):
+                if piece is main:
+                    self.events.say(f"run={run_id!r} outcome={names.ending_of(main.outcome)} kept={why} (it was held)")
+                self._keep(piece, why, report.open_calls, give if piece is main else _nobody_waits)
+            elif piece is main:
+                give(Receipt(bool(main.revision), main.outcome.failed))
+
+    def _keep(
+        self, written: Written, why: Kept, open_calls: Sequence[SharedCall], give: Callable[[Receipt], None]
+    ) -> None:
+        if not written.revision:
+            self.events.count("runs_kept", why)
+        written.outcome = replace(written.outcome, kept=why)
+        run_id, failed = written.run.id, written.outcome.failed
+
+        def stored(is_safe: bool) -> None:
+            give(Receipt(is_safe, failed, not is_safe))
+
+        earlier = [turn for token in written.surroundings.earlier if (turn := self.held.with_token(token))]
+        earlier = [turn for turn in earlier if turn.has_ingress]
+        assembly = Assembly(written, earlier, self._process_calls, self._overlap, open_calls, self.config)
+        if written.revision and assembly.lacked > written.lacked:
+            token = names.revised(names.new_token())  # what it carried has gone since, so the earlier revision stays
+        else:
+            token = names.revised(written.revision or written.token)
+        try:
+            if assembly.unpacked:
+                pack = self._filled(assembly.pack_token, assembly.pack_records, assembly.size)
+                assembly.mark_packed()
+                self.packer.pack(Parcel(assembly.pack_token, pack, "full"))
+            parcel = Parcel(token, self._filled(token, assembly.records, assembly.size), written.tier)
+        except Exception as error:
+            self.drop("kept run", _why(error))
+            stored(False)
+            return
+        written.revision, written.lacked = token, assembly.lacked
+        self._settle(run_id, Receipt(True, failed))
+        if isinstance(parcel.journal, OnDisk):
+            stored(True)
+        else:
+            parcel.done = stored
+        self._mark_held(written)  # before the packer can finish, or a restart would store it again, as unfinished
+        self.packer.pack(parcel)
+
+    def _filled(self, token: str, records: Callable[[], Iterator[Record]], size: int) -> Journal:
+        """A whole journal; in memory if the disk will not take it."""
+        notes = self._new_journal(token)
+        try:
+            notes.fill(map(framed, records()))
+        except OSError as error:
+            if size > self._bounds.memory:
+                raise
+            self.events.error("spool", _why(error))
+            notes = InMemory()
+            notes.fill(map(framed, records()))
+        self.room.take(notes.size)
+        return notes
+
+    def _append(self, notes: Journal, frame: bytes) -> None:
+        notes.append(frame)
+        self.room.take(len(frame))
+
+    def _make_room(self, size: int) -> None:
+        while not self.room.fits(size):
+            if not self.held or size > self.room.limit:
+                where = "; --spool-size makes it larger" if self.on_disk else " in memory"
+                raise LimitError(f"runs in flight fill the {self.room.limit / limits.MIB:g} MiB of the spool{where}")
+            self._evict("its room was needed before its hold time was over")
+
+    def _mark_held(self, written: Written) -> OSError | None:
+        try:
+            written.journal.mark(journal.HELD)
+        except OSError as error:
+            return error
+        return None
+
+    def _hold(self, written: Written) -> None:
+        if error := self._mark_held(written):
+            self._let_go(written, _why(error))
+            return
+        self.held.add(written.run.id, written.token, written, time.time() + self._hold_time)
+        if len(self.held) > MOST_HELD:
+            self._evict(f"{MOST_HELD} runs are held, which is the limit")
+        while self.held and not self.room.fits(0):
+            self._evict("its room was needed before its hold time was over")
+
+    def _evict(self, why: str) -> None:
+        self._let_go(self.held.take_oldest(), why)
+
+    def _let_go(self, written: Written, why: str) -> None:
+        self._discard(written)
+        if not written.revision:
+            self.drop("held run", why)
+
+    def _discard(self, written: Written) -> None:
+        written.journal.delete()
+        self.room.give(written.journal.size)
+
+    def _settle(self, run_id: str, receipt: Receipt) -> None:
+        self._settled[run_id] = receipt
+        if len(self._settled) > MOST_HELD:
+            self._settled.popitem(last=False)

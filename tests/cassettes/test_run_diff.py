@@ -1,0 +1,47 @@
+import pytest
+
+from samerun_cassettes import config, run_diff
+from samerun_cassettes.config import Config
+from samerun_cassettes.model import Call, Message
+from tests.harness.calls import call, request, run
+
+ASKED = request("https://a.test/v1/messages", {"model": "m", "messages": [{"role": "user", "content": "Hi"}]})
+
+
+def said(text, id="1"):
+    return call(ASKED, {"id": id, "content": [{"type": "text", "text": text}], "stop_reason": "end_turn"})
+
+
+def socket(text):
+    return call(status=101, messages=(Message("service", "text", text),))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (said("Yes"), said("Yes", id="2"), []),
+        (said("Yes"), said("No"), [("$.text", "Yes", "No")]),
+        (call(answer={"id": 1}), call(answer={"id": 2}), [("$.id", 1, 2)]),
+        (call(answer={"jsonrpc": "2.0", "id": 1}), call(answer={"jsonrpc": "2.0", "id": 2}), []),
+        (call(answer="data: a\n\ndata: b\n\n"), call(answer="data: a\n\ndata: c\n\n"), [("$[1]", "b", "c")]),
+        (socket(b"a"), socket(b"b"), [("$[0].service", "a", "b")]),
+        (call(), call(end="dropped"), [("status", 200, "200, cut short")]),
+        (call(), Call(ASKED, end="open"), [("status", 200, "no answer")]),
+        (call(), Call(ASKED, end="dropped", error="reset"), [("status", 200, "a dropped connection (reset)")]),
+        (Call(ASKED, end="open"), Call(ASKED, end="dropped"), []),
+    ],
+)
+def test_answers_differ_in_what_they_say_and_not_in_fresh_ids(old, new, expected):
+    changes = run_diff.between_answers(old, new, Config())
+    assert [(change.path, change.recorded, change.replayed) for change in changes] == expected
+
+
+def test_runs_are_compared_step_by_step_without_their_skipped_calls():
+    old = run("https://noise.test/", "https://a.test/", "https://a.test/1", "https://a.test/")
+    new = run("https://a.test/", "https://a.test/2", "https://b.test/", "https://c.test/")
+    steps = run_diff.between_runs(old, new, config.parse({"hosts": {"noise.test": {"skip": True}}}))
+    assert [(step.step, step.request[0].sentence()) for step in steps] == [
+        (3, 'path was "/1", is now "/2"'),
+        (4, 'the call was "GET a.test/", is now "GET b.test/"'),
+        (4, 'the call was absent, is now "GET c.test/"'),
+    ]
