@@ -258,9 +258,9 @@ class Bench:
     @contextmanager
     def proxy(self, kind, store="store"):
         """Gives a process, and a fleet that goes through it."""
-        port, door = free_ports(2)
+        port, port_before = free_ports(2)
         service = socket.create_server(("127.0.0.1", 0), backlog=1024)
-        ingress = [f"--ingress={door}=http://127.0.0.1:{service.getsockname()[1]}"] if NO_IDS else []
+        ingress = [f"--ingress={port_before}=http://127.0.0.1:{service.getsockname()[1]}"] if NO_IDS else []
         ours = [BIN / "samerun", "serve", kind, f"--listen=127.0.0.1:{port}", "--ca-dir=ca"]
         command, certificate = {
             "record": ([*ours, f"--store={store}", "--spool=spool", *ingress], "ca/ca.pem"),
@@ -285,7 +285,7 @@ class Bench:
                 gauge(port, "calls_total")  # the port listens before the proxy has loaded
             fleet = Fleet(self.port, self.folder / certificate, port, reports=kind != "mitmdump")
             if ingress and kind == "record":
-                fleet.ingress = (service, door)
+                fleet.ingress = (service, port_before)
             yield process, fleet
         finally:
             service.close()

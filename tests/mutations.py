@@ -15,7 +15,7 @@ CASSETTES = "cassettes/samerun_cassettes"
 # The guard: its file, the text, what that becomes, and the tests that should notice.
 MUTATIONS = {
     "the hash covers the body": (
-        f"{MATCHING}/canonical.py",
+        f"{CASSETTES}/canonical/form.py",
         "self.body.kind, self.body.value]",
         "self.body.kind]",
         "cassettes/matching",
@@ -40,7 +40,7 @@ MUTATIONS = {
         "addons/test_never_live.py",
     ),
     "only named hosts go live": (
-        f"{ADDONS}/replaying/replay.py",
+        f"{ADDONS}/replaying/replayer.py",
         "if self._is_live(request):",
         "if self._live:",
         "addons/test_never_live.py",
@@ -84,7 +84,7 @@ MUTATIONS = {
         "cassettes/store",
     ),
     "the baseline has to reproduce": (
-        f"{PROXY}/proofs/compare.py",
+        f"{PROXY}/commands/compare.py",
         " or not trial.ended_as_recorded",
         "",
         "proxy/test_compare.py",
@@ -96,13 +96,13 @@ MUTATIONS = {
         "proxy/test_trigger.py",
     ),
     "drift sends no other session's call": (
-        f"{PROXY}/proofs/drift.py",
+        f"{PROXY}/commands/drift.py",
         "is_foreign or ",
         "",
         "proxy/test_trigger.py",
     ),
     "drift sends only what is allowed": (
-        f"{PROXY}/proofs/drift.py",
+        f"{PROXY}/commands/drift.py",
         'return "no --allow covers it"',
         'return ""',
         "proxy/test_drift.py",

@@ -52,7 +52,7 @@ class Exchange(Protocol):
 
     def watch(self, watcher: Watcher) -> None: ...
 
-    def end_in_turn(self, delay: Callable[[], float]) -> None:
+    def space_end(self, delay: Callable[[], float]) -> None:
         """The last bytes of a forwarded answer will wait for as many seconds as `delay` gives, until it gives 0."""
 
     def forward(self, *, headers: Headers | None = None, body: bytes | None = None) -> None:

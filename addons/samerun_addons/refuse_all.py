@@ -6,7 +6,7 @@ from samerun_addons import refusals
 from samerun_addons.exchange import Exchange
 
 
-class Closed:
+class RefuseAll:
     may_connect = False
 
     def __init__(self, kind: str, reason: str, message: str) -> None:

@@ -27,7 +27,7 @@ def size_of(call: Call) -> int:
     return 1024 + size + 64 * (len(fields) + len(response.pieces) + len(call.messages))
 
 
-class Shelf(Sequence[Call]):
+class CallList(Sequence[Call]):
     """Holds the first calls as they are, and the rest in a private temporary file that has no name."""
 
     def __init__(self, calls: Iterable[Call] = ()) -> None:

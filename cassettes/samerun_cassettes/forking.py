@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from samerun_cassettes.call_list import Shelf
+from samerun_cassettes.call_list import CallList
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.keys import Key, keys_of
@@ -66,7 +66,7 @@ class Branch:
             raise SamerunError("a shape holds filler, which is not sent to any service; fork a full cassette")
         if step > len(parent.calls) + (not answer):
             raise SamerunError(f"there is no step {step}: the run has {len(parent.calls)}")
-        calls = Shelf(parent.calls[number] for number in range(step - 1))
+        calls = CallList(parent.calls[number] for number in range(step - 1))
         if answer:
             calls.append(_with_answer(parent.calls[step - 1], step, answer))
         self.kept = len(calls)

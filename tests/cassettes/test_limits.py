@@ -199,7 +199,7 @@ def test_a_large_run_takes_half_of_the_free_disk_at_most(monkeypatch):
 
     monkeypatch.setattr(call_list, "_IN_MEMORY", 0)
     monkeypatch.setattr(os, "fstatvfs", disk)
-    calls = call_list.Shelf([call(answer="x" * 1000)] * 4)
+    calls = call_list.CallList([call(answer="x" * 1000)] * 4)
     with pytest.raises(SamerunError, match=r"^a large run needs .* half of the free space; set TMPDIR") as refusal:
         calls.append(calls[0])
     assert (refusal.value.errno, len(calls)) == (errno.ENOSPC, 4)

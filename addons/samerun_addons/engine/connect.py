@@ -15,7 +15,7 @@ _HTTP2 = b"PRI * HT"
 _CONNECT = b"CONNECT "
 
 
-class Door(layer.Layer):
+class ConnectLayer(layer.Layer):
     def __init__(self, context: Context, setup: Setup) -> None:
         super().__init__(context)
         self._setup = setup

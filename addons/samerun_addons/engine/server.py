@@ -12,7 +12,7 @@ from typing import Any
 from mitmproxy import http
 from mitmproxy.proxy import commands, mode_specs, server
 
-from samerun_addons.engine.connect import Door
+from samerun_addons.engine.connect import ConnectLayer
 from samerun_addons.engine.hooks import Hooks
 from samerun_addons.engine.http import Setup
 from samerun_addons.engine.stream import SamerunWaitHook
@@ -54,7 +54,7 @@ class _Handler(server.LiveConnectionHandler):
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, hooks: _Hooks) -> None:
         super().__init__(reader, writer, _OPTIONS, _MODE)
         self._hooks = hooks
-        self.layer = Door(self.layer.context, hooks.setup)
+        self.layer = ConnectLayer(self.layer.context, hooks.setup)
         # A provider may be silent for longer than mitmproxy's ten minutes. TCP keep-alive finds dead clients.
         self.timeout_watchdog.timeout = _NEVER
         # mitmproxy allows five connections to a service, which would stall an HTTP/2 client's sixth stream.

@@ -8,7 +8,7 @@ from typing import Any
 from mitmproxy import ctx, exceptions
 from mitmproxy.proxy import layer, mode_specs
 
-from samerun_addons.engine.connect import Door
+from samerun_addons.engine.connect import ConnectLayer
 from samerun_addons.engine.hooks import Hooks
 from samerun_addons.engine.http import Setup
 from samerun_addons.recording.recorder import Recorder
@@ -59,7 +59,7 @@ class Samerun(Hooks):
 
     def next_layer(self, data: layer.NextLayer) -> None:
         if hasattr(self, "setup"):
-            data.layer = Door(data.context, self.setup)
+            data.layer = ConnectLayer(data.context, self.setup)
 
     def done(self) -> None:
         if self._recording and isinstance(self.setup.addon, Recorder):

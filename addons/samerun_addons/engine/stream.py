@@ -80,7 +80,7 @@ class Stream(layer.Layer):
         self._failure: str | None = None
         self._forwarded = self._asked = self._finished = self._upgraded = self._closed = False
         self._in_handshake = False
-        self._turn: Callable[[], float] | None = None
+        self._spacing: Callable[[], float] | None = None
         self._owed: float = math.inf  # bytes of a live answer whose length is known
         self._ending: list[events.Event] = []  # the last events of a live answer, while they wait their turn
 
@@ -88,7 +88,7 @@ class Stream(layer.Layer):
         raise NotImplementedError  # handle_event is replaced whole
 
     def handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
-        if not (self._closed or (self._turn and self._holds_back(event, self._turn))):
+        if not (self._closed or (self._spacing and self._holds_back(event, self._spacing))):
             self._take(event)
         while self._out:
             yield self._out.popleft()
@@ -99,8 +99,8 @@ class Stream(layer.Layer):
     def watch(self, watcher: Watcher) -> None:
         self._watchers.append(watcher)
 
-    def end_in_turn(self, delay: Callable[[], float]) -> None:
-        self._turn = delay
+    def space_end(self, delay: Callable[[], float]) -> None:
+        self._spacing = delay
 
     def forward(self, *, headers: Headers | None = None, body: bytes | None = None) -> None:
         if self._closed or self._forwarded or self._held is None:
@@ -187,7 +187,7 @@ class Stream(layer.Layer):
         if wait := delay():
             self._queue(commands.RequestWakeup(wait))
         else:
-            self._turn = None
+            self._spacing = None
             for held in self._ending:
                 self._take(held)
         return True
@@ -198,11 +198,11 @@ class Stream(layer.Layer):
             length = event.response.headers.get("content-length", "")
             self._owed = 0 if event.end_stream else int(length) if length.isdecimal() else math.inf
             if event.response.status_code == 101:
-                self._turn = None
+                self._spacing = None
         elif isinstance(event, _events.ResponseData):
             self._owed -= len(event.data)
         is_over = self._owed <= 0 or isinstance(event, _events.ResponseEndOfMessage | _events.ResponseProtocolError)
-        return is_over and self._asked and self._turn is not None
+        return is_over and self._asked and self._spacing is not None
 
     def _take(self, event: events.Event) -> None:
         if isinstance(event, _events.ResponseData):

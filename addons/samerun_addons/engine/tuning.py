@@ -3,7 +3,7 @@
 import sys
 from types import ModuleType
 
-# mitmproxy names their classes in annotations, in `isinstance`, and on the way to QUIC, which `door` never takes.
+# mitmproxy names their classes in annotations, in `isinstance`, and on the way to QUIC, which `connect` never takes.
 _UNUSED = (
     "mitmproxy.options",
     "mitmproxy.proxy.layers.dns",

@@ -26,7 +26,7 @@ class SharedCall(NamedTuple):
 
     kind: Literal["process", "overlap", "refresh"]
     call: Call
-    place: str
+    address: str
     tier: StoreTier
     started: float
     owner: str = ""  # the token of a run that has the call among its own
@@ -40,7 +40,7 @@ class Surroundings(NamedTuple):
 
     started: float = 0.0
     ended: float = 0.0
-    places: frozenset[str] = frozenset()
+    addresses: frozenset[str] = frozenset()
     overlapped: int = 0  # calls with no id that started while it was in flight beside other runs
     turn: int = 0  # in its session, from 1; 0 if it has none
     earlier: tuple[str, ...] = ()  # the tokens of the turns before it

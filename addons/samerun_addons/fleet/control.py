@@ -21,24 +21,24 @@ _LONGEST_BODY = 64 * 1024
 _OF_A_RUN = re.compile(r"/runs/(.+)/(\w+)")
 
 
-class Answer(NamedTuple):
+class RouteAnswer(NamedTuple):
     status: int
     body: bytes
     kind: str = "application/json"
 
 
-Route = Callable[[str, bytes], Awaitable[Answer]]  # is given the run id in the path, if any, and the body
+Route = Callable[[str, bytes], Awaitable[RouteAnswer]]  # is given the run id in the path, if any, and the body
 
 
-def json_answer(status: int, record: object) -> Answer:
-    return Answer(status, jsontext.dump(record) + b"\n")
+def json_answer(status: int, record: object) -> RouteAnswer:
+    return RouteAnswer(status, jsontext.dump(record) + b"\n")
 
 
-def refusal(status: int, message: str) -> Answer:
+def refusal(status: int, message: str) -> RouteAnswer:
     return json_answer(status, {"error": message})
 
 
-def _send(exchange: Exchange, answer: Answer) -> None:
+def _send(exchange: Exchange, answer: RouteAnswer) -> None:
     challenge = [("www-authenticate", 'Bearer realm="samerun"')] * (answer.status == 401)
     reply(exchange, answer.status, "", answer.body, (("content-type", answer.kind), *challenge))
 
@@ -86,7 +86,7 @@ class Control:
             answer = refusal(500, refusals.describe(error))
         _send(exchange, answer)
 
-    async def _answer(self, exchange: Exchange, body: bytes) -> Answer:
+    async def _answer(self, exchange: Exchange, body: bytes) -> RouteAnswer:
         method, path, run_id = exchange.request.method.replace("HEAD", "GET"), exchange.request.path, ""
         if found := _OF_A_RUN.fullmatch(path):
             path, run_id = f"/runs/ID/{found[2]}", ids.bounded(unquote(found[1], errors="backslashreplace"))
@@ -109,5 +109,5 @@ class Control:
                 offers.append(base64.b64decode(given).partition(b":")[2])
         return not self._token or any(hmac.compare_digest(offer, self._token.encode()) for offer in offers)
 
-    async def _health(self, run_id: str, body: bytes) -> Answer:
+    async def _health(self, run_id: str, body: bytes) -> RouteAnswer:
         return json_answer(503, {"status": "draining"}) if self.draining else json_answer(200, {"status": "ok"})

@@ -15,11 +15,11 @@ from samerun_addons import refusals
 from samerun_addons import run_id as carrying
 from samerun_addons.exchange import Exchange, Watcher
 from samerun_addons.fleet.archive import INGRESS_STEP, Archive, Draft, Receipt, SharedCall, Surroundings
-from samerun_addons.fleet.control import Answer, Control, Route, json_answer, refusal
+from samerun_addons.fleet.control import Control, Route, RouteAnswer, json_answer, refusal
 from samerun_addons.fleet.ids import id_of, trace_of
 from samerun_addons.fleet.meter import Meter
-from samerun_addons.fleet.router import LATE, Flight, Roster, Routed, place_of
-from samerun_addons.fleet.sessions import Session, Sessions
+from samerun_addons.fleet.router import LATE, OpenRun, Routed, RunRouter, address_of
+from samerun_addons.fleet.sessions import Sessions, SessionTurns
 from samerun_addons.fleet.sharing import Sharing
 from samerun_addons.recording.recorder import Capture
 from samerun_addons.recording.tee import Tee
@@ -46,7 +46,7 @@ class _Live:
     ingress: Tee | None = None  # while the request that started the run is open
     answer_failed: bool | None = None
     report: _Report = field(default_factory=_Report)
-    session: Session | None = None
+    session: SessionTurns | None = None
     turn: int = 0
     earlier: tuple[str, ...] = ()
 
@@ -67,9 +67,9 @@ class FleetRecorder:
     ) -> None:
         routes = {"GET /metrics": metrics, "POST /runs/ID/end": self._reported, "POST /runs/ID/keep": self._keep}
         self.control = Control(routes, token, port)
-        self.runs: dict[Flight, _Live] = {}
+        self.runs: dict[OpenRun, _Live] = {}
         self._archive, self._config, self._run_by = archive, config, run_by
-        self._roster, self._meter = Roster(lambda: os.urandom(8).hex()), Meter()
+        self._router, self._meter = RunRouter(lambda: os.urandom(8).hex()), Meter()
         self._sharing, self._sessions = Sharing(archive, config), Sessions()
         self._restricted: OrderedDict[str, StoreTier] = OrderedDict()  # so that a run's later pieces are as private
 
@@ -89,11 +89,11 @@ class FleetRecorder:
         rules = self._config.rules(exchange.request)
         if rules.skip and rules.tier in (None, "full"):
             return
-        run_id, place = id_of(exchange, ["header"]), place_of(exchange.caller.address)
-        if not self._roster.is_from_ingress(run_id):
+        run_id, address = id_of(exchange, ["header"]), address_of(exchange.caller.address)
+        if not self._router.is_from_ingress(run_id):
             run_id = id_of(exchange, self._run_by)
-        routed = self._roster.join(run_id, trace_of(exchange), place)
-        owners = self._roster.at(place) if routed.shared or not routed.flight else [routed.flight]
+        routed = self._router.join(run_id, trace_of(exchange), address)
+        owners = self._router.at(address) if routed.shared or not routed.run else [routed.run]
         if rules.tier:
             for owner in owners:
                 self._restrict(owner, rules.tier)
@@ -101,63 +101,65 @@ class FleetRecorder:
             # It may quote whatever its possible owners have read.
             tier: StoreTier = "full"
             tier = reduce(stricter, [self._restricted.get(owner.id) for owner in owners], tier)
-            self._watch(exchange, routed, SharedCall("overlap", Call(exchange.request), place, tier, time.monotonic()))
-        elif routed.flight and self._live(routed.flight):
-            self._quiet(routed.flight)
+            self._watch(
+                exchange, routed, SharedCall("overlap", Call(exchange.request), address, tier, time.monotonic())
+            )
+        elif routed.run and self._live(routed.run):
+            self._quiet(routed.run)
 
-    def ingress(self, exchange: Exchange, place: str, service: str) -> None:
+    def ingress(self, exchange: Exchange, address: str, service: str) -> None:
         rules = self._config.rules(exchange.request)
         if rules.skip:
             exchange.forward()
             return
         try:
-            flight = self._roster.ingress(id_of(exchange, ["header", *self._run_by]), trace_of(exchange), place)
-            exchange.set_answer_header(carrying.HEADER, carrying.header_value(flight.id))
-            exchange.forward(headers=carrying.added(exchange.request.headers, flight.id))
+            run = self._router.ingress(id_of(exchange, ["header", *self._run_by]), trace_of(exchange), address)
+            exchange.set_answer_header(carrying.HEADER, carrying.header_value(run.id))
+            exchange.forward(headers=carrying.added(exchange.request.headers, run.id))
         finally:
             exchange.forward()  # which does nothing unless a fault came first
-        self._restrict(flight, rules.tier)
-        if live := self._live(flight):
-            live.ingress = Tee(exchange.request, live.capture.started, lambda call: self._answered(flight, call))
+        self._restrict(run, rules.tier)
+        if live := self._live(run):
+            live.ingress = Tee(exchange.request, live.capture.started, lambda call: self._answered(run, call))
             self._meter.around(exchange).watch(live.ingress)
             if source := self._config.ingress.session:
-                exchange.watch(_WhenAsked(lambda: self._join_session(flight, service, source)))
+                exchange.watch(_WhenAsked(lambda: self._join_session(run, service, source)))
 
     def fault(self, error: Exception) -> None:
         self._archive.drop("call", refusals.describe(error))
 
     def tick(self) -> None:
         """Ends the runs that have been idle for long enough."""
-        for flight in self._roster.idle(time.monotonic(), seconds(self._config.store.idle)):
-            self._end(flight, "idle")
-        for flight, live in self.runs.items():
-            if flight.is_open and not live.ingress and live.draft.is_oversized:
-                self._roster.cut(flight)
+        for run in self._router.idle(time.monotonic(), seconds(self._config.store.idle)):
+            self._end(run, "idle")
+        for run, live in self.runs.items():
+            if run.is_open and not live.ingress and live.draft.is_oversized:
+                self._router.cut(run)
 
     def stop(self) -> None:
-        for flight in sorted(self.runs, key=lambda flight: flight.kind == "stray"):
-            if ingress := self.runs[flight].ingress:
+        for run in sorted(self.runs, key=lambda run: run.kind == "stray"):
+            if ingress := self.runs[run].ingress:
                 ingress.left()
-            if flight in self.runs:
-                self._end(flight, "shutdown")
+            if run in self.runs:
+                self._end(run, "shutdown")
 
     def _watch(self, exchange: Exchange, routed: Routed, origin: SharedCall) -> None:
         if routed.shared == "overlap":
             self._sharing.watch(self._meter.around(exchange), origin)
-        if routed.flight and (live := self._live(routed.flight)):
+        if routed.run and (live := self._live(routed.run)):
             origin = origin._replace(owner=live.draft.token)
             finished = partial(self._sharing.own_call, origin=origin, shared=routed.shared, has_id=routed.has_id)
             live.capture.watch(self._meter.around(exchange), finished)
 
-    def _join_session(self, flight: Flight, service: str, source: str) -> None:
-        live = self.runs.get(flight)
+    def _join_session(self, run: OpenRun, service: str, source: str) -> None:
+        live = self.runs.get(run)
         if live and live.ingress and (session_id := value_at(source, live.ingress.request)):
             live.session = session = self._sessions.get(service, session_id)
             live.earlier = session.turns
             session.add(live.draft.token)
             live.turn = session.count
-            self._restrict(flight, session.tier)
-            self._restrict(flight, live.draft.tally.tier)
+            self._restrict(run, session.tier)
+            self._restrict(run, live.draft.tally.tier)
 
     def _has_room(self) -> bool:
         if len(self.runs) >= MOST_RUNS:
@@ -168,37 +170,37 @@ class FleetRecorder:
             return True
         return False
 
-    def _live(self, flight: Flight) -> _Live | None:
-        if flight not in self.runs:
+    def _live(self, run: OpenRun) -> _Live | None:
+        if run not in self.runs:
             if not self._has_room():
-                self._roster.end(flight)  # so that the rest of the run is known to be only a part
+                self._router.end(run)  # so that the rest of the run is known to be only a part
                 return None
-            draft = self._archive.begin(flight.id)
-            draft.tally.tier = stricter(draft.tally.tier, self._restricted.get(flight.id))
-            self.runs[flight] = _Live(draft, Capture(draft, lambda: self._quiet(flight)))
-        return self.runs[flight]
+            draft = self._archive.begin(run.id)
+            draft.tally.tier = stricter(draft.tally.tier, self._restricted.get(run.id))
+            self.runs[run] = _Live(draft, Capture(draft, lambda: self._quiet(run)))
+        return self.runs[run]
 
-    def _restrict(self, flight: Flight, tier: StoreTier | None) -> None:
-        if live := self.runs.get(flight):
+    def _restrict(self, run: OpenRun, tier: StoreTier | None) -> None:
+        if live := self.runs.get(run):
             live.draft.tally.tier = stricter(live.draft.tally.tier, tier)
             if live.session:
                 live.session.tier = stricter(live.session.tier, tier)
         if tier and tier != "full":
-            self._restricted[flight.id] = stricter(tier, self._restricted.get(flight.id))
+            self._restricted[run.id] = stricter(tier, self._restricted.get(run.id))
             if len(self._restricted) > _REMEMBERED:
                 self._restricted.popitem(last=False)
 
-    def _quiet(self, flight: Flight) -> None:
-        live = self.runs.get(flight)
+    def _quiet(self, run: OpenRun) -> None:
+        live = self.runs.get(run)
         if live and not (live.ingress or live.capture.open):
-            flight.quiet_since = time.monotonic()
+            run.quiet_since = time.monotonic()
 
-    def _answered(self, flight: Flight, result: Call | Exception | None) -> None:
-        live = self.runs[flight]
+    def _answered(self, run: OpenRun, result: Call | Exception | None) -> None:
+        live = self.runs[run]
         live.ingress = None
         if isinstance(result, Exception):  # the request goes on unrecorded, so the run has to end by idling
             live.draft.lose(refusals.describe(result))
-            self._quiet(flight)
+            self._quiet(run)
             return
         if result:
             live.draft.add(INGRESS_STEP, result)
@@ -206,41 +208,41 @@ class FleetRecorder:
                 live.answer_failed = True
             elif result.end == "complete":
                 live.answer_failed = False
-        self._end(flight, "ingress")
+        self._end(run, "ingress")
 
-    def _end(self, flight: Flight, how: str) -> Future[Receipt]:
-        live, places = self.runs.pop(flight), frozenset(flight.places)
-        self._roster.end(flight)
+    def _end(self, run: OpenRun, how: str) -> Future[Receipt]:
+        live, addresses = self.runs.pop(run), frozenset(run.addresses)
+        self._router.end(run)
         live.capture.stop()
         said = [one for one in (live.answer_failed, live.report.failed) if one is not None]
-        outcome = Outcome(None, live.draft.tally.failed(any(said) if said else None), flight.inexact)
+        outcome = Outcome(None, live.draft.tally.failed(any(said) if said else None), run.inexact)
         around = Surroundings(
-            live.capture.started, time.monotonic(), places, flight.overlapped, live.turn, live.earlier
+            live.capture.started, time.monotonic(), addresses, run.overlapped, live.turn, live.earlier
         )
         return live.draft.end(outcome, how, live.report.labels, around, self._sharing.open_calls)
 
-    async def _reported(self, run_id: str, body: bytes) -> Answer:
+    async def _reported(self, run_id: str, body: bytes) -> RouteAnswer:
         report = msgspec.json.decode(body.strip() or b"{}", type=_Report)
-        if flight := self._roster.named(run_id):
-            live = self.runs[flight]
+        if run := self._router.named(run_id):
+            live = self.runs[run]
             live.report = report
             if live.ingress:  # the service reports before it answers, and the answer belongs in the cassette
                 return json_answer(202, {"run": run_id, "pending": True})
-            ended = self._end(flight, "reported")
-            if flight.inexact != LATE:  # else the report is meant for the run that these calls came after, too
+            ended = self._end(run, "reported")
+            if run.inexact != LATE:  # else the report is meant for the run that these calls came after, too
                 return await self._receipt(run_id, ended)
         revised = self._archive.revise(run_id, report.failed, False, report.labels, self._sharing.open_calls)
         return await self._receipt(run_id, revised)
 
-    async def _keep(self, run_id: str, body: bytes) -> Answer:
-        flight = self._roster.named(run_id)
-        if flight is None:
+    async def _keep(self, run_id: str, body: bytes) -> RouteAnswer:
+        run = self._router.named(run_id)
+        if run is None:
             return await self._receipt(run_id, self._archive.revise(run_id, None, True, {}, self._sharing.open_calls))
-        tally = self.runs[flight].draft.tally
+        tally = self.runs[run].draft.tally
         tally.wanted = "asked"
         return json_answer(200, {"run": run_id, "kept": tally.tier != "none", "failed": None, "in_flight": True})
 
-    async def _receipt(self, run_id: str, coming: "Future[Receipt] | Future[Receipt | None]") -> Answer:
+    async def _receipt(self, run_id: str, coming: "Future[Receipt] | Future[Receipt | None]") -> RouteAnswer:
         waiting: asyncio.Future[Receipt | None] = asyncio.wrap_future(coming)  # type: ignore[arg-type]
         try:
             receipt = await asyncio.wait_for(asyncio.shield(waiting), _PATIENCE)
@@ -257,10 +259,10 @@ class Ingress:
     may_connect = True
 
     def __init__(self, recorder: FleetRecorder, host: str, port: int) -> None:
-        self._recorder, self._place, self._service = recorder, place_of(host), f"{host}:{port}"
+        self._recorder, self._address, self._service = recorder, address_of(host), f"{host}:{port}"
 
     def open(self, exchange: Exchange) -> None:
-        self._recorder.ingress(exchange, self._place, self._service)
+        self._recorder.ingress(exchange, self._address, self._service)
 
     def fault(self, error: Exception) -> None:
         self._recorder.fault(error)

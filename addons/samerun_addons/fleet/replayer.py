@@ -1,4 +1,4 @@
-"""The replay addon for many runs: each is loaded when its first request comes, and has its own place and verdict."""
+"""The replay addon for many runs: each is loaded when its first request comes, and has its own position and verdict."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from samerun_addons.exchange import Exchange
 from samerun_addons.fleet.control import Control
 from samerun_addons.fleet.ids import id_of
 from samerun_addons.replaying import answers
-from samerun_addons.replaying.incoming import Asking
+from samerun_addons.replaying.incoming import IncomingCall
 from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import LimitError
@@ -19,20 +19,20 @@ MOST_RUNS = 2_000
 Load = Callable[[str], Replay | None]  # may block; None if there is no such run
 
 
-class _Hearer:
+class _Deferred:
     """Keeps what one call says until its run has loaded."""
 
     def __init__(self, loading: "asyncio.Future[Replay | None]", refuse: Callable[[Exception | None], None]) -> None:
         self._loading, self._refuse = loading, refuse
 
-    def asked(self, asking: Asking, request: Request) -> None:
-        self._then(lambda replay: replay.asked(asking, request), is_request=True)
+    def asked(self, incoming: IncomingCall, request: Request) -> None:
+        self._then(lambda replay: replay.asked(incoming, request), is_request=True)
 
-    def said(self, asking: Asking, message: Message) -> None:
-        self._then(lambda replay: replay.said(asking, message))
+    def said(self, incoming: IncomingCall, message: Message) -> None:
+        self._then(lambda replay: replay.said(incoming, message))
 
-    def gone(self, asking: Asking) -> None:
-        self._then(lambda replay: replay.gone(asking))
+    def gone(self, incoming: IncomingCall) -> None:
+        self._then(lambda replay: replay.gone(incoming))
 
     def fault(self, error: Exception) -> None:
         self._then(lambda replay: replay.fault(error))
@@ -81,8 +81,8 @@ class FleetReplayer:
             self.control.open(exchange)
             return
         run_id = id_of(exchange, self._run_by)
-        hearer = _Hearer(self._loading(run_id), lambda error: self._refuse(exchange, run_id, error))
-        exchange.watch(Asking(exchange, hearer, self._grace))
+        listener = _Deferred(self._loading(run_id), lambda error: self._refuse(exchange, run_id, error))
+        exchange.watch(IncomingCall(exchange, listener, self._grace))
 
     def fault(self, error: Exception) -> None:
         self._on_refusal("", error)

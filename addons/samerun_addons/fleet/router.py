@@ -27,8 +27,8 @@ _REMEMBERED = 50_000
 
 
 @lru_cache(1024)
-def place_of(host: str) -> str:
-    """The address under which a host's calls come. All of loopback is one place."""
+def address_of(host: str) -> str:
+    """The address under which a host's calls come. All of loopback is one address."""
     try:
         return "loopback" if ipaddress.ip_address(host).is_loopback else host
     except ValueError:
@@ -36,14 +36,14 @@ def place_of(host: str) -> str:
 
 
 @dataclass(eq=False, slots=True)
-class Flight:
+class OpenRun:
     """A run that has not ended."""
 
     id: str
     kind: Literal["named", "ingress", "stray"]  # a stray run gathers calls that have no id
     inexact: str = ""
     trace: str = ""
-    places: set[str] = field(default_factory=set)
+    addresses: set[str] = field(default_factory=set)
     quiet_since: float | None = None  # None while a call, or its ingress request, is open
     is_open: bool = True  # whether calls may still join it
     has_calls: bool = False
@@ -54,113 +54,113 @@ class Flight:
 class Routed(NamedTuple):
     """Where a call goes: among a run's own, among the shared calls, or both."""
 
-    flight: Flight | None
+    run: OpenRun | None
     has_id: bool = True
     shared: Shared = ""
 
 
-class Roster:
+class RunRouter:
     def __init__(self, new_id: Callable[[], str]) -> None:
         self._new_id = new_id
-        self._flights: dict[Flight, None] = {}
-        self._by_id: dict[str, Flight] = {}
-        self._by_trace: dict[str, Flight] = {}
-        self._by_place: dict[str, dict[Flight, None]] = {}
+        self._runs: dict[OpenRun, None] = {}
+        self._by_id: dict[str, OpenRun] = {}
+        self._by_trace: dict[str, OpenRun] = {}
+        self._by_address: dict[str, dict[OpenRun, None]] = {}
         self._ended: OrderedDict[str, str] = OrderedDict()  # a run's id, by itself and by its trace id
         self._unclaimed = 0  # calls that joined no ingress run
 
     def __len__(self) -> int:
-        return len(self._flights)
+        return len(self._runs)
 
-    def named(self, run_id: str) -> Flight | None:
+    def named(self, run_id: str) -> OpenRun | None:
         return self._by_id.get(run_id)
 
-    def at(self, place: str) -> list[Flight]:
-        """The runs that a call with no id from this place could belong to."""
-        return list(self._by_place.get(place, {}) | self._by_place.get(ANYWHERE, {}))
+    def at(self, address: str) -> list[OpenRun]:
+        """The runs that a call with no id from this address could belong to."""
+        return list(self._by_address.get(address, {}) | self._by_address.get(ANYWHERE, {}))
 
     def is_from_ingress(self, run_id: str) -> bool:
-        flight = self._by_id.get(run_id)
-        return flight is not None and flight.kind == "ingress"
+        run = self._by_id.get(run_id)
+        return run is not None and run.kind == "ingress"
 
-    def join(self, run_id: str, trace: str, place: str) -> Routed:
+    def join(self, run_id: str, trace: str, address: str) -> Routed:
         """Routes a call. `trace` counts only if an ingress request brought the same one."""
-        flight = self._by_id.get(run_id) or self._by_trace.get(trace)
-        if flight is None:
+        run = self._by_id.get(run_id) or self._by_trace.get(trace)
+        if run is None:
             run_id = run_id or self._ended.get(trace, "")
-            flight = self._by_id.get(run_id)
-        if flight is None and run_id:
-            flight = self._start(Flight(run_id, "named", LATE if run_id in self._ended else ""))
-        routed = Routed(flight) if flight else self._guess(place)
-        if routed.flight:
-            routed.flight.has_calls = True
-            self._enter(routed.flight, place)
-        if routed.flight is None or routed.flight.kind != "ingress":
+            run = self._by_id.get(run_id)
+        if run is None and run_id:
+            run = self._start(OpenRun(run_id, "named", LATE if run_id in self._ended else ""))
+        routed = Routed(run) if run else self._guess(address)
+        if routed.run:
+            routed.run.has_calls = True
+            self._enter(routed.run, address)
+        if routed.run is None or routed.run.kind != "ingress":
             self._unclaimed += 1
         return routed
 
-    def ingress(self, run_id: str, trace: str, place: str) -> Flight:
-        """Starts the run of a request to the service at `place`."""
-        flight = Flight(run_id or trace or self._new_id(), "ingress", trace=trace, unclaimed_before=self._unclaimed)
-        if other := self._by_id.get(flight.id) or self._by_trace.get(trace):
-            flight.inexact = other.inexact = SHARED
-        self._enter(self._start(flight), place)
-        return flight
+    def ingress(self, run_id: str, trace: str, address: str) -> OpenRun:
+        """Starts the run of a request to the service at `address`."""
+        run = OpenRun(run_id or trace or self._new_id(), "ingress", trace=trace, unclaimed_before=self._unclaimed)
+        if other := self._by_id.get(run.id) or self._by_trace.get(trace):
+            run.inexact = other.inexact = SHARED
+        self._enter(self._start(run), address)
+        return run
 
-    def idle(self, now: float, idle: float) -> list[Flight]:
-        return [one for one in self._flights if one.quiet_since is not None and now - one.quiet_since >= idle]
+    def idle(self, now: float, idle: float) -> list[OpenRun]:
+        return [one for one in self._runs if one.quiet_since is not None and now - one.quiet_since >= idle]
 
-    def cut(self, flight: Flight) -> None:
+    def cut(self, run: OpenRun) -> None:
         """No more calls join this run, which ends when its open ones have."""
-        flight.inexact = flight.inexact or CUT
-        self._close(flight)
+        run.inexact = run.inexact or CUT
+        self._close(run)
 
-    def end(self, flight: Flight) -> None:
-        if flight.kind == "ingress" and not flight.has_calls and self._unclaimed > flight.unclaimed_before:
-            flight.inexact = flight.inexact or NO_CALLS
-        del self._flights[flight]
-        self._close(flight)
+    def end(self, run: OpenRun) -> None:
+        if run.kind == "ingress" and not run.has_calls and self._unclaimed > run.unclaimed_before:
+            run.inexact = run.inexact or NO_CALLS
+        del self._runs[run]
+        self._close(run)
 
-    def _guess(self, place: str) -> Routed:
-        here = self.at(place)
-        known = [flight for flight in here if flight.kind != "stray"]
+    def _guess(self, address: str) -> Routed:
+        here = self.at(address)
+        known = [run for run in here if run.kind != "stray"]
         if len(known) == 1 and known[0].kind == "ingress":
             return Routed(known[0], has_id=False)
         if len(known) == len(here) == 1:
             known[0].inexact = known[0].inexact or NO_ID
             return Routed(known[0], has_id=False)
-        for flight in known:
-            flight.inexact = flight.inexact or OVERLAP
-            flight.overlapped += 1
-        if known and all(flight.kind == "ingress" for flight in known):
+        for run in known:
+            run.inexact = run.inexact or OVERLAP
+            run.overlapped += 1
+        if known and all(run.kind == "ingress" for run in known):
             return Routed(None, has_id=False, shared="overlap")
         # It may be the work of an agent that names no run, whose failure is worth keeping too.
-        strays = next((flight for flight in here if flight.kind == "stray"), None)
-        strays = strays or self._start(Flight(self._new_id(), "stray", NO_ID))
+        strays = next((run for run in here if run.kind == "stray"), None)
+        strays = strays or self._start(OpenRun(self._new_id(), "stray", NO_ID))
         return Routed(strays, has_id=False, shared="overlap" if known else "process")
 
-    def _start(self, flight: Flight) -> Flight:
-        self._flights[flight] = None
-        self._by_id[flight.id] = flight
-        if flight.trace:
-            self._by_trace[flight.trace] = flight
-        return flight
+    def _start(self, run: OpenRun) -> OpenRun:
+        self._runs[run] = None
+        self._by_id[run.id] = run
+        if run.trace:
+            self._by_trace[run.trace] = run
+        return run
 
-    def _enter(self, flight: Flight, place: str) -> None:
-        flight.quiet_since = None
-        flight.places.add(place)
-        self._by_place.setdefault(place, {})[flight] = None
+    def _enter(self, run: OpenRun, address: str) -> None:
+        run.quiet_since = None
+        run.addresses.add(address)
+        self._by_address.setdefault(address, {})[run] = None
 
-    def _close(self, flight: Flight) -> None:
-        for index, key in ((self._by_id, flight.id), (self._by_trace, flight.trace)):
-            if index.get(key) is flight:
+    def _close(self, run: OpenRun) -> None:
+        for index, key in ((self._by_id, run.id), (self._by_trace, run.trace)):
+            if index.get(key) is run:
                 del index[key]
-                self._ended[key] = flight.id
+                self._ended[key] = run.id
                 self._ended.move_to_end(key)
         while len(self._ended) > _REMEMBERED:
             self._ended.popitem(last=False)
-        was_open, flight.is_open = flight.is_open, False
-        for place in flight.places if was_open else ():
-            del self._by_place[place][flight]
-            if not self._by_place[place]:
-                del self._by_place[place]
+        was_open, run.is_open = run.is_open, False
+        for address in run.addresses if was_open else ():
+            del self._by_address[address][run]
+            if not self._by_address[address]:
+                del self._by_address[address]

@@ -12,7 +12,7 @@ _REMEMBERED = 50_000
 
 
 @dataclass(slots=True)
-class Session:
+class SessionTurns:
     count: int = 0
     turns: tuple[str, ...] = ()  # the tokens of the latest, oldest first
     tier: StoreTier = "full"  # the strictest so far: each turn's prompt repeats the earlier ones
@@ -26,11 +26,11 @@ class Sessions:
     """A session id comes from a client, and may be a credential. Only its hash is kept, and only in memory."""
 
     def __init__(self) -> None:
-        self._sessions: OrderedDict[bytes, Session] = OrderedDict()
+        self._sessions: OrderedDict[bytes, SessionTurns] = OrderedDict()
 
-    def get(self, service: str, session_id: str) -> Session:
+    def get(self, service: str, session_id: str) -> SessionTurns:
         key = hashlib.sha256(f"{service} {session_id}".encode(errors="replace")).digest()[:16]
-        session = self._sessions.setdefault(key, Session())
+        session = self._sessions.setdefault(key, SessionTurns())
         self._sessions.move_to_end(key)
         if len(self._sessions) > _REMEMBERED:
             self._sessions.popitem(last=False)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from samerun_addons import refusals, run_id
 from samerun_addons.exchange import Exchange, reply
-from samerun_addons.recording.spacing import Turns
+from samerun_addons.recording.spacing import Spacer
 from samerun_addons.recording.tee import Tee
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Call, Request
@@ -69,7 +69,7 @@ class Recorder:
     def __init__(self, sink: Sink, config: Config) -> None:
         self._sink, self._config = sink, config
         self._capture = Capture(sink)
-        self._turns = Turns()
+        self._spacer = Spacer()
 
     def open(self, exchange: Exchange) -> None:
         if exchange.direct:
@@ -86,7 +86,7 @@ class Recorder:
         if not rules.skip:
             self._capture.watch(exchange)
             if rules.order != "any":
-                exchange.end_in_turn(self._turns.ticket())
+                exchange.space_end(self._spacer.ticket())
 
     @property
     def notes(self) -> list[str]:

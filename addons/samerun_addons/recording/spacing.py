@@ -21,7 +21,7 @@ def gap() -> float:
     return min(max(GAP * os.getloadavg()[0] / (os.cpu_count() or 1), GAP), WIDEST_GAP)
 
 
-class Turns:
+class Spacer:
     def __init__(self) -> None:
         self._ended = self._booked = -math.inf
         self._gap = gap()

@@ -51,7 +51,7 @@ def _is_sat_out(headers: Headers) -> bool:
     return bool(header(headers, "retry-after"))  # a date
 
 
-class Answer:
+class AnswerPlayer:
     def __init__(self, exchange: Exchange, latest: Callable[[], Call], pace: bool) -> None:
         """`latest` gives the call with the ids that the agent has made up by now."""
         self._exchange, self._latest, self._pace = exchange, latest, pace

@@ -7,7 +7,7 @@ service's start-up. Afterwards they are live like any other.
 
 from samerun_addons.exchange import Exchange
 from samerun_addons.recording.recorder import Recorder, Sink
-from samerun_addons.replaying.incoming import Asking
+from samerun_addons.replaying.incoming import IncomingCall
 from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.config import Config
 from samerun_cassettes.forking import Branch
@@ -31,23 +31,23 @@ class Fork(Replay):
             self._recorder.watch(exchange)
         super().open(exchange)
 
-    def asked(self, asking: Asking, request: Request) -> None:
+    def asked(self, incoming: IncomingCall, request: Request) -> None:
         carries_shared = len(self._branch.trunk.calls) > self._branch.kept
         may_go_live = not (self.divergence or self.failure or self.matcher.is_starting)
         if carries_shared and may_go_live and not self._config.rules(request).skip and self._is_reached():
-            self.go_live(asking.exchange, self._branch.changed_body(request))
+            self.go_live(incoming.exchange, self._branch.changed_body(request))
         else:
-            super().asked(asking, request)
+            super().asked(incoming, request)
 
-    def missed(self, asking: Asking, request: Request, divergence: Divergence) -> None:
+    def missed(self, incoming: IncomingCall, request: Request, divergence: Divergence) -> None:
         asked = (divergence.host, divergence.hash)
         is_own_step = self._shared_step is not None and asked == (self._shared_step.host, self._shared_step.hash)
         if is_own_step:
             self._shared_step = None
         if is_own_step or self._is_reached() or asked in self._alongside:
-            self.go_live(asking.exchange, self._branch.changed_body(request))
+            self.go_live(incoming.exchange, self._branch.changed_body(request))
         else:
-            super().missed(asking, request, divergence)
+            super().missed(incoming, request, divergence)
 
     def end(self, *, allow_unused: bool) -> None:
         self._has_ended = True

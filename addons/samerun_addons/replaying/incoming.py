@@ -8,29 +8,29 @@ from msgspec.structs import replace
 from samerun_addons import refusals
 from samerun_addons.exchange import Exchange, Watcher
 from samerun_addons.messages import GrpcReader, check_size, is_grpc
-from samerun_addons.replaying.answers import Answer
+from samerun_addons.replaying.answers import AnswerPlayer
 from samerun_cassettes.model import Message, Request
 from samerun_cassettes.wire import codings
 
 
-class Hearer(Protocol):
-    def asked(self, asking: "Asking", request: Request) -> None: ...
+class CallListener(Protocol):
+    def asked(self, incoming: "IncomingCall", request: Request) -> None: ...
 
-    def said(self, asking: "Asking", message: Message) -> None: ...
+    def said(self, incoming: "IncomingCall", message: Message) -> None: ...
 
-    def gone(self, asking: "Asking") -> None: ...
+    def gone(self, incoming: "IncomingCall") -> None: ...
 
     def fault(self, error: Exception) -> None: ...
 
 
-class Asking(Watcher):
+class IncomingCall(Watcher):
     """A request is its whole body; in gRPC, its first message, since the rest may wait for an answer."""
 
-    def __init__(self, exchange: Exchange, hearer: Hearer, grace: float) -> None:
+    def __init__(self, exchange: Exchange, listener: CallListener, grace: float) -> None:
         self.exchange = exchange
         self.step = 0  # 0 unless it is a recorded call
-        self.answer: Answer | None = None
-        self._hearer = hearer
+        self.answer: AnswerPlayer | None = None
+        self._listener = listener
         self._body: bytearray | None = bytearray()  # None once it has been passed on
         self._grpc = GrpcReader() if is_grpc(exchange.request) else None
         # A gRPC client may wait for the service to speak first. Its request is then empty.
@@ -40,7 +40,7 @@ class Asking(Watcher):
         if self._grpc:
             for frame in self._grpc.read(data):
                 if self._body is None:
-                    self._hearer.said(self, Message("agent", "binary", frame))
+                    self._listener.said(self, Message("agent", "binary", frame))
                 else:
                     self._ask(frame)
         elif self._body is not None:
@@ -49,7 +49,7 @@ class Asking(Watcher):
         elif self.answer and self.answer.socket:
             for message in self.answer.socket.read(data):
                 if isinstance(message, Message):
-                    self._hearer.said(self, message)
+                    self._listener.said(self, message)
                 else:
                     self.exchange.send(self.answer.socket.frame(message))
 
@@ -57,22 +57,22 @@ class Asking(Watcher):
         if self._body is not None:
             self._ask(bytes(self._grpc.rest if self._grpc else self._body))
         if self._grpc:
-            self._hearer.said(self, Message("agent", "close"))
+            self._listener.said(self, Message("agent", "close"))
 
     def left(self) -> None:
         self._body = None
-        self._hearer.gone(self)
+        self._listener.gone(self)
 
     def crashed(self, error: Exception) -> None:
         self._body = None
         refusals.fault(self.exchange, error)
-        self._hearer.fault(error)
+        self._listener.fault(error)
 
     def _ask(self, body: bytes) -> None:
         self._body = None
         if self._patience:
             self._patience.cancel()
-        self._hearer.asked(self, codings.decode_request(replace(self.exchange.request, body=body)))
+        self._listener.asked(self, codings.decode_request(replace(self.exchange.request, body=body)))
 
     def ask_empty(self) -> None:
         try:

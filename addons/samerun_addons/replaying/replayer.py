@@ -16,7 +16,7 @@ from samerun_addons.exchange import Exchange, reply
 from samerun_addons.messages import is_grpc
 from samerun_addons.recording import spacing
 from samerun_addons.replaying import answers
-from samerun_addons.replaying.incoming import Asking
+from samerun_addons.replaying.incoming import IncomingCall
 from samerun_cassettes.config import Config, host_matches
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit, Matcher
@@ -46,7 +46,7 @@ class Replay:
         self.live_calls = 0
         self._config, self._grace, self._pace, self._live = config, grace, pace, live
         self._on_divergence, self._on_match = on_divergence, on_match
-        self._open: dict[int, Asking] = {}
+        self._open: dict[int, IncomingCall] = {}
         self._timer: asyncio.TimerHandle | None = None
 
     @property
@@ -61,59 +61,59 @@ class Replay:
         if self.is_probe(exchange):
             reply(exchange, 200 if exchange.request.path == "/health" else 404, "", b"samerun is replaying\n")
         else:
-            exchange.watch(asking := Asking(exchange, self, self._grace))
+            exchange.watch(incoming := IncomingCall(exchange, self, self._grace))
             if is_grpc(exchange.request) and self.matcher.opens_empty(exchange.request):
-                asking.ask_empty()
+                incoming.ask_empty()
 
-    def asked(self, asking: Asking, request: Request) -> None:
+    def asked(self, incoming: IncomingCall, request: Request) -> None:
         if self.failure or self.divergence:
-            self._refuse(asking)
+            self._refuse(incoming)
             return
         outcome = self.matcher.ask(request)
         if isinstance(outcome, Hit) and self._is_repeatable(outcome.step):
             # Several requests may be this one step at once, and its answer waits for nothing.
             self._on_match(outcome.step, request)
-            answer = answers.Answer(asking.exchange, self._latest(outcome.step), pace=False)
+            answer = answers.AnswerPlayer(incoming.exchange, self._latest(outcome.step), pace=False)
             for beat in self.matcher.spans[outcome.step - 1].beats:
                 answer.play(beat)
         elif isinstance(outcome, Hit):
-            asking.step, self._open[outcome.step] = outcome.step, asking
-            asking.answer = answers.Answer(asking.exchange, self._latest(outcome.step), self._pace)
+            incoming.step, self._open[outcome.step] = outcome.step, incoming
+            incoming.answer = answers.AnswerPlayer(incoming.exchange, self._latest(outcome.step), self._pace)
             self._on_match(outcome.step, request)
             self.order.arrive(outcome.step, time.monotonic())
             self._release()
         elif not isinstance(outcome, Divergence):
-            answers.to_skipped(asking.exchange, self._config.rules(request))
+            answers.to_skipped(incoming.exchange, self._config.rules(request))
         else:
-            self.missed(asking, request, outcome)
+            self.missed(incoming, request, outcome)
 
-    def missed(self, asking: Asking, request: Request, divergence: Divergence) -> None:
+    def missed(self, incoming: IncomingCall, request: Request, divergence: Divergence) -> None:
         if self._is_live(request):
-            self.go_live(asking.exchange)
+            self.go_live(incoming.exchange)
             return
         # A client that tired of waiting for its turn asks again. The fault is the order, not the retry.
         waiting = self.order.unadmitted()
         is_retry = waiting and self.matcher.keys[waiting.step - 1].hash == divergence.hash
         self._diverge(self.matcher.out_of_order(*waiting) if waiting and is_retry else divergence)
-        self._refuse(asking)
+        self._refuse(incoming)
 
-    def said(self, asking: Asking, message: Message) -> None:
-        if not asking.step or self.failure or self.divergence:
+    def said(self, incoming: IncomingCall, message: Message) -> None:
+        if not incoming.step or self.failure or self.divergence:
             return
-        outcome = self.matcher.hear(asking.step, message)
+        outcome = self.matcher.hear(incoming.step, message)
         if isinstance(outcome, Divergence):
             self._diverge(outcome)
             return
-        self.order.hear(asking.step, outcome, time.monotonic())
+        self.order.hear(incoming.step, outcome, time.monotonic())
         self._release()
-        if message.kind == "close" and asking.answer and asking.answer.socket:
-            asking.answer.say(message)
-            asking.exchange.finish()
-            self.gone(asking)
+        if message.kind == "close" and incoming.answer and incoming.answer.socket:
+            incoming.answer.say(message)
+            incoming.exchange.finish()
+            self.gone(incoming)
 
-    def gone(self, asking: Asking) -> None:
-        if self._open.pop(asking.step, None):
-            self.order.leave(asking.step, time.monotonic())
+    def gone(self, incoming: IncomingCall) -> None:
+        if self._open.pop(incoming.step, None):
+            self.order.leave(incoming.step, time.monotonic())
             self._release()
 
     def fault(self, error: Exception) -> None:
@@ -160,8 +160,8 @@ class Replay:
         for outcome in self.order.due(now):
             if isinstance(outcome, OutOfOrder):
                 self._out_of_order(outcome)
-            elif (asking := self._open.get(outcome.step)) and asking.answer:
-                asking.answer.play(outcome.beat)
+            elif (incoming := self._open.get(outcome.step)) and incoming.answer:
+                incoming.answer.play(outcome.beat)
                 if outcome.beat.kind == "end" and self.matcher.spans[outcome.step - 1].closes:
                     del self._open[outcome.step]
                 if outcome.beat.kind == "end" and self.matcher.spans[outcome.step - 1].crowded:
@@ -176,13 +176,13 @@ class Replay:
             self.fault(error)
 
     def _out_of_order(self, found: OutOfOrder) -> None:
-        asking = self._open.get(found.step)
-        if asking and self._is_live(asking.exchange.request):
+        incoming = self._open.get(found.step)
+        if incoming and self._is_live(incoming.exchange.request):
             del self._open[found.step]
             self.matcher.played.discard(found.step)
             self.order.leave(found.step, time.monotonic())
-            asking.step, asking.answer = 0, None
-            self.go_live(asking.exchange)
+            incoming.step, incoming.answer = 0, None
+            self.go_live(incoming.exchange)
         else:
             self._diverge(self.matcher.out_of_order(*found))
 
@@ -196,13 +196,13 @@ class Replay:
         while self._open:
             self._refuse(self._open.popitem()[1])
 
-    def _refuse(self, asking: Asking) -> None:
+    def _refuse(self, incoming: IncomingCall) -> None:
         if self.divergence is None:
             assert self.failure
-            refusals.fault(asking.exchange, self.failure)
+            refusals.fault(incoming.exchange, self.failure)
             return
-        if asking.answer:
-            asking.answer.say(
+        if incoming.answer:
+            incoming.answer.say(
                 Message("service", "close", f"{_CLOSED_ON_DIVERGENCE} {self.divergence.message}".encode())
             )
-        refusals.diverged(asking.exchange, self.divergence)
+        refusals.diverged(incoming.exchange, self.divergence)

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from samerun_cassettes import limits
-from samerun_cassettes.call_list import Shelf
+from samerun_cassettes.call_list import CallList
 from samerun_cassettes.formats import entries
 from samerun_cassettes.model import Call, Cassette, Headers, Outcome, Parent, Run, Tier, header
 from samerun_cassettes.syntax import jsontext, schema, yamltext
@@ -63,7 +63,7 @@ def read(tree: dict[str, Any]) -> Cassette:
     }
     run = Run(str(document.run), _in_utc(document.time), document.tier, labels, document.parent, document.defaults)
     outcome = entries.outcome_of(document.outcome) if document.outcome else Outcome()
-    calls = Shelf(_call(call, step) for step, call in enumerate(document.calls, 1))
+    calls = CallList(_call(call, step) for step, call in enumerate(document.calls, 1))
     return Cassette(run, calls, None if document.unfinished else outcome)
 
 

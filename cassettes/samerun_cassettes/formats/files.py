@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from samerun_cassettes import limits
-from samerun_cassettes.call_list import Shelf
+from samerun_cassettes.call_list import CallList
 from samerun_cassettes.config import Config, Secrets
 from samerun_cassettes.errors import CassetteError, LimitError, reason
 from samerun_cassettes.formats import atomic, entries, lines
@@ -74,7 +74,7 @@ def _from_tree(tree: Any) -> Cassette:
 
 def _writable(cassette: Cassette) -> Cassette:
     """Holds a text file to what a .cassette can say, so that whatever is read can be written and read again."""
-    calls, place = Shelf(), "the run"
+    calls, place = CallList(), "the run"
     try:
         run = entries.reread(cassette.run)
         outcome = cassette.outcome and entries.outcome_of(entries.reread(entries.outcome_entry(cassette.outcome)))

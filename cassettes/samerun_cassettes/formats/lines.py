@@ -15,7 +15,7 @@ import msgspec
 import zstandard
 
 from samerun_cassettes import limits
-from samerun_cassettes.call_list import Shelf
+from samerun_cassettes.call_list import CallList
 from samerun_cassettes.errors import CassetteError, LimitError
 from samerun_cassettes.formats import entries
 from samerun_cassettes.model import Call, Cassette, Outcome, Parent, Run, Tier
@@ -157,7 +157,7 @@ def _first(line: bytearray) -> Run:
 def read(file: IO[bytes]) -> Cassette:
     """Raises CassetteError or LimitError. A file that stops short gives its whole calls, and no outcome."""
     run, outcome, crc = None, None, 0
-    calls, steps = Shelf(), []
+    calls, steps = CallList(), []
     work = 0
     for number, line in enumerate(_whole_lines(file), 1):
         if work <= _LARGE < (work := work + len(line) + _LINE_COST):

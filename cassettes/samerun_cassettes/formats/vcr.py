@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from msgspec import Struct
 
 from samerun_cassettes import limits
-from samerun_cassettes.call_list import Shelf
+from samerun_cassettes.call_list import CallList
 from samerun_cassettes.formats import foreign
 from samerun_cassettes.model import Call, Cassette, Headers, Request, Response, Run, header
 from samerun_cassettes.syntax import jsontext
@@ -62,7 +62,7 @@ class _File(Struct):
 
 def read(tree: Any) -> Cassette:
     """Raises ValueError with the interaction and the fault."""
-    calls, items = Shelf(), _interactions(tree)
+    calls, items = CallList(), _interactions(tree)
     limits.check_calls(len(items))
     for number, item in enumerate(items, 1):
         with foreign.naming(f"interaction {number}"):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from urllib.parse import unquote, urlsplit
 
 from samerun_cassettes.formats.foreign import is_placeholder
-from samerun_cassettes.lint.finding import Finding
+from samerun_cassettes.lint.finding import LintFinding
 from samerun_cassettes.lint.transcript import answer_texts, leaves, parsed
 from samerun_cassettes.model import Call, Cassette, Headers
 from samerun_cassettes.privacy.known_values import PLACEHOLDER, SHORTEST
@@ -114,23 +114,25 @@ def _place(where: str, at: Location) -> str:
     return f"{jsonpaths.spell(at)} in {where}" if at else where
 
 
-def _in_texts(steps: tuple[int, ...], host: str, saved: _Texts, clean: _Texts, done: set[int]) -> Iterator[Finding]:
+def _in_texts(steps: tuple[int, ...], host: str, saved: _Texts, clean: _Texts, done: set[int]) -> Iterator[LintFinding]:
     # Places come from the scrubbed side, whose names hold no known credential.
     for (where, at), text in clean.items():
         before = saved.get((where, at), "")
         if before != text and _REMOVED in text and _was_real(where, before, text):
-            yield Finding("credential", steps, host, _place(where, at), "a credential. `samerun convert` removes it.")
+            yield LintFinding(
+                "credential", steps, host, _place(where, at), "a credential. `samerun convert` removes it."
+            )
         if (mark := hash((where, at, text))) not in done:  # a conversation repeats its history in every request
             done.add(mark)
             if problem := _problem(where, at, "\n".join([*map(str, at), text]) if _in_a_name(at) else text):
-                yield Finding("credential", steps, host, _place(where, at), problem)
+                yield LintFinding("credential", steps, host, _place(where, at), problem)
 
 
 def _in_a_name(at: Location) -> bool:
     return any(isinstance(name, str) and len(name) >= SHORTEST and hidden(name) != name for name in at)
 
 
-def find(saved: Cassette, scrubbed: Cassette) -> Iterator[Finding]:
+def find(saved: Cassette, scrubbed: Cassette) -> Iterator[LintFinding]:
     done: set[int] = set()
     labels: list[_Texts] = [
         {("the label", (name,)): value for name, value in one.run.labels.items()} for one in (saved, scrubbed)

@@ -13,8 +13,8 @@ from samerun_cassettes.canonical.form import Form, form_of
 from samerun_cassettes.config import Config
 from samerun_cassettes.diff import causes
 from samerun_cassettes.diff.differences import Change, Part
-from samerun_cassettes.lint.finding import Finding
-from samerun_cassettes.lint.transcript import Transcript, Turn, leaves
+from samerun_cassettes.lint.finding import LintFinding
+from samerun_cassettes.lint.transcript import SentRequest, Transcript, leaves
 from samerun_cassettes.model import Cassette, header
 
 _VERSION = re.compile("version|model|beta|schema", re.IGNORECASE)
@@ -24,19 +24,21 @@ _NEAR = timedelta(days=31)  # "since last month" moves with the clock too
 _LAST_DIGIT = re.compile(r"\d(?=\D*$)")
 
 
-def finding(turn: Turn, host: str, change: Change, cures: tuple[causes.Rule, ...], stamp: str = "") -> Finding:
+def finding(
+    turn: SentRequest, host: str, change: Change, cures: tuple[causes.Rule, ...], stamp: str = ""
+) -> LintFinding:
     """An id is never shown, since a credential of an unknown kind looks the same."""
     place = change.path if turn.message < 0 else f"{change.path} of a message"
     note = f" {causes.CACHE_NOTE}" * causes.in_prompt(change)
     if not cures:
-        return Finding("difference", (turn.step,), host, place, "it differs, and no narrow rule covers that.")
+        return LintFinding("difference", (turn.step,), host, place, "it differs, and no narrow rule covers that.")
     if cures[0].cause == "timestamp":
-        return Finding(
+        return LintFinding(
             "timestamp", (turn.step,), host, place, f"a timestamp{f' ({stamp})' * bool(stamp)}.{note}", cures
         )
     if cures[0].cause == "random-id":
-        return Finding("random-id", (turn.step,), host, place, f"a random id.{note}", cures)
-    return Finding("difference", (turn.step,), host, place, f"it differs between the runs.{note}", cures)
+        return LintFinding("random-id", (turn.step,), host, place, f"a random id.{note}", cures)
+    return LintFinding("difference", (turn.step,), host, place, f"it differs between the runs.{note}", cures)
 
 
 def _recorded_at(cassette: Cassette) -> datetime | None:
@@ -96,7 +98,7 @@ def _values(form: Form) -> Iterator[Change]:
         yield from (Change(part, at, value, value) for at, value in leaves(tree) if at[-1:] != ("sha256",))
 
 
-def find(cassette: Cassette, config: Config, *, dates_only: bool = False) -> Iterator[Finding]:
+def find(cassette: Cassette, config: Config, *, dates_only: bool = False) -> Iterator[LintFinding]:
     transcript, moment = Transcript(cassette, config), _recorded_at(cassette)
     bound: set[str] = set()  # a replay puts these back wherever they stand in later requests
     searched: set[int] = set()  # a conversation repeats its history in every request

@@ -22,8 +22,8 @@ from samerun_cassettes.diff import causes, differences
 from samerun_cassettes.diff.causes import Rule
 from samerun_cassettes.diff.differences import ABSENT, Change
 from samerun_cassettes.lint import fresh
-from samerun_cassettes.lint.finding import Finding
-from samerun_cassettes.lint.transcript import WORD, Transcript, Turn, leaves, words_in
+from samerun_cassettes.lint.finding import LintFinding
+from samerun_cassettes.lint.transcript import WORD, SentRequest, Transcript, leaves, words_in
 from samerun_cassettes.matching.bindings import Bindings
 from samerun_cassettes.matching.timeline import timeline
 from samerun_cassettes.model import Cassette
@@ -37,7 +37,7 @@ _WINDOW = 50
 _ROUNDS = 3  # one text may need a rule for its timestamps, and then one for what is left
 
 
-def _routes(transcript: Transcript, config: Config) -> dict[tuple[Any, ...], list[Turn]]:
+def _routes(transcript: Transcript, config: Config) -> dict[tuple[Any, ...], list[SentRequest]]:
     routes = defaultdict(list)
     for turn in transcript.turns:
         request = transcript.request(turn)
@@ -53,7 +53,9 @@ def _steady(text: str) -> int:
     return hash(causes.volatile_values(text)[1])
 
 
-def _outlines(transcript: Transcript, turns: list[Turn], config: Config) -> Iterator[tuple[Turn, set[int]]]:
+def _outlines(
+    transcript: Transcript, turns: list[SentRequest], config: Config
+) -> Iterator[tuple[SentRequest, set[int]]]:
     """Each request as the set of its values at their places, whatever its timestamps and ids."""
     for turn in turns:
         request = transcript.request(turn)
@@ -62,7 +64,7 @@ def _outlines(transcript: Transcript, turns: list[Turn], config: Config) -> Iter
         yield turn, {hash((at, _steady(str(value)))) for at, value in values}
 
 
-def _paired(old: Transcript, new: Transcript, config: Config) -> list[tuple[Turn, Turn]] | None:
+def _paired(old: Transcript, new: Transcript, config: Config) -> list[tuple[SentRequest, SentRequest]] | None:
     before, after = _routes(old, config), _routes(new, config)
     if not before or {key: len(turns) for key, turns in before.items()} != {key: len(after[key]) for key in after}:
         return None
@@ -82,7 +84,7 @@ def _paired(old: Transcript, new: Transcript, config: Config) -> list[tuple[Turn
     return sorted(pairs)
 
 
-def _reordered(first: Cassette, turns: list[tuple[Turn, Turn]], config: Config) -> Iterator[Finding]:
+def _reordered(first: Cassette, turns: list[tuple[SentRequest, SentRequest]], config: Config) -> Iterator[LintFinding]:
     """The calls that the second run made too late: after one that the first had waited with until they were over."""
     spans = timeline(first.calls, config)
     latest: dict[str, float] = {}
@@ -91,7 +93,7 @@ def _reordered(first: Cassette, turns: list[tuple[Turn, Turn]], config: Config) 
         if span.ordered and turn.message < 0:
             if span.finish is not None and span.end < latest.get(span.host, 0):
                 rule = Rule("order", "any", "content")
-                yield Finding(
+                yield LintFinding(
                     "difference", (span.step,), span.host, "order", "it came later in the other run.", (rule,)
                 )
             latest[span.host] = max(span.start, latest.get(span.host, 0))
@@ -115,7 +117,7 @@ def _is_id(one: str, other: str) -> bool:
 class _Pair:
     """One turn in both runs."""
 
-    def __init__(self, old: Transcript, old_turn: Turn, new: Transcript, new_turn: Turn) -> None:
+    def __init__(self, old: Transcript, old_turn: SentRequest, new: Transcript, new_turn: SentRequest) -> None:
         self._sides = ((old, old_turn), (new, new_turn))
 
     def _given(self, side: int, text: str) -> bool:
@@ -127,7 +129,7 @@ class _Pair:
         old, new = _words(change.recorded), _words(change.replayed)
         only = (old - new, new - old)
 
-        def told(*sides: tuple[Transcript, Turn]) -> bool:
+        def told(*sides: tuple[Transcript, SentRequest]) -> bool:
             return all(run.were_given(words, turn) for words, (run, turn) in zip(only, sides, strict=True))
 
         return told(*self._sides) and not told(*reversed(self._sides))
@@ -180,7 +182,7 @@ class _Pair:
         return [Rule("mask", rf"\b{one}\w[\w.:+-]{{{_SHORTEST_ID - 2},}}\w", "random-id") for one in literals]
 
 
-def compare(first: Cassette, second: Cassette, config: Config) -> list[Finding] | None:
+def compare(first: Cassette, second: Cassette, config: Config) -> list[LintFinding] | None:
     """The findings, at the first run's steps. None if the runs made different calls, or had different labels."""
     if any(second.run.labels.get(name, value) != value for name, value in first.run.labels.items()):
         return None
@@ -188,7 +190,7 @@ def compare(first: Cassette, second: Cassette, config: Config) -> list[Finding] 
     turns = _paired(old, new, config)
     if turns is None:
         return None
-    findings: list[Finding] = []
+    findings: list[LintFinding] = []
     by_host: dict[str, set[Rule]] = {}
     bindings, tried = Bindings(), config
     for old_turn, new_turn in turns:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from samerun_cassettes.config import Config
 from samerun_cassettes.diff import causes
 from samerun_cassettes.lint import exposed, fresh, pairs
-from samerun_cassettes.lint.finding import Finding, merged
+from samerun_cassettes.lint.finding import LintFinding, merged
 from samerun_cassettes.model import Cassette
 from samerun_cassettes.privacy.credentials import scrubbed
 from samerun_cassettes.store import sources
@@ -19,7 +19,7 @@ _MOST_STEPS = 5
 
 
 class Review(Struct, frozen=True):
-    findings: list[tuple[Path, Finding]]
+    findings: list[tuple[Path, LintFinding]]
     notes: list[str]
 
     @property
@@ -44,14 +44,14 @@ class Review(Struct, frozen=True):
         return counted(len(self.findings), "finding") if self.findings else "no findings"
 
 
-def _fresh(cassette: Cassette, config: Config) -> list[Finding]:
+def _fresh(cassette: Cassette, config: Config) -> list[LintFinding]:
     # A shape's dates and ids are stand-ins, and its requests are compared by structure.
     return list(fresh.find(cassette, config)) if cassette.run.tier == "full" else []
 
 
 def review(paths: Sequence[Path], config: Config, identity: Path | None = None) -> Review:
     """Exactly two files that made the same calls are taken for two recordings of one input."""
-    findings: list[tuple[Path, Finding]] = []
+    findings: list[tuple[Path, LintFinding]] = []
     notes: list[str] = []
     two: list[Cassette] = []
     for path in paths:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from samerun_cassettes.call_list import Shelf
+from samerun_cassettes.call_list import CallList
 from samerun_cassettes.model import Call, Cassette, Request
 
 _CHOSEN = "a replay chose its calls among those of several runs, where equal requests had different answers"
@@ -22,7 +22,7 @@ def as_played(cassette: Cassette, asked: Mapping[int, Request | None], *, has_ch
     """
     outcome = cassette.outcome
     has_overlap = any(call.shared == "overlap" for call in cassette.calls)
-    own, of_process, latest = Shelf(), [], 0.0
+    own, of_process, latest = CallList(), [], 0.0
     for step in asked if has_overlap else sorted(asked):
         call = cassette.calls[step - 1]
         call = replace(call, request=asked[step] or call.request)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from samerun_cassettes import known
-from samerun_cassettes.call_list import Shelf
+from samerun_cassettes.call_list import CallList
 from samerun_cassettes.config import Secrets
 from samerun_cassettes.model import Call, Cassette, Headers, Message, Outcome, Request, Response, Run, header
 from samerun_cassettes.privacy import positions
@@ -171,10 +171,10 @@ def scrubbed(cassette: Cassette, secrets: Secrets, scrubber: Scrubber | None = N
     """The run with every credential removed, also from the calls before the one that showed it."""
     scrubber = scrubber or Scrubber(secrets)
     outcome = cassette.outcome and scrubber.outcome(cassette.outcome)
-    calls, known_at_first = Shelf(), None
+    calls, known_at_first = CallList(), None
     for call in cassette.calls:
         calls.append(scrubber.call(call))
         known_at_first = len(scrubber.values) if known_at_first is None else known_at_first
     if len(scrubber.values) != known_at_first:
-        calls = Shelf(scrubber.call(call) for call in calls)
+        calls = CallList(scrubber.call(call) for call in calls)
     return Cassette(scrubber.run(cassette.run), calls, outcome and scrubber.outcome(outcome))

@@ -6,7 +6,7 @@ from http.client import responses
 
 from msgspec.structs import replace
 
-from samerun_cassettes.call_list import Shelf
+from samerun_cassettes.call_list import CallList
 from samerun_cassettes.config import Config
 from samerun_cassettes.known import protocols
 from samerun_cassettes.model import Call, Cassette, Headers, Message, Parent, Request, Response, Run, header
@@ -87,7 +87,7 @@ def shaped(cassette: Cassette, config: Config) -> Cassette:
         ingress = outcome.ingress and _call(scrubber.call(outcome.ingress), filler, config)
         earlier = tuple([_call(scrubber.call(call), filler, config) for call in outcome.earlier])
         outcome = replace(outcome, ingress=ingress, earlier=earlier, inexact=outcome.inexact and _INEXACT)
-    calls = Shelf(_call(scrubber.call(call), filler, config) for call in kept())
+    calls = CallList(_call(scrubber.call(call), filler, config) for call in kept())
     if outcome:
         left_out = len(cassette.calls) - len(calls) + sum(len(pack.steps) for pack in outcome.packs)
         outcome = replace(outcome, missing_shared=outcome.missing_shared + left_out, packs=())

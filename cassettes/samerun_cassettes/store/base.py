@@ -6,7 +6,7 @@ from pathlib import Path
 
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
-from samerun_cassettes.store.names import Entry, superseded
+from samerun_cassettes.store.names import StoredFile, superseded
 
 S3 = "s3://"
 
@@ -20,28 +20,28 @@ class Store(ABC):
 
     location: str
 
-    def name(self, entry: Entry) -> str:
+    def name(self, entry: StoredFile) -> str:
         return f"{self.location.rstrip('/')}/{entry.key}"
 
     @abstractmethod
-    def entries(self) -> list[Entry]: ...
+    def entries(self) -> list[StoredFile]: ...
 
     @abstractmethod
-    def get(self, entry: Entry) -> bytes: ...
+    def get(self, entry: StoredFile) -> bytes: ...
 
     @abstractmethod
-    def put(self, entry: Entry, data: bytes) -> None:
+    def put(self, entry: StoredFile, data: bytes) -> None:
         """Whole or not at all. An entry that is there already is left as it is, so a retry is harmless."""
 
     @abstractmethod
-    def delete(self, entry: Entry) -> None:
+    def delete(self, entry: StoredFile) -> None:
         """An entry that is gone already is no fault: replicas collect side by side."""
 
     @abstractmethod
-    def tidy(self, abandoned: Collection[Entry] = ()) -> None:
+    def tidy(self, abandoned: Collection[StoredFile] = ()) -> None:
         """Deletes what a killed writer left of these entries, and of any other long ago."""
 
-    def collect(self, config: Config) -> list[Entry]:
+    def collect(self, config: Config) -> list[StoredFile]:
         """Deletes what has expired, and gives it. One file that cannot be deleted does not save the others."""
         entries = self.entries()
         expired = [entry for entry in entries if entry.is_expired(config)]

@@ -9,7 +9,7 @@ from typing import Any
 
 from samerun_cassettes.store import names
 from samerun_cassettes.store.base import S3, Store, StoreError
-from samerun_cassettes.store.names import Entry
+from samerun_cassettes.store.names import StoredFile
 
 try:
     from obstore.exceptions import AlreadyExistsError, BaseError
@@ -72,7 +72,7 @@ class Bucket(Store):
                 **settings,
             )
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[StoredFile]:
         with _doing("read the store", self.location):
             keys = (
                 one["path"]
@@ -86,16 +86,16 @@ class Bucket(Store):
         with _doing("read", f"{self.location}/{key}"):
             return bytes(self._objects.get(key).bytes())
 
-    def get(self, entry: Entry) -> bytes:
+    def get(self, entry: StoredFile) -> bytes:
         return self.read(entry.key)
 
-    def put(self, entry: Entry, data: bytes) -> None:
+    def put(self, entry: StoredFile, data: bytes) -> None:
         with _doing("write", self.name(entry)), _unless_there():
             self._objects.put(entry.key, data, mode="create")
 
-    def delete(self, entry: Entry) -> None:
+    def delete(self, entry: StoredFile) -> None:
         with _doing("delete", self.name(entry)), suppress(FileNotFoundError):
             self._objects.delete(entry.key)
 
-    def tidy(self, abandoned: Collection[Entry] = ()) -> None:
+    def tidy(self, abandoned: Collection[StoredFile] = ()) -> None:
         """An object is written in one request, which leaves nothing behind."""

@@ -17,8 +17,8 @@ _FRESH = 5.0  # seconds for which a listing that has the run is good enough
 class Catalog:
     """May be used from several threads. A plain file that has no run id goes by its name, less the suffix."""
 
-    def __init__(self, place: str, config: Config, identity: Path | None) -> None:
-        self._place, self._config, self._identity = place, config, identity
+    def __init__(self, location: str, config: Config, identity: Path | None) -> None:
+        self._location, self._config, self._identity = location, config, identity
         self._lock = threading.Lock()
         self._digests: dict[str, str] = {}
         self._list()
@@ -30,7 +30,7 @@ class Catalog:
 
     def _list(self) -> None:
         began = time.time()
-        found = sources.find([self._place], self._config)
+        found = sources.find([self._location], self._config)
         self._digests = {name: self._digests.get(name) or self._digest(name) for name in found}
         self._names: defaultdict[str, list[str]] = defaultdict(list)
         for name in sorted(found, key=os.path.basename):

@@ -9,21 +9,23 @@ from samerun_cassettes.config import Config
 from samerun_cassettes.formats import lines
 from samerun_cassettes.model import Cassette
 from samerun_cassettes.store import encryption, names
-from samerun_cassettes.store.names import Entry, Kind
+from samerun_cassettes.store.names import Kind, StoredFile
 
 _SHORT = 64 * 1024  # up to here the best compression costs under ten milliseconds, and saves 4%
 _LEVELS = {"full": 19, "shape": 12, "shared": 19}
 
 
-class Sealer:
+class FileEncoder:
     def __init__(self, config: Config) -> None:
         """Raises SamerunError if it could not encrypt as configured."""
         self._config = config
         self._encrypt = encryption.encrypter(config.store.recipients)
 
-    def entry(self, cassette: Cassette, token: str, tier: Kind) -> Entry:
+    def entry(self, cassette: Cassette, token: str, tier: Kind) -> StoredFile:
         run, life = cassette.run, names.lifetime(self._config.store.retain, tier)
-        return Entry(names.epoch(run.time), names.digest(run.id), token, tier, names.ending_of(cassette.outcome), life)
+        return StoredFile(
+            names.epoch(run.time), names.digest(run.id), token, tier, names.ending_of(cassette.outcome), life
+        )
 
     def data(self, cassette: Cassette, tier: Kind) -> bytes:
         """The cassette must hold no credentials."""

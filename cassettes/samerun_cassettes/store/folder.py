@@ -10,7 +10,7 @@ from samerun_cassettes.errors import reason
 from samerun_cassettes.formats import atomic
 from samerun_cassettes.store import names
 from samerun_cassettes.store.base import Store, StoreError
-from samerun_cassettes.store.names import Entry
+from samerun_cassettes.store.names import StoredFile
 
 _LONGEST_WRITE = 3600
 
@@ -38,14 +38,14 @@ class Folder(Store):
             tiers = set(os.listdir(self.root)).intersection(names.KINDS)
             return [f"{tier}/{name}" for tier in tiers for name in os.listdir(self.root / tier)]
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[StoredFile]:
         return sorted(filter(None, map(names.parse, self._keys())))
 
-    def get(self, entry: Entry) -> bytes:
+    def get(self, entry: StoredFile) -> bytes:
         with _doing("read", self.root / entry.key):
             return (self.root / entry.key).read_bytes()
 
-    def put(self, entry: Entry, data: bytes) -> None:
+    def put(self, entry: StoredFile, data: bytes) -> None:
         path = self.root / entry.key
         with _doing("write", path):
             if path.exists():
@@ -55,11 +55,11 @@ class Folder(Store):
             with atomic.replacing(path) as file:
                 file.write(data)
 
-    def delete(self, entry: Entry) -> None:
+    def delete(self, entry: StoredFile) -> None:
         with _doing("delete", self.root / entry.key):
             (self.root / entry.key).unlink(missing_ok=True)
 
-    def tidy(self, abandoned: Collection[Entry] = ()) -> None:
+    def tidy(self, abandoned: Collection[StoredFile] = ()) -> None:
         for key in self._keys():
             if key.endswith(".tmp") and (entry := names.parse(key.rsplit(".", 2)[0])):
                 with _doing("delete", self.root / key), suppress(FileNotFoundError):

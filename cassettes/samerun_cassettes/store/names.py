@@ -1,7 +1,7 @@
 """The name of a stored cassette, which says all that expiry needs, so that nothing is opened or decrypted for it.
 
 Invariants:
-- A cassette is in a store exactly when its folder and its name read as an `Entry`. A copy elsewhere is a plain file.
+- A cassette is in a store exactly when its folder and its name read as an `StoredFile`. A copy is a plain file.
 - No text from a client is in a name: the run id is there as a hash.
 - A file is never changed. A late report makes a new revision, whose token differs in its last two digits.
 """
@@ -67,7 +67,7 @@ def stem_of(token: str) -> str:
     return token[:-2]
 
 
-class Entry(NamedTuple):
+class StoredFile(NamedTuple):
     started: int  # seconds since 1970
     digest: str  # of the run id
     token: str  # tells apart the cassettes of one run id; a full cassette and its shape twin share it
@@ -94,19 +94,19 @@ class Entry(NamedTuple):
         return time.time() >= self.expires(config)
 
 
-def parse(name: str) -> Entry | None:
+def parse(name: str) -> StoredFile | None:
     """The entry that a path, URL or key ends with."""
     found = _NAME.search(name)
     if not found:
         return None
     tier, moment, run, token, ending, life = found.groups()
     try:
-        return Entry(epoch(moment), run, token, cast(Kind, tier), cast(Ending, ending), int(life))
+        return StoredFile(epoch(moment), run, token, cast(Kind, tier), cast(Ending, ending), int(life))
     except ValueError:
         return None
 
 
-def superseded(entries: Iterable[Entry]) -> list[Entry]:
+def superseded(entries: Iterable[StoredFile]) -> list[StoredFile]:
     """Those of which there is a later revision."""
     latest: set[tuple[Identity, Kind]] = set()
     older = []
@@ -118,10 +118,10 @@ def superseded(entries: Iterable[Entry]) -> list[Entry]:
     return older
 
 
-def living(entries: Iterable[Entry], config: Config) -> list[Entry]:
+def living(entries: Iterable[StoredFile], config: Config) -> list[StoredFile]:
     """Each run once, oldest first: its full cassette while that lives, and then its shape twin."""
     runs = [entry for entry in entries if entry.tier != "shared" and not entry.is_expired(config)]
-    best: dict[Identity, Entry] = {}
+    best: dict[Identity, StoredFile] = {}
     for entry in sorted(set(runs).difference(superseded(runs)), key=lambda entry: entry.tier):  # `full` sorts first
         best.setdefault(entry.identity, entry)
     return sorted(best.values())

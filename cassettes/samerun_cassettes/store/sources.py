@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from samerun_cassettes.call_list import Shelf
+from samerun_cassettes.call_list import CallList
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError, SamerunError, reason
 from samerun_cassettes.formats import files
@@ -63,7 +63,7 @@ def read(name: str, config: Config, identity: Path | None, *, as_saved: bool = F
     cassette = _read(_spelled(name), config, identity, as_saved)
     if not (cassette.outcome and cassette.outcome.packs):
         return cassette
-    calls, missing = Shelf(cassette.calls), []
+    calls, missing = CallList(cassette.calls), []
     for pack in cassette.outcome.packs:
         try:
             shared = _read(_beside(_spelled(name), pack), config, identity, as_saved).calls
@@ -123,7 +123,7 @@ def _in_folder(top: str, config: Config) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         raise CassetteError(f"cannot read {error.filename}: {reason(error)}") from error
 
-    stored: defaultdict[str, dict[names.Entry, str]] = defaultdict(dict)
+    stored: defaultdict[str, dict[names.StoredFile, str]] = defaultdict(dict)
     for folder, inner, found in os.walk(top, onerror=refuse):
         inner[:] = [name for name in inner if not name.startswith(".")]
         real = os.path.realpath(folder)
@@ -137,18 +137,18 @@ def _in_folder(top: str, config: Config) -> Iterator[str]:
         yield from (paths[entry] for entry in names.living(paths, config))
 
 
-def find(places: Sequence[str], config: Config) -> list[str]:
+def find(locations: Sequence[str], config: Config) -> list[str]:
     """Sorted names for `read`. A store gives each run once: its full cassette while that lives, else its shape."""
     found: set[str] = set()
-    for place in map(_spelled, places):
-        if not is_many(place):
-            if not (place.startswith(S3) or os.path.exists(place)):
-                raise CassetteError(f"cannot read {place}: No such file or directory")
-            _refuse_expired(place, config)
-            found.add(place if place.startswith(S3) else os.path.normpath(place))
-        elif place.startswith(S3):
-            store = store_at(place)
+    for location in map(_spelled, locations):
+        if not is_many(location):
+            if not (location.startswith(S3) or os.path.exists(location)):
+                raise CassetteError(f"cannot read {location}: No such file or directory")
+            _refuse_expired(location, config)
+            found.add(location if location.startswith(S3) else os.path.normpath(location))
+        elif location.startswith(S3):
+            store = store_at(location)
             found.update(map(store.name, names.living(store.entries(), config)))
         else:
-            found.update(_in_folder(place, config))
+            found.update(_in_folder(location, config))
     return sorted(found)

@@ -14,16 +14,18 @@ def _address(ctx: click.Context, param: click.Parameter, value: str) -> tuple[st
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
-def _doors(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[tuple[str | None, int, str]]:
-    doors = []
+def _ingresses(
+    ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
+) -> list[tuple[str | None, int, str]]:
+    ingresses = []
     for value in values:
         found = re.fullmatch(
             r"(?:([^=]+):)?(\d{1,5})=(https?://(?:[\w.-]+|\[[\da-f:]+\])(?::(\d{1,5}))?)/?", value, re.A
         )
         if not found or max(int(found[2]), int(found[4] or 0)) > 65535:
             raise click.BadParameter(f"write {value!r} as PORT=URL with no path, such as 8000=http://127.0.0.1:9000")
-        doors.append((found[1] and found[1].strip("[]"), int(found[2]), found[3]))
-    return doors
+        ingresses.append((found[1] and found[1].strip("[]"), int(found[2]), found[3]))
+    return ingresses
 
 
 def _sources(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
@@ -81,7 +83,7 @@ def serve() -> None:
     "--ingress",
     multiple=True,
     metavar="[HOST:]PORT=URL",
-    callback=_doors,
+    callback=_ingresses,
     help="Stand before the service at URL: each request to PORT is a run.",
 )
 @click.option(
@@ -120,10 +122,12 @@ def record(
       samerun serve record --store runs --listen 127.0.0.1:8080 --ca-dir ca
     """
     from samerun.commands import serve_record as production
-    from samerun.commands.serving import Place
+    from samerun.commands.serving import Endpoint
 
     config = options.with_policy(config_file, sample=sample, tier=tier)
-    raise SystemExit(production.serve(Place(listen, ca_dir, is_open), config, production.Settings(**settings)))
+    raise SystemExit(
+        production.serve(Endpoint(listen, ca_dir, is_open), config, production.RecorderOptions(**settings))
+    )
 
 
 @serve.command()
@@ -159,7 +163,7 @@ def replay(
     from samerun_cassettes import config
     from samerun_cassettes.store import sources
 
-    given = (source, serving.Place(listen, ca_dir, is_open), config.load(config_file), replay.Settings(**settings))
+    given = (source, serving.Endpoint(listen, ca_dir, is_open), config.load(config_file), replay.Settings(**settings))
     if sources.is_many(source):
         from samerun.commands import serve_replay_store as many
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from samerun.commands.test import error_of, values_of
 from samerun.reports import files
-from samerun.reports.findings import Entry, Where, place_of
+from samerun.reports.findings import CassetteReport, Where, position_of
 from samerun.reports.summary import Summary
 from samerun.session.session import Program
 from samerun.session.settings import Settings
@@ -77,10 +77,10 @@ def _not_reproduced(trial: Verdict) -> str:
     if result.exit_code is None and not trial.timed_out:
         if not result.divergence:
             return "--expect matches the answer of the run that failed, so it cannot tell a fix; nothing is proved"
-        left = f"the baseline left the recording at {place_of(result.divergence)}, so nothing is proved"
+        left = f"the baseline left the recording at {position_of(result.divergence)}, so nothing is proved"
         return "; ".join(filter(None, [left, result.ending()]))
     how = "timed out" if trial.timed_out else f"exited {result.exit_code}"
-    where = f"left the recording at {place_of(result.divergence)}, and " if result.divergence else ""
+    where = f"left the recording at {position_of(result.divergence)}, and " if result.divergence else ""
     recorded = f" (recorded: {result.recorded_exit_code})" * (result.recorded_exit_code is not None)
     return f"the baseline {where}{how}{recorded}, so nothing is proved"
 
@@ -106,16 +106,16 @@ def _go_on(name: str, trial: Verdict, candidate: Sequence[str], settings: Settin
     rest = [*_flags(settings), "--", *candidate]
     live = shlex.join(["samerun", "replay", name, "--live", found.host, *rest])
     fork = shlex.join(["samerun", "fork", name, "--at", str(found.step), "-o", "fork.cassette", *rest])
-    return f"the candidate asked something new at {place_of(found)}. Go on with one of:\n    {live}\n    {fork}"
+    return f"the candidate asked something new at {position_of(found)}. Go on with one of:\n    {live}\n    {fork}"
 
 
 def _entry(
     name: str, arms: Arms, settings: Settings, baselines: Sequence[Verdict], candidates: Sequence[Verdict]
-) -> Entry:
+) -> CassetteReport:
     for arm, trials in (("baseline", baselines), ("candidate", candidates)):
         for trial in trials:
             if trial.result.error:
-                return Entry(name, "error", False, f"in the {arm}, {error_of(trial)}", values_of(trial))
+                return CassetteReport(name, "error", False, f"in the {arm}, {error_of(trial)}", values_of(trial))
     before, after = Counter(map(arms.of_baseline, baselines)), Counter(map(arms.of_candidate, candidates))
     shown, first, second = (candidates or baselines)[0], next(iter(before)), next(iter(after), "")
     verdict, note = (
@@ -137,7 +137,7 @@ def _entry(
     elif second == "failed" and shown.result.answer and shown.failed:
         note = f"{note}: {shown.result.ending()}"
     found = shown.result.divergence if verdict in ("diverged", "not-reproduced") else None
-    return Entry(
+    return CassetteReport(
         name,
         verdict,
         verdict in ("fixed", "unchanged"),
@@ -159,9 +159,9 @@ def _entry(
 
 
 def run(
-    places: Sequence[str], arms: Arms, config: Config, plan: Plan, *, show_values: bool, report: Path | None
+    locations: Sequence[str], arms: Arms, config: Config, plan: Plan, *, show_values: bool, report: Path | None
 ) -> int:
-    names = cassettes_in(places, config)
+    names = cassettes_in(locations, config)
     files.check_writable(report)
     runner = Runner(plan, config)
 
@@ -176,7 +176,7 @@ def run(
             trials.append(trial)
         return trials
 
-    async def compare(name: str, cassette: Cassette) -> Entry:
+    async def compare(name: str, cassette: Cassette) -> CassetteReport:
         baselines, candidates = await repeated(cassette, arms.baseline, plan.settings), []
         if any(not trial.result.error and arms.of_baseline(trial) not in _PROVE_NOTHING for trial in baselines):
             # A fix is meant to change the answer, so the candidate's is judged and not compared.

@@ -18,12 +18,12 @@ def visit(command: Sequence[str], *, seal: bool) -> int:
 
     from samerun.reports.result import FINDING
 
-    found = advice.findings(seen, runtime_of(command), shlex.quote(str(environment.user_certificate())))
+    found = advice.problems(seen, runtime_of(command), shlex.quote(str(environment.user_certificate())))
     for host, requests in seen.arrived.items():
         terminal.say(f"arrived: {host} ({counted(requests, 'request')})")
-    for finding in found:
-        terminal.say(finding.what, "red")
-        for remedy in finding.remedies:
+    for problem in found:
+        terminal.say(problem.what, "red")
+        for remedy in problem.remedies:
             words, *pasted = remedy.split("\n")
             terminal.show(("  remedy: ", "dim"), words, err=True)
             for line in pasted:

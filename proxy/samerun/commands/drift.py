@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from samerun.commands.resending import Sender
 from samerun.commands.test import error_of
 from samerun.reports import files
-from samerun.reports.findings import Entry, Where, place_of
+from samerun.reports.findings import CassetteReport, Where, position_of
 from samerun.reports.summary import Summary
 from samerun.session.session import Program
 from samerun.session.suite import Plan, Runner, cassettes_in
@@ -32,7 +32,7 @@ _MOST_SHOWN = 5
 _SESSION = "mcp-session-id"
 
 
-class Step(NamedTuple):
+class Probe(NamedTuple):
     step: int
     host: str
     call: str
@@ -67,11 +67,11 @@ class _Prober:
             return ""
         return "no --allow covers it"
 
-    async def probe(self, number: int, recorded: Call, request: Request | None) -> Step:
+    async def probe(self, number: int, recorded: Call, request: Request | None) -> Probe:
         """`request` is what to send; None if the agent did not get this far."""
         asked = recorded.request
         host = self._config.rules(asked).alias or asked.host
-        step = partial(Step, number, host, f"{asked.method} {host}{asked.path}")
+        step = partial(Probe, number, host, f"{asked.method} {host}{asked.path}")
         if request is None:
             return step("not-sent", "the agent did not make this call")
         if why := self._why_not(recorded, request):
@@ -95,7 +95,7 @@ class _Prober:
         return step("drifted" if shown else "same", "", shown, run_diff.is_model_call(asked))
 
 
-def _lines(steps: Sequence[Step]) -> tuple[str, ...]:
+def _lines(steps: Sequence[Probe]) -> tuple[str, ...]:
     lines = [
         f"step {step.step}, {step.host}: {one.sentence()}" for step in steps for one in step.differences[:_MOST_SHOWN]
     ]
@@ -108,7 +108,7 @@ def _lines(steps: Sequence[Step]) -> tuple[str, ...]:
     return tuple(lines)
 
 
-def _entry(name: str, cassette: Cassette, steps: Sequence[Step], found: Divergence | None) -> Entry:
+def _entry(name: str, cassette: Cassette, steps: Sequence[Probe], found: Divergence | None) -> CassetteReport:
     drifted = [step for step in steps if step.differences]
     compared = sum(step.state in ("same", "drifted") for step in steps)
     verdict, note, where = "same" if compared else "not-compared", f"{compared} of {len(steps)} calls compared", None
@@ -116,7 +116,7 @@ def _entry(name: str, cassette: Cassette, steps: Sequence[Step], found: Divergen
         cause = "a volatile prompt" if found.cause in ("timestamp", "random-id") else "the agent's request"
         verdict, note, where = (
             "diverged",
-            f"{note}; the agent left the recording at {place_of(found)}",
+            f"{note}; the agent left the recording at {position_of(found)}",
             Where("diverged", found.host, cause),
         )
     if drifted:
@@ -129,13 +129,13 @@ def _entry(name: str, cassette: Cassette, steps: Sequence[Step], found: Divergen
         {key: value for key, value in step._asdict().items() if key != "is_model"} for step in steps
     ]
     fields = {"tier": cassette.run.tier, "calls": calls}
-    return Entry(
+    return CassetteReport(
         name, verdict, where is None, note, _lines(steps), tuple(cassette.caveats), found, where, drift, fields=fields
     )
 
 
 def run(
-    places: Sequence[str],
+    locations: Sequence[str],
     command: Sequence[str],
     config: Config,
     plan: Plan,
@@ -143,19 +143,19 @@ def run(
     allowed: Sequence[tuple[str, str]],
     report: Path | None,
 ) -> int:
-    names = cassettes_in(places, config)
+    names = cassettes_in(locations, config)
     files.check_writable(report)
     runner, sender = Runner(plan, config), Sender(plan.timeout or 1e6)
 
-    async def drift(name: str, cassette: Cassette) -> Entry:
+    async def drift(name: str, cassette: Cassette) -> CassetteReport:
         if cassette.run.tier == "shape":
-            return Entry(name, "not-compared", True, "a shape holds filler, which is not sent to any service")
+            return CassetteReport(name, "not-compared", True, "a shape holds filler, which is not sent to any service")
         prober, steps, found = _Prober(sender, allowed, config, bool(command)), [], None
         asked: dict[int, Request] = {}
         if command:
             trial = await runner.replay(cassette, Program(command), plan.settings, asked.__setitem__)
             if trial.result.error:
-                return Entry(name, "error", False, error_of(trial))
+                return CassetteReport(name, "error", False, error_of(trial))
             found = trial.result.divergence
         for number, call in enumerate(cassette.calls, 1):
             # An overlap call may be another session's, and a process's call need not be one that this run needs.

@@ -17,7 +17,7 @@ from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.model import Call, Cassette, Kept, Outcome
 from samerun_cassettes.store import encryption, names, sources
 from samerun_cassettes.store.base import Store
-from samerun_cassettes.store.names import Entry
+from samerun_cassettes.store.names import StoredFile
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import events
 from samerun_cassettes.words import clip
@@ -51,7 +51,7 @@ class Filter(NamedTuple):
     run: str | None
     grep: re.Pattern[str] | None
 
-    def admits(self, entry: Entry) -> bool:
+    def admits(self, entry: StoredFile) -> bool:
         age = time.time() - entry.started
         return (
             self.outcome in (None, entry.ending)
@@ -84,7 +84,7 @@ def _has(cassette: Cassette, pattern: re.Pattern[str]) -> bool:
 
 
 def _row(
-    store: Store, entry: Entry, twin: Entry | None, wanted: Filter, config: Config, identity: Path | None
+    store: Store, entry: StoredFile, twin: StoredFile | None, wanted: Filter, config: Config, identity: Path | None
 ) -> tuple[Row, bool]:
     """The row, and whether the run has the wanted text."""
     started, expires = names.iso(entry.started), names.iso(entry.expires(config))

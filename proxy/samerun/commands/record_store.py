@@ -8,8 +8,8 @@ from pathlib import Path
 from samerun.agent.command import with_labels
 from samerun.commands import record
 from samerun.reports import terminal
-from samerun.spool.monitor import Events
-from samerun.spool.writer import Bounds, Keeper
+from samerun.spool.monitor import Monitor
+from samerun.spool.writer import Bounds, SpoolWriter
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.model import Outcome
@@ -20,18 +20,18 @@ _STORING = 60.0
 
 
 def to_store(location: str, labels: dict[str, str], command: Sequence[str], config: Config, spool: Path | None) -> int:
-    command, store, events = with_labels(command, labels), store_at(location), Events()
+    command, store, monitor = with_labels(command, labels), store_at(location), Monitor()
     if isinstance(store, Folder):
-        with suppress(StoreError):  # the agent runs all the same, and the courier says what is wrong
+        with suppress(StoreError):  # the agent runs all the same, and the uploader says what is wrong
             store.create()
-    keeper = Keeper(store, config, events, labels, spool, Bounds())
+    writer = SpoolWriter(store, config, monitor, labels, spool, Bounds())
     try:
-        draft = keeper.begin(os.urandom(8).hex())
+        draft = writer.begin(os.urandom(8).hex())
         ending = record.into(draft, command, config)
         receipt = draft.end(Outcome(ending.exit_code, draft.tally.failed(ending.failed)), "exit", {})
     finally:
-        keeper.close(_STORING)
-        events.close()
+        writer.close(_STORING)
+        monitor.close()
     if not draft.tally.calls:
         terminal.warn([record.NO_CALLS])
     if not receipt.done() or receipt.result().dropped:

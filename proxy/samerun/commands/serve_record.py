@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 from samerun.commands import serving
 from samerun.spool import memory
-from samerun.spool.monitor import Events
-from samerun.spool.writer import Bounds, Keeper
+from samerun.spool.monitor import Monitor
+from samerun.spool.writer import Bounds, SpoolWriter
 from samerun_addons.engine.heads import target_of
 from samerun_addons.engine.server import Engine
-from samerun_addons.fleet.control import Answer
+from samerun_addons.fleet.control import RouteAnswer
 from samerun_addons.fleet.recorder import FleetRecorder, Ingress
-from samerun_addons.fleet.router import place_of
+from samerun_addons.fleet.router import address_of
 from samerun_addons.upstream import Upstream
 from samerun_cassettes.config import Config, seconds
 from samerun_cassettes.errors import SamerunError
@@ -30,7 +30,7 @@ from samerun_cassettes.store.folder import Folder
 _STORING = 15.0  # seconds, after the drain; together they fit the 30 that Kubernetes allows
 
 
-class Settings(NamedTuple):
+class RecorderOptions(NamedTuple):
     store: str
     run_by: Sequence[str]
     ingress: Sequence[tuple[str | None, int, str]]  # the host and port to listen on, and the service's URL
@@ -40,21 +40,21 @@ class Settings(NamedTuple):
     drain: float
 
 
-def _gauges(keeper: Keeper, recorder: FleetRecorder) -> dict[str, tuple[str, Callable[[], float]]]:
+def _gauges(writer: SpoolWriter, recorder: FleetRecorder) -> dict[str, tuple[str, Callable[[], float]]]:
     return {
         "runs_in_flight": ("Runs that have not ended.", lambda: len(recorder.runs)),
-        "runs_held": ("Ended runs that `keep` can still save.", lambda: len(keeper.held)),
-        "runs_sealing": ("Kept runs that wait to be compressed and shaped.", lambda: keeper.packer.waiting),
+        "runs_held": ("Ended runs that `keep` can still save.", lambda: len(writer.held)),
+        "runs_sealing": ("Kept runs that wait to be compressed and shaped.", lambda: writer.encoder.waiting),
         "calls_open": ("Calls that wait for their answer.", lambda: recorder.open_calls),
-        "backlog_bytes": ("Calls that wait to be written to the spool.", lambda: keeper.backlog.used),
-        "spool_bytes": ("Runs in flight, held or waiting to be sealed.", lambda: keeper.room.used),
-        "outbox_bytes": ("Sealed cassettes that wait for the store.", lambda: keeper.courier.room.used),
-        "outbox_cassettes": ("Sealed cassettes that wait for the store.", lambda: len(keeper.courier.waiting)),
+        "backlog_bytes": ("Calls that wait to be written to the spool.", lambda: writer.backlog.used),
+        "spool_bytes": ("Runs in flight, held or waiting to be encoded.", lambda: writer.room.used),
+        "outbox_bytes": ("Encoded cassettes that wait for the store.", lambda: writer.uploader.room.used),
+        "outbox_cassettes": ("Encoded cassettes that wait for the store.", lambda: len(writer.uploader.waiting)),
     }
 
 
 def _tune() -> None:
-    # The event loop gives up the interpreter at every socket call, and would wait 5 ms behind the sealing of a run.
+    # The event loop gives up the interpreter at every socket call, and would wait 5 ms behind the encoding of a run.
     sys.setswitchinterval(0.001)
     gc.freeze()
     gc.set_threshold(20_000)
@@ -77,40 +77,42 @@ async def _until(condition: Callable[[], bool], deadline: float) -> None:
 
 
 async def _run(
-    keeper: Keeper,
-    place: serving.Place,
-    settings: Settings,
+    writer: SpoolWriter,
+    endpoint: serving.Endpoint,
+    settings: RecorderOptions,
     listener: socket.socket,
-    doors: Sequence[tuple[socket.socket, str]],
+    ingresses: Sequence[tuple[socket.socket, str]],
     certificate: Path,
 ) -> None:
-    async def metrics(run_id: str, body: bytes) -> Answer:
-        return Answer(200, events.exposition(_gauges(keeper, recorder)), "text/plain; version=0.0.4; charset=utf-8")
+    async def metrics(run_id: str, body: bytes) -> RouteAnswer:
+        return RouteAnswer(
+            200, monitor.exposition(_gauges(writer, recorder)), "text/plain; version=0.0.4; charset=utf-8"
+        )
 
     def untrusted(host: str) -> None:
-        events.error("client", f"a client gave up on samerun's certificate for {host}; it has to trust {certificate}")
+        monitor.error("client", f"a client gave up on samerun's certificate for {host}; it has to trust {certificate}")
 
-    events, config = keeper.events, keeper.config
-    recorder = FleetRecorder(keeper, config, settings.run_by, place.token, listener.getsockname()[1], metrics)
+    monitor, config = writer.monitor, writer.config
+    recorder = FleetRecorder(writer, config, settings.run_by, endpoint.token, listener.getsockname()[1], metrics)
     engine, entrances = Engine(certificate.parent, Upstream()), []
-    for door, url in doors:
+    for ingress, url in ingresses:
         origin = target_of(url)
-        is_local = place_of(origin.host) == "loopback"  # which no other proxy could reach
+        is_local = address_of(origin.host) == "loopback"  # which no other proxy could reach
         way = Engine(certificate.parent, Upstream(serving.without_proxies())) if is_local else engine
-        entrances.append(await way.listen(door, Ingress(recorder, origin.host, origin.port), origin=origin))
-        events.say(f"ingress on {serving.url_of(door)} for {origin.url('')}")
-    proxy = await engine.listen(listener, recorder, token=place.token, on_untrusted=untrusted)
+        entrances.append(await way.listen(ingress, Ingress(recorder, origin.host, origin.port), origin=origin))
+        monitor.say(f"ingress on {serving.url_of(ingress)} for {origin.url('')}")
+    proxy = await engine.listen(listener, recorder, token=endpoint.token, on_untrusted=untrusted)
     _tune()
     ticking = asyncio.create_task(_tick(recorder, min(max(seconds(config.store.idle) / 4, 0.02), 1)))
     trimming = asyncio.create_task(memory.give_back())
-    waits = f"in {keeper.spool.folder}" if keeper.on_disk else "in memory"
-    events.say(
+    waits = f"in {writer.spool.folder}" if writer.on_disk else "in memory"
+    monitor.say(
         f"recording to {settings.store} at {serving.url_of(listener)}; clients trust {certificate}; runs wait {waits}"
     )
     await serving.until_stopped()
 
     recorder.control.draining, deadline = True, time.monotonic() + settings.drain
-    events.say(f"draining {recorder.open_calls} open calls")
+    monitor.say(f"draining {recorder.open_calls} open calls")
     for entrance in entrances:
         entrance.stop_accepting()
     await _until(lambda: not recorder.open_ingress, deadline)  # a service still needs the proxy to answer those
@@ -122,36 +124,36 @@ async def _run(
     recorder.stop()
 
 
-def serve(place: serving.Place, config: Config, settings: Settings) -> int:
-    listener, certificate = place.open()
-    doors = [(serving.bind(host or place.address[0], port), url) for host, port, url in settings.ingress]
-    for _, url in doors:
+def serve(endpoint: serving.Endpoint, config: Config, settings: RecorderOptions) -> int:
+    listener, certificate = endpoint.open()
+    ingresses = [(serving.bind(host or endpoint.address[0], port), url) for host, port, url in settings.ingress]
+    for _, url in ingresses:
         try:
             target_of(url)
         except ValueError as error:
             raise SamerunError(f"--ingress leads to {url}, which is not a valid URL") from error
-        if any(serving.reaches(url, one) for one in (listener, *[door for door, _ in doors])):
+        if any(serving.reaches(url, one) for one in (listener, *[ingress for ingress, _ in ingresses])):
             raise SamerunError(f"--ingress leads to {url}, which is samerun itself; give the service's own URL")
-    events = Events()
+    monitor = Monitor()
     try:
         for name in serving.forget_own_proxy(listener):
-            events.say(f"warning: {name} points at this proxy, so it is ignored")
+            monitor.say(f"warning: {name} points at this proxy, so it is ignored")
         if os.environ.get("SSL_CERT_FILE") and os.path.realpath(os.environ["SSL_CERT_FILE"]) == str(
             certificate.resolve()
         ):
             del os.environ["SSL_CERT_FILE"]  # no real service is signed by it
-            events.say("warning: SSL_CERT_FILE is this proxy's own certificate, so it is ignored")
+            monitor.say("warning: SSL_CERT_FILE is this proxy's own certificate, so it is ignored")
         store = store_at(settings.store)
         if isinstance(store, Folder):
             try:
                 store.create()
             except StoreError as error:  # the traffic has to flow all the same
-                events.error("store", str(error))
-        keeper = Keeper(store, config, events, settings.labels, settings.spool, Bounds(settings.spool_size << 20))
+                monitor.error("store", str(error))
+        writer = SpoolWriter(store, config, monitor, settings.labels, settings.spool, Bounds(settings.spool_size << 20))
         try:
-            asyncio.run(_run(keeper, place, settings, listener, doors, certificate))
+            asyncio.run(_run(writer, endpoint, settings, listener, ingresses, certificate))
         finally:
-            keeper.close(_STORING)
+            writer.close(_STORING)
     finally:
-        events.close()
+        monitor.close()
     return 0

@@ -17,7 +17,12 @@ from samerun_cassettes.store import sources
 
 
 def serve(
-    source: str, place: serving.Place, config: Config, settings: Settings, report: Path | None, identity: Path | None
+    source: str,
+    endpoint: serving.Endpoint,
+    config: Config,
+    settings: Settings,
+    report: Path | None,
+    identity: Path | None,
 ) -> int:
     def write_report() -> Result:
         result, played = playback.result_so_far(replay), frozenset(replay.matcher.played)
@@ -33,13 +38,13 @@ def serve(
 
     cassette = sources.read(source, config, identity)
     reports.check_writable(report)
-    listener, certificate = place.open()
+    listener, certificate = endpoint.open()
     replay = playback.addon_for(cassette, config, settings, on_divergence=diverged)
 
     async def run() -> None:
         from samerun_addons.engine.server import Engine
 
-        listening = await Engine(certificate.parent).listen(listener, replay, token=place.token)
+        listening = await Engine(certificate.parent).listen(listener, replay, token=endpoint.token)
         terminal.say(f"replaying {source} at {serving.url_of(listener)}; clients trust {certificate}")
         await serving.until_stopped()
         await listening.close()

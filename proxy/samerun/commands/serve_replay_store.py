@@ -10,9 +10,9 @@ from samerun.reports import files as reports
 from samerun.reports.result import FINDING, Result
 from samerun.session import playback
 from samerun.session.settings import Settings
-from samerun.spool.monitor import Events
+from samerun.spool.monitor import Monitor
 from samerun_addons.engine.server import Engine
-from samerun_addons.fleet.control import Answer, Control, json_answer, refusal
+from samerun_addons.fleet.control import Control, RouteAnswer, json_answer, refusal
 from samerun_addons.fleet.replayer import FleetReplayer
 from samerun_addons.refusals import describe
 from samerun_addons.replaying.replayer import Replay
@@ -29,7 +29,7 @@ class _Server:
     def __init__(
         self, catalog: Catalog, config: Config, settings: Settings, run_by: Sequence[str], report: Path | None
     ) -> None:
-        self.events = Events()
+        self.monitor = Monitor()
         self.addon = FleetReplayer(self._load, config, run_by, settings.grace, self._refused)
         self.counts = Counter[str]()
         self._catalog, self._config, self._settings, self._report = catalog, config, settings, report
@@ -48,7 +48,7 @@ class _Server:
         refused = f"; {counts['unknown']} requests named no known run" * bool(counts["unknown"])
         return f"{counts['matched']} runs matched, and {counts['diverged']} diverged{refused}"
 
-    async def end(self, run_id: str, body: bytes) -> Answer:
+    async def end(self, run_id: str, body: bytes) -> RouteAnswer:
         replay = await self.addon.take(run_id)
         if replay is None:
             return refusal(404, "the store has no run of this id, or it has expired")
@@ -60,7 +60,7 @@ class _Server:
             self._results.popitem(last=False)
         self.counts["error" if result.error else result.verdict] += 1
         self._is_stale = True
-        self.events.say("; ".join([f"run {run_id!r} {result.error or result.line()}", *result.warnings]))
+        self.monitor.say("; ".join([f"run {run_id!r} {result.error or result.line()}", *result.warnings]))
         return result
 
     async def keep_reporting(self) -> None:
@@ -70,7 +70,7 @@ class _Server:
                 try:
                     await asyncio.to_thread(self.write_report, self.results())
                 except SamerunError as error:
-                    self.events.error("report", str(error))
+                    self.monitor.error("report", str(error))
             await asyncio.sleep(_REPORT_EVERY)
 
     def results(self) -> list[Result]:
@@ -98,7 +98,7 @@ class _Server:
         def diverged(divergence: Divergence) -> None:
             self._is_stale = True
             # The differences are recorded text, which a long-lived log must not hold. The 599 and the report have them.
-            self.events.say(f"run {run_id!r}: {divergence.headline} ({divergence.host}): {divergence.kind}")
+            self.monitor.say(f"run {run_id!r}: {divergence.headline} ({divergence.host}): {divergence.kind}")
 
         cassette = self._catalog.load(run_id)
         return playback.addon_for(cassette, self._config, self._settings, on_divergence=diverged) if cassette else None
@@ -107,15 +107,15 @@ class _Server:
         self.counts["error" if error else "unknown"] += 1
         self._is_stale = True
         if error:
-            self.events.error("replay", f"cannot replay run {run_id!r}: {describe(error)}")
+            self.monitor.error("replay", f"cannot replay run {run_id!r}: {describe(error)}")
         elif run_id not in self._unknown and len(self._unknown) < _MOST_REPORTED:
             self._unknown[run_id] = None
-            self.events.say(f"warning: there is no run {run_id!r}" if run_id else "warning: a request had no run id")
+            self.monitor.say(f"warning: there is no run {run_id!r}" if run_id else "warning: a request had no run id")
 
 
 def serve(
     store: str,
-    place: serving.Place,
+    endpoint: serving.Endpoint,
     config: Config,
     settings: Settings,
     report: Path | None,
@@ -124,14 +124,14 @@ def serve(
 ) -> int:
     catalog = Catalog(store, config, identity)
     reports.check_writable(report)
-    listener, certificate = place.open()
+    listener, certificate = endpoint.open()
     server = _Server(catalog, config, settings, run_by, report)
-    server.addon.control = Control({"POST /runs/ID/end": server.end}, place.token, listener.getsockname()[1])
+    server.addon.control = Control({"POST /runs/ID/end": server.end}, endpoint.token, listener.getsockname()[1])
 
     async def run() -> None:
-        listening = await Engine(certificate.parent).listen(listener, server.addon, token=place.token)
+        listening = await Engine(certificate.parent).listen(listener, server.addon, token=endpoint.token)
         reporting = asyncio.create_task(server.keep_reporting())
-        server.events.say(f"replaying {store} at {serving.url_of(listener)}; clients trust {certificate}")
+        server.monitor.say(f"replaying {store} at {serving.url_of(listener)}; clients trust {certificate}")
         await serving.until_stopped()
         await listening.close()
         reporting.cancel()
@@ -140,8 +140,8 @@ def serve(
         asyncio.run(run())
         for run_id, replay in server.addon.playing.items():
             server.conclude(run_id, replay)
-        server.events.say(server.line())
+        server.monitor.say(server.line())
         server.write_report(server.results())
     finally:
-        server.events.close()
+        server.monitor.close()
     return server.status

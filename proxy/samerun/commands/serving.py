@@ -71,7 +71,7 @@ def forget_own_proxy(listener: socket.socket) -> list[str]:
     return names
 
 
-class Place(NamedTuple):
+class Endpoint(NamedTuple):
     """Where a long-lived proxy listens."""
 
     address: tuple[str, int]

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from msgspec.structs import asdict
 
 from samerun.reports import files, terminal
-from samerun.reports.findings import Entry, place_of
+from samerun.reports.findings import CassetteReport, position_of
 from samerun.reports.result import divergence_lines
 from samerun.reports.summary import Summary
 from samerun.session.output import quoted_end
@@ -53,10 +53,10 @@ def _judged(trial: Verdict, timeout: float) -> tuple[str, str]:
         return "error", error_of(trial)
     if found := result.divergence:
         if result.answer:
-            return "diverged", f"{place_of(found)}; {result.ending()}"
+            return "diverged", f"{position_of(found)}; {result.ending()}"
         if found.kind == "unused":
-            return "diverged", f"{place_of(found)}; the agent exited {result.exit_code}"
-        return "diverged", place_of(found)
+            return "diverged", f"{position_of(found)}; the agent exited {result.exit_code}"
+        return "diverged", position_of(found)
     if trial.timed_out:
         return (
             "timed-out",
@@ -73,7 +73,7 @@ def _judged(trial: Verdict, timeout: float) -> tuple[str, str]:
 
 
 def run(
-    places: Sequence[str],
+    locations: Sequence[str],
     command: Sequence[str],
     config: Config,
     plan: Plan,
@@ -83,15 +83,15 @@ def run(
     junit: Path | None,
     report: Path | None,
 ) -> int:
-    names = shard_of(cassettes_in(places, config), *shard)
+    names = shard_of(cassettes_in(locations, config), *shard)
     files.check_writable(junit, report)
     runner = Runner(plan, config)
 
-    async def test(name: str, cassette: Cassette) -> Entry:
+    async def test(name: str, cassette: Cassette) -> CassetteReport:
         started = time.monotonic()
         trial = await runner.replay(cassette, Program(command), plan.settings)
         verdict, note = _judged(trial, plan.timeout)
-        return Entry(
+        return CassetteReport(
             name,
             verdict,
             verdict == "passed",

@@ -44,7 +44,7 @@ _ANY_TRUST = "have the client trust {certificate}, which SSL_CERT_FILE names, an
 _NOT_HTTP = "if that is no HTTP service but a database, say, it is outside the recording, and a replay needs --no-seal"
 
 
-class Finding(NamedTuple):
+class Problem(NamedTuple):
     what: str
     remedies: tuple[str, ...]  # in each, any lines after the first are to be pasted
 
@@ -69,14 +69,14 @@ def _for_node(version: tuple[int, ...]) -> str:
     )
 
 
-def _around(what: str, attempts: list[Attempt], runtime: Runtime, *more: str) -> Finding:
+def _around(what: str, attempts: list[Attempt], runtime: Runtime, *more: str) -> Problem:
     names = _listed(f"{one.host}:{one.port}" + f" ({one.client})" * bool(one.client) for one in attempts)
     known = _TO_USE_THE_PROXY | {"node": _for_node(runtime.version)}
     remedies = [known.get(client, _ANY_CLIENT) for client in [one.client for one in attempts] or [runtime.name]]
-    return Finding(f"{what}: {names}" if names else what, (*dict.fromkeys(remedies), *more))
+    return Problem(f"{what}: {names}" if names else what, (*dict.fromkeys(remedies), *more))
 
 
-def findings(seen: Seen, runtime: Runtime, certificate: str) -> list[Finding]:
+def problems(seen: Seen, runtime: Runtime, certificate: str) -> list[Problem]:
     found = []
     failures = seen.failures or Failures()
     local, far = ([one for one in seen.attempts if one.is_local == wanted] for wanted in (True, False))
@@ -87,7 +87,7 @@ def findings(seen: Seen, runtime: Runtime, certificate: str) -> list[Finding]:
         found.append(_around("a client went around the proxy to a port on this machine", local, runtime, _NOT_HTTP))
     if seen.untrusted:
         remedy = _TO_TRUST.get(runtime.name, _ANY_TRUST).format(certificate=certificate)
-        found.append(Finding(f"a client refused samerun's certificate for {_listed(seen.untrusted)}", (remedy,)))
+        found.append(Problem(f"a client refused samerun's certificate for {_listed(seen.untrusted)}", (remedy,)))
     if found or seen.arrived:
         return found
     ended = f"the agent exited {seen.exit_code} before its first call: see its output, and that it has its input and a "
@@ -95,4 +95,4 @@ def findings(seen: Seen, runtime: Runtime, certificate: str) -> list[Finding]:
     if seen.failures is None:
         return [_around("no request arrived", [], runtime, f"or else {ended}")]
     daemon = "if the command hands its work to a daemon, as docker does, run the doctor where the agent itself runs"
-    return [Finding("no request arrived, and none went around the proxy", (ended, daemon))]
+    return [Problem("no request arrived, and none went around the proxy", (ended, daemon))]

@@ -76,9 +76,9 @@ def examine(command: Sequence[str], *, seal: bool) -> Seen:
         foreground.agent.signal(signal.SIGCONT)
 
         from samerun_addons.refusals import describe
-        from samerun_addons.refuse_all import Closed
+        from samerun_addons.refuse_all import RefuseAll
 
-        addon = Closed("samerun_doctor", "Reached samerun doctor", _ANSWER)
+        addon = RefuseAll("samerun_doctor", "Reached samerun doctor", _ANSWER)
         ending = foreground.attend(addon)
         if addon.failure:
             raise SamerunError(f"the proxy failed: {describe(addon.failure)}")

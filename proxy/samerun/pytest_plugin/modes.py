@@ -10,7 +10,7 @@ from samerun.session import playback
 from samerun.session.settings import Settings
 from samerun_addons.exchange import Addon
 from samerun_addons.recording.recorder import Recorder
-from samerun_addons.refuse_all import Closed
+from samerun_addons.refuse_all import RefuseAll
 from samerun_addons.upstream import Upstream
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
@@ -20,7 +20,7 @@ from samerun_cassettes.store import sources
 from samerun_cassettes.words import counted
 
 
-class Verdict(NamedTuple):
+class MarkerVerdict(NamedTuple):
     failure: str = ""
     note: str = ""
 
@@ -35,7 +35,7 @@ class Mode(Protocol):
     def stop(self) -> None:
         """The test's last fixture has ended. This is called in the proxy's thread."""
 
-    def verdict(self, *, passed: bool) -> Verdict: ...
+    def verdict(self, *, passed: bool) -> MarkerVerdict: ...
 
 
 class Unready:
@@ -43,13 +43,13 @@ class Unready:
 
     def __init__(self, why: str) -> None:
         self.why = why
-        self.addon = Closed("samerun_error", "samerun cannot run this test", why)
+        self.addon = RefuseAll("samerun_error", "samerun cannot run this test", why)
 
     def stop(self) -> None:
         pass
 
-    def verdict(self, *, passed: bool) -> Verdict:
-        return Verdict(self.why)
+    def verdict(self, *, passed: bool) -> MarkerVerdict:
+        return MarkerVerdict(self.why)
 
 
 class Replaying:
@@ -64,18 +64,18 @@ class Replaying:
     def stop(self) -> None:
         self.addon.end(allow_unused=True)
 
-    def verdict(self, *, passed: bool) -> Verdict:
+    def verdict(self, *, passed: bool) -> MarkerVerdict:
         # A test that failed or skipped for a reason of its own leaves calls unused, and that is no news.
         result = playback.conclude(self.addon, allow_unused=self._allow_unused or not passed)
         if result.error:
-            return Verdict(f"the replay of {self._name} stopped: {result.error}")
+            return MarkerVerdict(f"the replay of {self._name} stopped: {result.error}")
         if not result.divergence:
-            return Verdict(note="\n".join(f"warning: {note}" for note in result.warnings))
+            return MarkerVerdict(note="\n".join(f"warning: {note}" for note in result.warnings))
         lines = ["".join(text for text, _ in line) for line in divergence_lines(result.divergence)]
         lines += [f"warning: {note}" for note in result.warnings]
         accept = ", and the marker takes allow_unused=True" * (result.divergence.kind == "unused")
         lines += [f"{result.line()}, from {self._name}", f"Under pytest, --samerun-record records again{accept}."]
-        return Verdict("\n".join(lines))
+        return MarkerVerdict("\n".join(lines))
 
 
 class Live:
@@ -87,19 +87,23 @@ class Live:
     def stop(self) -> None:
         self.addon.stop()
 
-    def verdict(self, *, passed: bool) -> Verdict:
+    def verdict(self, *, passed: bool) -> MarkerVerdict:
         recording = self._recording
         if not passed or recording.losses:
             recording.discard()
             if passed:
-                return Verdict(f"{self._name} is not written: a call could not be recorded ({recording.losses[0]})")
-            return Verdict(note=f"{self._name} is not written, because its test did not pass")
+                return MarkerVerdict(
+                    f"{self._name} is not written: a call could not be recorded ({recording.losses[0]})"
+                )
+            return MarkerVerdict(note=f"{self._name} is not written, because its test did not pass")
         try:
             written = recording.finish(Outcome(0, False))
         except SamerunError as error:
-            return Verdict(str(error))
+            return MarkerVerdict(str(error))
         if recording.forbidden_by:
-            return Verdict(f"{self._name} is not written: the test called {recording.forbidden_by}, whose tier is none")
+            return MarkerVerdict(
+                f"{self._name} is not written: the test called {recording.forbidden_by}, whose tier is none"
+            )
         if not written:
-            return Verdict(note=f"{self._name} is left as it was, because its test made no calls")
-        return Verdict(note=f"recorded {counted(recording.calls, 'call')} to {self._name}")
+            return MarkerVerdict(note=f"{self._name} is left as it was, because its test made no calls")
+        return MarkerVerdict(note=f"recorded {counted(recording.calls, 'call')} to {self._name}")

@@ -15,7 +15,7 @@ from samerun.agent import environment
 from samerun.pytest_plugin.guard import Guard
 from samerun_addons.engine.server import Engine, Listening
 from samerun_addons.exchange import Addon
-from samerun_addons.refuse_all import Closed
+from samerun_addons.refuse_all import RefuseAll
 from samerun_addons.upstream import Upstream
 
 _BETWEEN_TESTS = (
@@ -46,7 +46,7 @@ class Proxy:
         """Hangs up on the addon's clients, and calls `then` in the addon's own thread."""
 
         async def rest() -> None:
-            await self._switch(self._offline, Closed("samerun_error", "No samerun test is running", _BETWEEN_TESTS))
+            await self._switch(self._offline, RefuseAll("samerun_error", "No samerun test is running", _BETWEEN_TESTS))
             then()
 
         self._run(rest())

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from samerun.pytest_plugin import clients, marker
-from samerun.pytest_plugin.modes import Live, Mode, Replaying, Unready, Verdict
+from samerun.pytest_plugin.modes import Live, MarkerVerdict, Mode, Replaying, Unready
 from samerun.pytest_plugin.proxy import Proxy
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
@@ -42,11 +42,11 @@ class Trial:
             stack.enter_context(clients.pointed_at(proxy.port, proxy.certificate))
             self.stop = stack.pop_all().close
 
-    def verdict(self, *, passed: bool) -> Verdict:
+    def verdict(self, *, passed: bool) -> MarkerVerdict:
         self.stop()
         failure, note = self.mode.verdict(passed=passed and not self._refused)
         failure = "\n".join(filter(None, [*self._refused[:1], failure]))
         if self._untrusted and (failure or not passed):
             hint = f"a client gave up on samerun's certificate for {self._untrusted[0]}; have it trust $SSL_CERT_FILE"
             note = "\n".join(filter(None, [note, hint]))
-        return Verdict(failure, note)
+        return MarkerVerdict(failure, note)

@@ -18,7 +18,7 @@ class Where(NamedTuple):
     cause: str = ""
 
 
-class Entry(Struct, frozen=True):
+class CassetteReport(Struct, frozen=True):
     """`note` holds no recorded value either, so it may go to a CI log. `values` may not, unless asked."""
 
     path: str
@@ -48,25 +48,25 @@ class Finding(Struct, frozen=True):
     cassettes: list[str]
 
 
-def place_of(divergence: Divergence) -> str:
+def position_of(divergence: Divergence) -> str:
     """Where a divergence is, without its values."""
     path = f" at {divergence.differences[0].path}" if divergence.kind == "changed" else ""
     return f"step {divergence.step} ({divergence.host} #{divergence.index}): {divergence.kind}{path}"
 
 
-def _where(entry: Entry) -> Where:
+def _where(entry: CassetteReport) -> Where:
     found = entry.divergence
     return entry.where or (Where(found.kind, found.host, found.cause) if found else Where(entry.verdict))
 
 
-def _path(entry: Entry) -> str:
+def _path(entry: CassetteReport) -> str:
     if entry.drift:
         return entry.drift[0][2].path
     return entry.divergence.differences[0].path if entry.divergence and entry.divergence.kind == "changed" else ""
 
 
-def findings_of(entries: Sequence[Entry]) -> list[Finding]:
-    groups: defaultdict[Where, list[Entry]] = defaultdict(list)
+def findings_of(entries: Sequence[CassetteReport]) -> list[Finding]:
+    groups: defaultdict[Where, list[CassetteReport]] = defaultdict(list)
     for entry in entries:
         if not entry.ok:
             groups[_where(entry)].append(entry)

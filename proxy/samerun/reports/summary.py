@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from samerun.reports import files, terminal
-from samerun.reports.findings import Entry, Finding, findings_of
+from samerun.reports.findings import CassetteReport, Finding, findings_of
 from samerun.reports.result import FINDING, allowed_ports_note
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError
@@ -25,7 +25,7 @@ def _table(findings: Sequence[Finding]) -> list[list[str]]:
     return [["count", "finding", "host", "cause", "where"], *rows] if rows else []
 
 
-def print_entry(entry: Entry, *, values: bool) -> None:
+def print_entry(entry: CassetteReport, *, values: bool) -> None:
     verdict = (entry.verdict, "green" if entry.ok else "red")
     terminal.show(verdict, f"  {entry.path}", f": {entry.note}" * bool(entry.note), err=True)
     for line in entry.values * values:
@@ -34,7 +34,7 @@ def print_entry(entry: Entry, *, values: bool) -> None:
 
 class Summary(NamedTuple):
     command: str
-    entries: Sequence[Entry]
+    entries: Sequence[CassetteReport]
     interrupted: bool
     caveat: str = ""
     allowed_ports: tuple[int, ...] = ()

@@ -11,7 +11,7 @@ from samerun.agent import environment
 from samerun.agent.launch import Agent, Launcher, RunError
 from samerun.agent.preload import Preloader
 from samerun.reports import terminal
-from samerun.reports.findings import Entry
+from samerun.reports.findings import CassetteReport
 from samerun.reports.progress import progress
 from samerun.session.foreground import unsealed_note
 from samerun.session.session import Program, Session
@@ -35,10 +35,10 @@ class Plan(NamedTuple):
     settings: Settings = Settings()
 
 
-def cassettes_in(places: Sequence[str], config: Config) -> list[str]:
-    names = sources.find(places, config)
+def cassettes_in(locations: Sequence[str], config: Config) -> list[str]:
+    names = sources.find(locations, config)
     if not names:
-        raise SamerunError(f"found no cassettes in {', '.join(places)}")
+        raise SamerunError(f"found no cassettes in {', '.join(locations)}")
     return names
 
 
@@ -84,9 +84,11 @@ class Runner:
             self._warned = True
             terminal.warn([unsealed_note(agent)])
 
-    def each(self, names: Sequence[str], work: Callable[[str, Cassette], Awaitable[Entry]]) -> list[Entry]:
+    def each(
+        self, names: Sequence[str], work: Callable[[str, Cassette], Awaitable[CassetteReport]]
+    ) -> list[CassetteReport]:
         """An entry for each name, in order. A bad cassette fails only its own; Ctrl-C leaves the rest as not run."""
-        entries = {name: Entry(name, "not-run", ok=False) for name in names}
+        entries = {name: CassetteReport(name, "not-run", ok=False) for name in names}
         try:
             with progress(len(names)) as advance:
                 asyncio.run(self._run(entries, work, advance))
@@ -95,7 +97,10 @@ class Runner:
         return list(entries.values())
 
     async def _run(
-        self, entries: dict[str, Entry], work: Callable[[str, Cassette], Awaitable[Entry]], advance: Callable[[], None]
+        self,
+        entries: dict[str, CassetteReport],
+        work: Callable[[str, Cassette], Awaitable[CassetteReport]],
+        advance: Callable[[], None],
     ) -> None:
         pending = iter(list(entries))
 
@@ -104,7 +109,7 @@ class Runner:
                 try:
                     entries[name] = await work(name, await in_thread(lambda name=name: self.read(name)))  # type: ignore[misc]
                 except (CassetteError, RunError) as error:
-                    entries[name] = Entry(name, "error", ok=False, note=str(error))
+                    entries[name] = CassetteReport(name, "error", ok=False, note=str(error))
                 advance()
 
         def interrupt() -> None:

@@ -13,9 +13,9 @@ from itertools import accumulate, chain
 from msgspec.structs import replace
 
 from samerun.spool.journal import Begun, Called, Ended, InMemory, Record
-from samerun.spool.overlap_log import Logged, OverlapLog, Packed, written
+from samerun.spool.overlap_log import Logged, OverlapLog, Packed, log_call
 from samerun.spool.process_calls import ProcessCalls
-from samerun.spool.spooled_run import Written
+from samerun.spool.spooled_run import SpooledRun
 from samerun_addons.fleet.archive import INGRESS_STEP, SharedCall
 from samerun_cassettes import limits
 from samerun_cassettes.config import Config
@@ -35,8 +35,8 @@ class Assembly:
 
     def __init__(
         self,
-        run: Written,
-        earlier: Sequence[Written],
+        run: SpooledRun,
+        earlier: Sequence[SpooledRun],
         process_calls: ProcessCalls,
         log: OverlapLog,
         open_calls: Sequence[SharedCall],
@@ -79,7 +79,9 @@ class Assembly:
 
     def mark_packed(self) -> None:
         life = names.lifetime(self._config.store.retain, "shared")
-        entry = names.Entry(names.epoch(self._pack.time), names.digest(""), self.pack_token, "shared", "unknown", life)
+        entry = names.StoredFile(
+            names.epoch(self._pack.time), names.digest(""), self.pack_token, "shared", "unknown", life
+        )
         for step, logged in enumerate(self.unpacked, 1):
             logged.packed = Packed(entry.key.partition("/")[2], self.unpacked[0].started, step)
 
@@ -120,7 +122,7 @@ class Assembly:
 
     def _choose_process_calls(self, process_calls: ProcessCalls) -> None:
         around, tier = self._run.surroundings, self._run.tier
-        needed, gone = process_calls.needed(around.places, around.started, around.ended)
+        needed, gone = process_calls.needed(around.addresses, around.started, around.ended)
         tokens = {turn.token for turn in self._turns}
         others = [one for one in needed if one.shared.owner not in tokens]
         self._of_process = [one for one in others if stricter(tier, one.shared.tier) == tier]
@@ -131,10 +133,10 @@ class Assembly:
         found: set[Logged] = set()
         if windows and self._run.tier == "full":
             notes = InMemory()
-            unended = [written(call, notes, self._config.secrets) for call in open_calls if call.tier == "full"]
+            unended = [log_call(call, notes, self._config.secrets) for call in open_calls if call.tier == "full"]
             for around in windows:
-                found.update(log.during(around.places, around.started, around.ended))
-                found.update(call for call in unended if call.overlaps(around.places, around.started, around.ended))
+                found.update(log.during(around.addresses, around.started, around.ended))
+                found.update(call for call in unended if call.overlaps(around.addresses, around.started, around.ended))
         in_order = sorted(found, key=lambda call: call.started)[:MOST_OVERLAP_CALLS]
         sizes = accumulate(call.size for call in in_order)
         self._overlap = [call for call, size in zip(in_order, sizes, strict=True) if size <= MOST_OVERLAP_BYTES]
@@ -146,7 +148,7 @@ class Assembly:
     def _on_clock(self, moment: float) -> float:
         return round(max(moment - self._origin, 0.0), 6)
 
-    def _calls_of(self, turn: Written) -> Iterator[tuple[int, Call]]:
+    def _calls_of(self, turn: SpooledRun) -> Iterator[tuple[int, Call]]:
         is_clean = turn.known_at_first == len(self._scrubber.values)
         for record in turn.journal.records():
             if isinstance(record, Called):

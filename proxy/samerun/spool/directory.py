@@ -1,4 +1,4 @@
-"""The private folder in which one process's runs wait: journals, and an outbox of sealed cassettes.
+"""The private folder in which one process's runs wait: journals, and an outbox of encoded cassettes.
 
 Invariants:
 - Each store has a folder of its own in the spool, so a run never reaches another store than it was recorded for.
@@ -57,7 +57,7 @@ class Spool:
         self.folder = home / os.urandom(6).hex()
         self.outbox = Folder(self.folder)
         self.journals: dict[str, int] = {}
-        self.sealed: dict[names.Entry, int] = {}
+        self.in_outbox: dict[names.StoredFile, int] = {}
         self.problem = ""
         self._lock: int | None = None
         try:
@@ -77,7 +77,7 @@ class Spool:
                 if latest.setdefault(names.stem_of(path.stem), path) != path:
                     path.unlink()  # its recorder died just after it had written the next revision
             self.journals = {path.stem: path.stat().st_size for path in latest.values()}
-            self.sealed = {entry: (self.folder / entry.key).stat().st_size for entry in self.outbox.entries()}
+            self.in_outbox = {entry: (self.folder / entry.key).stat().st_size for entry in self.outbox.entries()}
         except OSError as error:
             self.problem = f"cannot use the spool {home}: {reason(error)}"
         except SamerunError as error:

@@ -1,4 +1,4 @@
-"""A run as the event loop knows it. It only counts, and queues work for the keeper's thread."""
+"""A run as the event loop knows it. It only counts, and queues work for the writer's thread."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from samerun.spool.monitor import Events
-from samerun.spool.spooled_run import Written
+from samerun.spool.monitor import Monitor
+from samerun.spool.spooled_run import SpooledRun
 from samerun.threads import Room
 from samerun_addons.fleet.archive import INGRESS_STEP, OpenCalls, Receipt, SharedCall, Surroundings
 from samerun_cassettes.call_list import size_of
@@ -32,7 +32,7 @@ class Conclusion(NamedTuple):
 
 class Writer(Protocol):
     config: Config
-    events: Events
+    monitor: Monitor
     room: Room
 
     @property
@@ -40,15 +40,15 @@ class Writer(Protocol):
 
     def submit(self, job: Callable[[], None], size: int = ..., *, urgent: bool = False) -> None: ...
 
-    def write(self, written: Written, step: int, call: Call) -> None: ...
+    def write(self, spooled: SpooledRun, step: int, call: Call) -> None: ...
 
-    def conclude(self, written: Written, conclusion: Conclusion, give: Callable[[Receipt], None]) -> None: ...
+    def conclude(self, spooled: SpooledRun, conclusion: Conclusion, give: Callable[[Receipt], None]) -> None: ...
 
 
 class Draft:
-    def __init__(self, writer: Writer, written: Written) -> None:
-        self.token, self.tally = written.token, policy.Tally(writer.config)
-        self._writer, self._written = writer, written
+    def __init__(self, writer: Writer, spooled: SpooledRun) -> None:
+        self.token, self.tally = spooled.token, policy.Tally(writer.config)
+        self._writer, self._spooled = writer, spooled
         self._started, self._lost = time.monotonic(), 0
         self._was_given_work = False
 
@@ -56,7 +56,7 @@ class Draft:
     def is_oversized(self) -> bool:
         life = names.lifetime(self._writer.config.store.retain, "full")
         is_old = time.monotonic() - self._started > max(life / 10, 60)
-        return is_old or self._written.journal.size > self._writer.room.limit // 4
+        return is_old or self._spooled.journal.size > self._writer.room.limit // 4
 
     def asked(self, request: Request) -> None:
         self.tally.asked(request)
@@ -69,13 +69,13 @@ class Draft:
         if self.tally.tier == "none":
             return
         if self._writer.has_room:
-            self._writer.submit(lambda: self._writer.write(self._written, step, call), size_of(call))
+            self._writer.submit(lambda: self._writer.write(self._spooled, step, call), size_of(call))
         else:
             self.lose("the spool is not keeping up")
 
     def lose(self, why: str) -> None:
         self._lost += 1
-        self._writer.events.drop("call", why)
+        self._writer.monitor.drop("call", why)
 
     def end(
         self,
@@ -90,12 +90,12 @@ class Draft:
         has_calls = tally.calls or self._lost or surroundings.overlapped
         # A health probe, say.
         is_empty = not (has_calls or self._was_given_work or surroundings.turn or outcome.failed or tally.wanted)
-        why = "" if is_empty else tally.reason(self._written.run.id, outcome.failed)
+        why = "" if is_empty else tally.reason(self._spooled.run.id, outcome.failed)
         outcome = replace(outcome, lost=self._lost, kept=why)
         unended = open_calls() if why and surroundings.overlapped else ()
         conclusion = Conclusion(outcome, labels, tally.tier, tally.calls, how, is_empty, surroundings, unended)
-        writer.events.count("runs", names.ending_of(outcome))
-        writer.submit(lambda: writer.conclude(self._written, conclusion, receipt.set_result), urgent=bool(why))
+        writer.monitor.count("runs", names.ending_of(outcome))
+        writer.submit(lambda: writer.conclude(self._spooled, conclusion, receipt.set_result), urgent=bool(why))
         if not why:
             receipt.set_result(Receipt(False, outcome.failed))
         return receipt

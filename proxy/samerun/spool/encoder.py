@@ -1,4 +1,4 @@
-"""Seals kept runs: the compression, shaping and encryption that most runs never need."""
+"""Encodes kept runs: the compression, shaping and encryption that most runs never need."""
 
 import queue
 import time
@@ -9,18 +9,18 @@ from msgspec.structs import replace
 
 from samerun import threads
 from samerun.spool.journal import Begun, Called, InMemory, Journal
-from samerun.spool.monitor import Events
-from samerun.spool.uploader import Courier
+from samerun.spool.monitor import Monitor
+from samerun.spool.uploader import Uploader
 from samerun_addons.fleet.archive import INGRESS_STEP
 from samerun_addons.refusals import describe
-from samerun_cassettes.call_list import Shelf
+from samerun_cassettes.call_list import CallList
 from samerun_cassettes.config import Config, StoreTier
 from samerun_cassettes.errors import LimitError
 from samerun_cassettes.model import Call, Cassette
 from samerun_cassettes.privacy.credentials import scrubbed
 from samerun_cassettes.store import names
 from samerun_cassettes.store.base import StoreError
-from samerun_cassettes.store.encoding import Sealer
+from samerun_cassettes.store.encoding import FileEncoder
 from samerun_cassettes.store.names import Kind
 from samerun_cassettes.store.policy import stricter
 
@@ -30,7 +30,7 @@ _TIERS: dict[StoreTier, tuple[Kind, ...]] = {"full": ("shape", "full"), "shape":
 
 
 @dataclass
-class Parcel:
+class KeptRun:
     token: str
     journal: Journal
     tier: StoreTier
@@ -40,10 +40,18 @@ class Parcel:
     sent: dict[Kind, bool] = field(default_factory=dict)
 
 
-class Packer:
-    def __init__(self, sealer: Sealer, courier: Courier, config: Config, events: Events, room: threads.Room) -> None:
-        self._sealer, self._courier, self._config, self._events, self._room = sealer, courier, config, events, room
-        self._queue: queue.SimpleQueue[Parcel | None] = queue.SimpleQueue()
+class Encoder:
+    def __init__(
+        self, file_encoder: FileEncoder, uploader: Uploader, config: Config, monitor: Monitor, room: threads.Room
+    ) -> None:
+        self._file_encoder, self._uploader, self._config, self._monitor, self._room = (
+            file_encoder,
+            uploader,
+            config,
+            monitor,
+            room,
+        )
+        self._queue: queue.SimpleQueue[KeptRun | None] = queue.SimpleQueue()
         self._is_closing = False
         self._thread = threads.start(self._work)
 
@@ -51,12 +59,12 @@ class Packer:
     def waiting(self) -> int:
         return self._queue.qsize()
 
-    def pack(self, parcel: Parcel) -> None:
-        if not parcel.is_inherited and self.waiting >= _MOST_WAITING:
-            self._events.drop("kept run", f"{_MOST_WAITING} runs are waiting to be sealed")
-            self._finish(parcel)
+    def pack(self, kept: KeptRun) -> None:
+        if not kept.is_inherited and self.waiting >= _MOST_WAITING:
+            self._monitor.drop("kept run", f"{_MOST_WAITING} runs are waiting to be encoded")
+            self._finish(kept)
         else:
-            self._queue.put(parcel)
+            self._queue.put(kept)
 
     def close(self, deadline: float) -> None:
         self._is_closing = True
@@ -67,73 +75,73 @@ class Packer:
         self._queue.put(None)
 
     def _work(self) -> None:
-        while parcel := self._queue.get():
+        while kept := self._queue.get():
             try:
-                self._seal(parcel)
+                self._encode(kept)
             except (OSError, StoreError) as error:
                 why = str(error) if isinstance(error, StoreError) else f"cannot read the spool: {error.strerror}"
-                self._events.error("spool", why)
-                if time.time() - parcel.since < names.lifetime(self._config.store.retain, "full"):
-                    self._retry(parcel)
+                self._monitor.error("spool", why)
+                if time.time() - kept.since < names.lifetime(self._config.store.retain, "full"):
+                    self._retry(kept)
                     continue
-                self._events.drop("kept run", "it expired before it could be written anywhere")
+                self._monitor.drop("kept run", "it expired before it could be written anywhere")
             except Exception as error:
-                self._events.drop("kept run", describe(error))
-            self._finish(parcel)
+                self._monitor.drop("kept run", describe(error))
+            self._finish(kept)
 
-    def _retry(self, parcel: Parcel) -> None:
+    def _retry(self, kept: KeptRun) -> None:
         if self._is_closing:
-            self._leave(parcel)
+            self._leave(kept)
         else:
-            self._queue.put(parcel)
+            self._queue.put(kept)
             time.sleep(_PAUSE)
 
-    def _leave(self, parcel: Parcel | None) -> None:
-        """The process is ending. A journal on disk is sealed after the next start."""
-        if parcel and (isinstance(parcel.journal, InMemory) or not parcel.journal.size):
-            self._events.drop("kept run", "it could not be written before the recorder stopped")
+    def _leave(self, kept: KeptRun | None) -> None:
+        """The process is ending. A journal on disk is encoded after the next start."""
+        if kept and (isinstance(kept.journal, InMemory) or not kept.journal.size):
+            self._monitor.drop("kept run", "it could not be written before the recorder stopped")
 
-    def _finish(self, parcel: Parcel) -> None:
-        parcel.journal.delete()
-        self._room.give(parcel.journal.size)
-        parcel.done(any(parcel.sent.values()))
+    def _finish(self, kept: KeptRun) -> None:
+        kept.journal.delete()
+        self._room.give(kept.journal.size)
+        kept.done(any(kept.sent.values()))
 
-    def _seal(self, parcel: Parcel) -> None:
-        cassette, kinds = self._read(parcel)
+    def _encode(self, kept: KeptRun) -> None:
+        cassette, kinds = self._read(kept)
         if cassette is None:
-            self._events.drop("kept run", "its recorder died before it had written one whole call")
+            self._monitor.drop("kept run", "its recorder died before it had written one whole call")
             return
-        if parcel.is_inherited and not parcel.sent and "shared" not in kinds:
+        if kept.is_inherited and not kept.sent and "shared" not in kinds:
             self._note_recovery(cassette)
         for tier in kinds:
-            entry = self._sealer.entry(cassette, parcel.token, tier)
-            if tier in parcel.sent:
+            entry = self._file_encoder.entry(cassette, kept.token, tier)
+            if tier in kept.sent:
                 continue
             try:
                 if entry.is_expired(self._config):
                     raise LimitError("it expired before it could be stored")
-                self._courier.send(entry, self._sealer.data(cassette, tier))
-                parcel.sent[tier] = True
+                self._uploader.send(entry, self._file_encoder.data(cassette, tier))
+                kept.sent[tier] = True
             except StoreError:
                 raise
             except Exception as error:  # a run that cannot be shaped is still worth having in full
-                self._events.drop("cassette", f"{tier} tier: {describe(error)}")
-                parcel.sent[tier] = False
+                self._monitor.drop("cassette", f"{tier} tier: {describe(error)}")
+                kept.sent[tier] = False
 
     def _note_recovery(self, cassette: Cassette) -> None:
         if cassette.outcome is None:
-            self._events.count("runs", "unfinished")
-            self._events.count("runs_kept", "unfinished")
+            self._monitor.count("runs", "unfinished")
+            self._monitor.count("runs_kept", "unfinished")
         ending = names.ending_of(cassette.outcome)
-        self._events.say(f"run={cassette.run.id!r} outcome={ending} calls={len(cassette.calls)} kept=recovered")
+        self._monitor.say(f"run={cassette.run.id!r} outcome={ending} calls={len(cassette.calls)} kept=recovered")
 
-    def _read(self, parcel: Parcel) -> tuple[Cassette | None, tuple[Kind, ...]]:
+    def _read(self, kept: KeptRun) -> tuple[Cassette | None, tuple[Kind, ...]]:
         """The run, and the files to make of it under today's configuration, which may be stricter than it was."""
-        run, ended, ingress, tier = None, None, None, parcel.tier
-        # A shelf overflows to a temporary file, which a run that had to wait in memory must not touch.
-        calls: Shelf | list[Call] = [] if isinstance(parcel.journal, InMemory) else Shelf()
+        run, ended, ingress, tier = None, None, None, kept.tier
+        # A call list overflows to a temporary file, which a run that had to wait in memory must not touch.
+        calls: CallList | list[Call] = [] if isinstance(kept.journal, InMemory) else CallList()
         steps = []
-        for record in parcel.journal.records():
+        for record in kept.journal.records():
             if isinstance(record, Begun):
                 run = record.run
             elif isinstance(record, Called):
@@ -145,7 +153,7 @@ class Packer:
                     steps.append(record.step)
             else:
                 ended = record
-        if isinstance(calls, Shelf):
+        if isinstance(calls, CallList):
             calls.sort(steps)
         else:
             calls = [calls[index] for index in sorted(range(len(steps)), key=steps.__getitem__)]
@@ -156,7 +164,7 @@ class Packer:
             cassette = Cassette(run, calls, None)
         else:
             return None, ()
-        if parcel.is_inherited:
+        if kept.is_inherited:
             cassette = scrubbed(cassette, self._config.secrets)
         if ended and ended.is_pack:
             return cassette, ("shared",) if tier == "full" else ()

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Holding(Generic[T]):
+class HeldRuns(Generic[T]):
     def __init__(self) -> None:
         self._held: OrderedDict[T, tuple[str, str, float]] = OrderedDict()
         self._by_id: dict[str, list[T]] = {}

@@ -1,4 +1,4 @@
-"""glibc keeps what a burst of large bodies, or the sealing of a large run, once took, unless it is told not to."""
+"""glibc keeps what a burst of large bodies, or the encoding of a large run, once took, unless it is told not to."""
 
 import asyncio
 import ctypes

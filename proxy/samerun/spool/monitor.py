@@ -31,7 +31,7 @@ _COUNTERS = {
 }
 
 
-class Events:
+class Monitor:
     def __init__(self) -> None:
         self.counts = Counter[tuple[str, str]]()
         self._lock = threading.Lock()

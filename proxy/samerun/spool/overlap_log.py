@@ -36,7 +36,7 @@ class Logged:
     journal: Journal
     position: int
     size: int
-    place: str
+    address: str
     started: float
     ended: float
     secrets: tuple[bytes, ...]
@@ -45,8 +45,8 @@ class Logged:
     def call(self) -> Call:
         return self.journal.call_at(self.position)
 
-    def overlaps(self, places: Collection[str], started: float, ended: float) -> bool:
-        return self.started <= ended and self.ended >= started and (self.place in places or ANYWHERE in places)
+    def overlaps(self, addresses: Collection[str], started: float, ended: float) -> bool:
+        return self.started <= ended and self.ended >= started and (self.address in addresses or ANYWHERE in addresses)
 
 
 @dataclass(slots=True)
@@ -57,11 +57,13 @@ class _Segment:
     calls: list[Logged] = field(default_factory=list)
 
 
-def written(shared: SharedCall, journal: Journal, secrets: Secrets) -> Logged:
+def log_call(shared: SharedCall, journal: Journal, secrets: Secrets) -> Logged:
     scrubber = Scrubber(secrets)
     frame = framed(Called(0, scrubber.call(shared.call)))
     ended = shared.started + shared.call.took
-    return Logged(journal, journal.append(frame), len(frame), shared.place, shared.started, ended, (*scrubber.values,))
+    return Logged(
+        journal, journal.append(frame), len(frame), shared.address, shared.started, ended, (*scrubber.values,)
+    )
 
 
 class OverlapLog:
@@ -78,7 +80,7 @@ class OverlapLog:
             last = _Segment(self._new_journal(), now)
             last.journal.mark(HELD)
             self._segments.append(last)
-        logged = written(shared, last.journal, self._secrets)
+        logged = log_call(shared, last.journal, self._secrets)
         last.calls.append(logged)
         last.ended = now
         self._room.take(logged.size)
@@ -89,10 +91,10 @@ class OverlapLog:
             dropped += self._delete_oldest()
         return dropped
 
-    def during(self, places: Collection[str], started: float, ended: float) -> Iterator[Logged]:
+    def during(self, addresses: Collection[str], started: float, ended: float) -> Iterator[Logged]:
         for segment in self._segments:
             if segment.ended >= started:
-                yield from (call for call in segment.calls if call.overlaps(places, started, ended))
+                yield from (call for call in segment.calls if call.overlaps(addresses, started, ended))
 
     def forget(self, before: float) -> None:
         while self._segments and self._segments[0].ended < before:

@@ -90,11 +90,11 @@ class ProcessCalls:
     def add(self, shared: SharedCall) -> int:
         """Takes a process call, or any other that repeats one. Gives how many were dropped to make room."""
         is_new_allowed, route = shared.kind == "process", _route(shared.call.request)
-        client = self._clients.get(shared.place)
+        client = self._clients.get(shared.address)
         if not (is_new_allowed or (client and route in client.routes and shared.call.is_repeatable)):
             return 0
-        client = self._clients.setdefault(shared.place, _Client())
-        self._clients.move_to_end(shared.place)
+        client = self._clients.setdefault(shared.address, _Client())
+        self._clients.move_to_end(shared.address)
         if shared.tier == "none":
             if is_new_allowed and len(client.withheld) < MOST_REQUESTS:
                 client.withheld.add(route)
@@ -109,9 +109,9 @@ class ProcessCalls:
         self._size += client.size - size
         return client.dropped - dropped + self._make_room()
 
-    def needed(self, places: Collection[str], started: float, ended: float) -> tuple[list[Remembered], int]:
+    def needed(self, addresses: Collection[str], started: float, ended: float) -> tuple[list[Remembered], int]:
         """Each answer that was current at a run's start or came during it, and how many are gone."""
-        clients = [client for place, client in self._clients.items() if place in places or ANYWHERE in places]
+        clients = [client for address, client in self._clients.items() if address in addresses or ANYWHERE in addresses]
         found = []
         for client in clients:
             for answers in client.answers.values():

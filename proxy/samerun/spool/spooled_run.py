@@ -1,4 +1,4 @@
-"""A run as the keeper's thread knows it."""
+"""A run as the writer's thread knows it."""
 
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ from samerun_cassettes.privacy.credentials import Scrubber
 
 
 @dataclass(eq=False, slots=True)
-class Written:
+class SpooledRun:
     run: Run
     token: str
     journal: Journal

@@ -1,4 +1,4 @@
-"""Takes sealed cassettes from the outbox to the store, for as long as it takes, and deletes what has expired."""
+"""Takes encoded cassettes from the outbox to the store, for as long as it takes, and deletes what has expired."""
 
 import queue
 import threading
@@ -7,35 +7,37 @@ from contextlib import suppress
 
 from samerun import threads
 from samerun.spool.directory import Spool
-from samerun.spool.monitor import Events
+from samerun.spool.monitor import Monitor
 from samerun_addons.refusals import describe
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import LimitError
 from samerun_cassettes.store import names
 from samerun_cassettes.store.base import Store, StoreError
-from samerun_cassettes.store.names import Entry
+from samerun_cassettes.store.names import StoredFile
 
-_CARRIERS = 4  # a bucket's round trip is longer than the time between two kept runs
+_THREADS = 4  # a bucket's round trip is longer than the time between two kept runs
 _LONGEST_PAUSE = 8.0
 _COLLECT_EVERY = 600
 _REMEMBERED = 20_000
 
 
-class Courier:
-    def __init__(self, store: Store, spool: Spool, config: Config, events: Events, limit: int) -> None:
+class Uploader:
+    def __init__(self, store: Store, spool: Spool, config: Config, monitor: Monitor, limit: int) -> None:
         self.room = threads.Room(limit)
-        self.waiting: dict[Entry, int] = {}
+        self.waiting: dict[StoredFile, int] = {}
         self.is_failing = False
-        self._store, self._outbox, self._config, self._events = store, spool.outbox, config, events
-        self._queue: queue.SimpleQueue[Entry] = queue.SimpleQueue()
+        self._store, self._outbox, self._config, self._monitor = store, spool.outbox, config, monitor
+        self._queue: queue.SimpleQueue[StoredFile] = queue.SimpleQueue()
         self._lock = threading.Lock()
-        self._latest: dict[tuple[names.Identity, names.Kind], Entry] = {}  # the revision of each that was stored last
+        self._latest: dict[
+            tuple[names.Identity, names.Kind], StoredFile
+        ] = {}  # the revision of each that was stored last
         self._closed, self._collected = threading.Event(), threading.Event()
-        for entry, size in spool.sealed.items():
+        for entry, size in spool.in_outbox.items():
             self._enqueue(entry, size)
-        threads.start(lambda: self._begin(set(spool.sealed)))
+        threads.start(lambda: self._begin(set(spool.in_outbox)))
 
-    def send(self, entry: Entry, data: bytes) -> None:
+    def send(self, entry: StoredFile, data: bytes) -> None:
         """Returns once the cassette is safe. Raises StoreError if it may be later, and LimitError if never."""
         if entry in self.waiting:
             return
@@ -44,7 +46,7 @@ class Courier:
         try:
             self._outbox.put(entry, data)
         except StoreError as error:
-            self._events.error("spool", str(error))
+            self._monitor.error("spool", str(error))
             self._put(entry, data)
         else:
             self._enqueue(entry, len(data))
@@ -55,26 +57,26 @@ class Courier:
             time.sleep(0.005)
         self._closed.set()
 
-    def _begin(self, inherited: set[Entry]) -> None:
+    def _begin(self, inherited: set[StoredFile]) -> None:
         if inherited:  # the process that left these may have died in the middle of writing them
             with suppress(StoreError):
                 self._store.tidy(inherited)
-        for _ in range(_CARRIERS):
+        for _ in range(_THREADS):
             threads.start(self._carry)
         self._collect()
 
-    def _enqueue(self, entry: Entry, size: int) -> None:
+    def _enqueue(self, entry: StoredFile, size: int) -> None:
         self.room.take(size)
         self.waiting[entry] = size
         self._queue.put(entry)
 
-    def _put(self, entry: Entry, data: bytes) -> None:
+    def _put(self, entry: StoredFile, data: bytes) -> None:
         self._store.put(entry, data)
         self._delete_older_revisions(entry)
-        self._events.count("stored", entry.tier)
-        self._events.count("stored_bytes", entry.tier, len(data))
+        self._monitor.count("stored", entry.tier)
+        self._monitor.count("stored_bytes", entry.tier, len(data))
 
-    def _delete_older_revisions(self, entry: Entry) -> None:
+    def _delete_older_revisions(self, entry: StoredFile) -> None:
         """Readers pass over them, and collection deletes any that are missed here."""
         key = (entry.identity, entry.tier)
         with self._lock:
@@ -86,11 +88,11 @@ class Courier:
             with suppress(StoreError):
                 self._store.delete(older)
 
-    def _deliver(self, entry: Entry) -> None:
+    def _deliver(self, entry: StoredFile) -> None:
         if entry.is_expired(self._config):
-            self._events.drop("cassette", "it expired before the store would take it")
+            self._monitor.drop("cassette", "it expired before the store would take it")
         elif not (self._outbox.root / entry.key).exists():
-            self._events.drop("cassette", "it was deleted from the spool")
+            self._monitor.drop("cassette", "it was deleted from the spool")
         else:
             self._put(entry, self._outbox.get(entry))
         self._outbox.delete(entry)
@@ -107,7 +109,7 @@ class Courier:
                 self._deliver(entry)
                 self.is_failing, pause = False, 0.0
             except Exception as error:
-                self._events.error("store", f"{describe(error)}; kept runs wait in {self._outbox.location}")
+                self._monitor.error("store", f"{describe(error)}; kept runs wait in {self._outbox.location}")
                 self.is_failing, pause = True, min(2 * pause or 0.25, _LONGEST_PAUSE)
                 self._queue.put(entry)
 
@@ -121,9 +123,9 @@ class Courier:
                     self._outbox.collect(self._config)  # even while every carrier hangs on the store
                 try:
                     for entry in self._store.collect(self._config):
-                        self._events.count("expired", entry.tier)
+                        self._monitor.count("expired", entry.tier)
                 except Exception as error:
-                    self._events.error("store", describe(error))
+                    self._monitor.error("store", describe(error))
                 self._collected.set()
             if self._closed.wait(1):
                 return

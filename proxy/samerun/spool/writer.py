@@ -1,7 +1,7 @@
 """Writes runs down as they happen, and holds each for a while after its end, kept or not.
 
 A held run may yet be reported failed, be given labels, or be an earlier turn of a run that is kept. To keep a run is to
-write a second, whole journal of it, which the packer then owns.
+write a second, whole journal of it, which the encoder then owns.
 
 Invariants:
 - The event loop only queues work here. Journals, scrubbers and held runs belong to the one thread that does it.
@@ -23,14 +23,14 @@ from samerun import threads
 from samerun.spool import directory, journal
 from samerun.spool.assembly import Assembly
 from samerun.spool.draft import Conclusion, Draft
-from samerun.spool.encoder import Packer, Parcel
-from samerun.spool.held import Holding
+from samerun.spool.encoder import Encoder, KeptRun
+from samerun.spool.held import HeldRuns
 from samerun.spool.journal import Begun, Called, InMemory, Journal, OnDisk, Record, framed
-from samerun.spool.monitor import Events
+from samerun.spool.monitor import Monitor
 from samerun.spool.overlap_log import OverlapLog
 from samerun.spool.process_calls import ProcessCalls
-from samerun.spool.spooled_run import Written
-from samerun.spool.uploader import Courier
+from samerun.spool.spooled_run import SpooledRun
+from samerun.spool.uploader import Uploader
 from samerun_addons.fleet.archive import INGRESS_STEP, OpenCalls, Receipt, SharedCall
 from samerun_addons.refusals import describe
 from samerun_cassettes import ingress, limits
@@ -42,7 +42,7 @@ from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.recording import new_run
 from samerun_cassettes.store import names, policy
 from samerun_cassettes.store.base import Store
-from samerun_cassettes.store.encoding import Sealer
+from samerun_cassettes.store.encoding import FileEncoder
 
 MOST_HELD = 20_000
 LONGEST_TURN = 600  # overlap calls stay this many seconds beyond the hold time, for a run that was long in flight
@@ -71,22 +71,28 @@ def _nobody_waits(receipt: Receipt) -> None:
     pass
 
 
-class Keeper:
+class SpoolWriter:
     def __init__(
-        self, store: Store, config: Config, events: Events, labels: dict[str, str], folder: Path | None, bounds: Bounds
+        self,
+        store: Store,
+        config: Config,
+        monitor: Monitor,
+        labels: dict[str, str],
+        folder: Path | None,
+        bounds: Bounds,
     ) -> None:
         """Raises SamerunError. Takes over whatever an earlier recorder left in the spool."""
-        self.config, self.events, self._labels, self._bounds = config, events, labels, bounds
-        sealer = Sealer(config)
+        self.config, self.monitor, self._labels, self._bounds = config, monitor, labels, bounds
+        file_encoder = FileEncoder(config)
         self.spool = directory.Spool(directory.home_of(store, folder))
         self.on_disk = policy.may_wait_on_disk(config) and not self.spool.problem
         if self.spool.problem:
-            events.error("spool", f"{self.spool.problem}; runs wait in memory, so give another with --spool DIR")
+            monitor.error("spool", f"{self.spool.problem}; runs wait in memory, so give another with --spool DIR")
         self.room = threads.Room(bounds.spool // 2 if self.on_disk else bounds.memory)
         self.backlog = threads.Room(bounds.queue)
-        self.courier = Courier(store, self.spool, config, events, bounds.spool // 2)
-        self.packer = Packer(sealer, self.courier, config, events, self.room)
-        self.held = Holding[Written]()
+        self.uploader = Uploader(store, self.spool, config, monitor, bounds.spool // 2)
+        self.encoder = Encoder(file_encoder, self.uploader, config, monitor, self.room)
+        self.held = HeldRuns[SpooledRun]()
         self._hold_time = min(seconds(config.store.hold), seconds(config.store.retain.full))
         self._process_calls = ProcessCalls(config)
         self._overlap = OverlapLog(lambda: self._new_journal(names.new_token()), self.room, config.secrets)
@@ -94,8 +100,8 @@ class Keeper:
         self._jobs = threads.Inbox[tuple[Callable[[], None], int] | None]()
         for token, size in self.spool.journals.items():
             self.room.take(size)
-            self.packer.pack(
-                Parcel(token, OnDisk(self.spool.folder, token, size), config.store.tier, is_inherited=True)
+            self.encoder.pack(
+                KeptRun(token, OnDisk(self.spool.folder, token, size), config.store.tier, is_inherited=True)
             )
         self._thread = threads.start(self._work)
 
@@ -105,7 +111,7 @@ class Keeper:
 
     def begin(self, run_id: str) -> Draft:
         token, run = names.new_token(), new_run(self._labels, run_id=run_id)
-        return Draft(self, Written(run, token, self._new_journal(token), Scrubber(self.config.secrets)))
+        return Draft(self, SpooledRun(run, token, self._new_journal(token), Scrubber(self.config.secrets)))
 
     def share(self, shared: SharedCall) -> None:
         if self.has_room:
@@ -130,7 +136,7 @@ class Keeper:
         return receipt
 
     def drop(self, what: str, why: str) -> None:
-        self.events.drop(what, why)
+        self.monitor.drop(what, why)
 
     def submit(self, job: Callable[[], None], size: int = _JOB, *, urgent: bool = False) -> None:
         self.backlog.take(size)
@@ -142,12 +148,12 @@ class Keeper:
         self._jobs.put(None, urgent=True)
         self._thread.join(patience)
         if self._thread.is_alive():
-            self.events.error("spool", "the spool did not take the last calls before the recorder stopped")
-        self.packer.close(deadline)
-        self.courier.close(deadline)
-        if self.courier.waiting:
-            waiting = f"{len(self.courier.waiting)} cassettes wait in {self.spool.folder}"
-            self.events.say(f"warning: {waiting}; the next recorder for this store sends them")
+            self.monitor.error("spool", "the spool did not take the last calls before the recorder stopped")
+        self.encoder.close(deadline)
+        self.uploader.close(deadline)
+        if self.uploader.waiting:
+            waiting = f"{len(self.uploader.waiting)} cassettes wait in {self.spool.folder}"
+            self.monitor.say(f"warning: {waiting}; the next recorder for this store sends them")
         self.spool.close()
 
     def _work(self) -> None:
@@ -166,31 +172,31 @@ class Keeper:
                 self.backlog.give(item[1])
 
     def _release(self, now: float) -> None:
-        for written in self.held.take_expired(now):
-            self._discard(written)
+        for spooled in self.held.take_expired(now):
+            self._discard(spooled)
 
     def _new_journal(self, token: str) -> Journal:
         return OnDisk(self.spool.folder, token) if self.on_disk else InMemory()
 
-    def write(self, written: Written, step: int, call: Call) -> None:
-        assert written.scrubber
+    def write(self, spooled: SpooledRun, step: int, call: Call) -> None:
+        assert spooled.scrubber
         try:
-            call = written.scrubber.call(call)
-            if written.known_at_first is None:
-                written.known_at_first = len(written.scrubber.values)
+            call = spooled.scrubber.call(call)
+            if spooled.known_at_first is None:
+                spooled.known_at_first = len(spooled.scrubber.values)
             if step == INGRESS_STEP:
                 labels = ingress.labels_of(self.config.ingress.labels, call.request)
-                written.run = replace(written.run, labels=written.run.labels | labels)
+                spooled.run = replace(spooled.run, labels=spooled.run.labels | labels)
             frame = framed(Called(step, call))
             self._make_room(len(frame))
-            if not written.journal.size:
-                self._append(written.journal, framed(Begun(written.scrubber.run(written.run))))
-            self._append(written.journal, frame)
-            written.records += 1
-            written.has_ingress |= step == INGRESS_STEP
-            self.events.count("calls")
+            if not spooled.journal.size:
+                self._append(spooled.journal, framed(Begun(spooled.scrubber.run(spooled.run))))
+            self._append(spooled.journal, frame)
+            spooled.records += 1
+            spooled.has_ingress |= step == INGRESS_STEP
+            self.monitor.count("calls")
         except Exception as error:
-            written.lost += 1
+            spooled.lost += 1
             self.drop("call", _why(error))
 
     def _share(self, shared: SharedCall) -> None:
@@ -199,22 +205,22 @@ class Keeper:
             if shared.kind == "overlap" and policy.stricter(self.config.store.tier, shared.tier) == "full":
                 self._make_room(size_of(shared.call))
                 dropped += self._overlap.add(shared, time.monotonic())
-                self.events.count("calls")
+                self.monitor.count("calls")
             if dropped:
-                self.events.drop("shared call", "shared calls have passed their bound, so the oldest go", dropped)
+                self.monitor.drop("shared call", "shared calls have passed their bound, so the oldest go", dropped)
         except Exception as error:
             self.drop("shared call", _why(error))
 
-    def conclude(self, written: Written, conclusion: Conclusion, give: Callable[[Receipt], None]) -> None:
+    def conclude(self, spooled: SpooledRun, conclusion: Conclusion, give: Callable[[Receipt], None]) -> None:
         """Only a run that is kept is given a receipt here."""
-        assert written.scrubber
-        run_id, outcome, tier = written.run.id, conclusion.outcome, conclusion.tier
-        written.run = replace(written.run, labels=written.run.labels | conclusion.labels)
-        written.tier, written.surroundings = tier, conclusion.surroundings
-        written.outcome = replace(outcome, lost=outcome.lost + written.lost)
-        written.secrets, written.scrubber = tuple(written.scrubber.values), None
-        self.events.say(
-            f"run={run_id!r} outcome={names.ending_of(outcome)} calls={conclusion.calls} lost={written.outcome.lost} "
+        assert spooled.scrubber
+        run_id, outcome, tier = spooled.run.id, conclusion.outcome, conclusion.tier
+        spooled.run = replace(spooled.run, labels=spooled.run.labels | conclusion.labels)
+        spooled.tier, spooled.surroundings = tier, conclusion.surroundings
+        spooled.outcome = replace(outcome, lost=outcome.lost + spooled.lost)
+        spooled.secrets, spooled.scrubber = tuple(spooled.scrubber.values), None
+        self.monitor.say(
+            f"run={run_id!r} outcome={names.ending_of(outcome)} calls={conclusion.calls} lost={spooled.outcome.lost} "
             f"ended={conclusion.how} exact={'no' if outcome.inexact else 'yes'} tier={tier} kept={outcome.kept or 'no'}"
         )
         for piece in self.held.pieces(run_id):  # of this run, from before a pause
@@ -224,12 +230,12 @@ class Keeper:
             elif outcome.kept and outcome.inexact and not piece.revision:
                 self._keep(piece, "related", conclusion.open_calls, _nobody_waits)
         if outcome.kept:
-            self._keep(written, outcome.kept, conclusion.open_calls, give)
+            self._keep(spooled, outcome.kept, conclusion.open_calls, give)
         if tier == "none" or conclusion.is_empty:
-            self._discard(written)
+            self._discard(spooled)
             self._settle(run_id, Receipt(False, outcome.failed))
         else:
-            self._hold(written)
+            self._hold(spooled)
 
     def _revise(self, run_id: str, report: _Report, give: Callable[[Receipt | None], None]) -> None:
         self._release(time.time())
@@ -247,47 +253,47 @@ class Keeper:
             why: Kept = "failed" if report.failed else piece.outcome.kept or ("asked" if report.wanted else "")
             if why and (not piece.revision or before != (piece.run, piece.outcome)):
                 if piece is main:
-                    self.events.say(f"run={run_id!r} outcome={names.ending_of(main.outcome)} kept={why} (it was held)")
+                    self.monitor.say(f"run={run_id!r} outcome={names.ending_of(main.outcome)} kept={why} (it was held)")
                 self._keep(piece, why, report.open_calls, give if piece is main else _nobody_waits)
             elif piece is main:
                 give(Receipt(bool(main.revision), main.outcome.failed))
 
     def _keep(
-        self, written: Written, why: Kept, open_calls: Sequence[SharedCall], give: Callable[[Receipt], None]
+        self, spooled: SpooledRun, why: Kept, open_calls: Sequence[SharedCall], give: Callable[[Receipt], None]
     ) -> None:
-        if not written.revision:
-            self.events.count("runs_kept", why)
-        written.outcome = replace(written.outcome, kept=why)
-        run_id, failed = written.run.id, written.outcome.failed
+        if not spooled.revision:
+            self.monitor.count("runs_kept", why)
+        spooled.outcome = replace(spooled.outcome, kept=why)
+        run_id, failed = spooled.run.id, spooled.outcome.failed
 
         def stored(is_safe: bool) -> None:
             give(Receipt(is_safe, failed, not is_safe))
 
-        earlier = [turn for token in written.surroundings.earlier if (turn := self.held.with_token(token))]
+        earlier = [turn for token in spooled.surroundings.earlier if (turn := self.held.with_token(token))]
         earlier = [turn for turn in earlier if turn.has_ingress]
-        assembly = Assembly(written, earlier, self._process_calls, self._overlap, open_calls, self.config)
-        if written.revision and assembly.lacked > written.lacked:
+        assembly = Assembly(spooled, earlier, self._process_calls, self._overlap, open_calls, self.config)
+        if spooled.revision and assembly.lacked > spooled.lacked:
             token = names.revised(names.new_token())  # what it carried has gone since, so the earlier revision stays
         else:
-            token = names.revised(written.revision or written.token)
+            token = names.revised(spooled.revision or spooled.token)
         try:
             if assembly.unpacked:
                 pack = self._filled(assembly.pack_token, assembly.pack_records, assembly.size)
                 assembly.mark_packed()
-                self.packer.pack(Parcel(assembly.pack_token, pack, "full"))
-            parcel = Parcel(token, self._filled(token, assembly.records, assembly.size), written.tier)
+                self.encoder.pack(KeptRun(assembly.pack_token, pack, "full"))
+            kept = KeptRun(token, self._filled(token, assembly.records, assembly.size), spooled.tier)
         except Exception as error:
             self.drop("kept run", _why(error))
             stored(False)
             return
-        written.revision, written.lacked = token, assembly.lacked
+        spooled.revision, spooled.lacked = token, assembly.lacked
         self._settle(run_id, Receipt(True, failed))
-        if isinstance(parcel.journal, OnDisk):
+        if isinstance(kept.journal, OnDisk):
             stored(True)
         else:
-            parcel.done = stored
-        self._mark_held(written)  # before the packer can finish, or a restart would store it again, as unfinished
-        self.packer.pack(parcel)
+            kept.done = stored
+        self._mark_held(spooled)  # before the encoder can finish, or a restart would store it again, as unfinished
+        self.encoder.pack(kept)
 
     def _filled(self, token: str, records: Callable[[], Iterator[Record]], size: int) -> Journal:
         """A whole journal; in memory if the disk will not take it."""
@@ -297,7 +303,7 @@ class Keeper:
         except OSError as error:
             if size > self._bounds.memory:
                 raise
-            self.events.error("spool", _why(error))
+            self.monitor.error("spool", _why(error))
             notes = InMemory()
             notes.fill(map(framed, records()))
         self.room.take(notes.size)
@@ -314,18 +320,18 @@ class Keeper:
                 raise LimitError(f"runs in flight fill the {self.room.limit / limits.MIB:g} MiB of the spool{where}")
             self._evict("its room was needed before its hold time was over")
 
-    def _mark_held(self, written: Written) -> OSError | None:
+    def _mark_held(self, spooled: SpooledRun) -> OSError | None:
         try:
-            written.journal.mark(journal.HELD)
+            spooled.journal.mark(journal.HELD)
         except OSError as error:
             return error
         return None
 
-    def _hold(self, written: Written) -> None:
-        if error := self._mark_held(written):
-            self._let_go(written, _why(error))
+    def _hold(self, spooled: SpooledRun) -> None:
+        if error := self._mark_held(spooled):
+            self._let_go(spooled, _why(error))
             return
-        self.held.add(written.run.id, written.token, written, time.time() + self._hold_time)
+        self.held.add(spooled.run.id, spooled.token, spooled, time.time() + self._hold_time)
         if len(self.held) > MOST_HELD:
             self._evict(f"{MOST_HELD} runs are held, which is the limit")
         while self.held and not self.room.fits(0):
@@ -334,14 +340,14 @@ class Keeper:
     def _evict(self, why: str) -> None:
         self._let_go(self.held.take_oldest(), why)
 
-    def _let_go(self, written: Written, why: str) -> None:
-        self._discard(written)
-        if not written.revision:
+    def _let_go(self, spooled: SpooledRun, why: str) -> None:
+        self._discard(spooled)
+        if not spooled.revision:
             self.drop("held run", why)
 
-    def _discard(self, written: Written) -> None:
-        written.journal.delete()
-        self.room.give(written.journal.size)
+    def _discard(self, spooled: SpooledRun) -> None:
+        spooled.journal.delete()
+        self.room.give(spooled.journal.size)
 
     def _settle(self, run_id: str, receipt: Receipt) -> None:
         self._settled[run_id] = receipt

@@ -1,7 +1,7 @@
 import pytest
 
-from samerun.spool.monitor import Events
-from samerun.spool.writer import Bounds, Keeper
+from samerun.spool.monitor import Monitor
+from samerun.spool.writer import Bounds, SpoolWriter
 from samerun_addons.fleet import recorder
 from samerun_addons.fleet.recorder import FleetRecorder
 from samerun_cassettes.config import Config
@@ -11,12 +11,12 @@ from tests.harness.commands import until
 
 @pytest.fixture
 def fleet(tmp_path, proxies):
-    keeper = Keeper(Folder(tmp_path), Config(), Events(), {}, tmp_path / "spool", Bounds())
-    with proxies.serving(FleetRecorder(keeper, Config(), ["header"], "", 0, None)) as proxy:
-        proxy.keeper = keeper
+    writer = SpoolWriter(Folder(tmp_path), Config(), Monitor(), {}, tmp_path / "spool", Bounds())
+    with proxies.serving(FleetRecorder(writer, Config(), ["header"], "", 0, None)) as proxy:
+        proxy.writer = writer
         yield proxy
-    keeper.close(10)
-    keeper.events.close()
+    writer.close(10)
+    writer.monitor.close()
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def fleet(tmp_path, proxies):
 def test_a_bug_in_recording_costs_the_call_and_not_the_request(fleet, monkeypatch, broken):
     monkeypatch.setattr(f"samerun_addons.{broken}", lambda *given: 1 / 0)
     assert fleet.client().post("https://tool.test/", content="asked").json()["body"] == "asked"
-    assert fleet.keeper.events.counts["dropped", "call"] == 1
+    assert fleet.writer.monitor.counts["dropped", "call"] == 1
 
 
 def test_open_calls_share_a_bound_on_memory(fleet):
@@ -33,13 +33,13 @@ def test_open_calls_share_a_bound_on_memory(fleet):
     for size in (4_000, 20_000, 4_000):
         assert len(fleet.client().post("https://tool.test/", content="x" * size).json()["body"]) == size
         until(lambda: not fleet.addon._meter.used)
-    until(lambda: fleet.keeper.events.counts["calls", ""] == 2)
-    assert fleet.keeper.events.counts["dropped", "call"] == 1
+    until(lambda: fleet.writer.monitor.counts["calls", ""] == 2)
+    assert fleet.writer.monitor.counts["dropped", "call"] == 1
 
 
 def test_past_the_limit_on_runs_new_ones_flow_unrecorded(fleet, monkeypatch):
     monkeypatch.setattr(recorder, "MOST_RUNS", 1)
     for run in ("one", "two", "one"):
         assert fleet.client().get("https://tool.test/", headers={"x-samerun-run": run}).status_code == 200
-    assert [(flight.id, live.draft.tally.calls) for flight, live in fleet.addon.runs.items()] == [("one", 2)]
-    assert fleet.keeper.events.counts["dropped", "call"] == 1
+    assert [(run.id, live.draft.tally.calls) for run, live in fleet.addon.runs.items()] == [("one", 2)]
+    assert fleet.writer.monitor.counts["dropped", "call"] == 1

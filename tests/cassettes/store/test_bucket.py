@@ -3,9 +3,9 @@
 import pytest
 
 from samerun_cassettes.store.base import StoreError, store_at
-from samerun_cassettes.store.names import Entry
+from samerun_cassettes.store.names import StoredFile
 
-ENTRY = Entry(1_800_000_000, "0" * 16, "0" * 12, "full", "failed", 60)
+ENTRY = StoredFile(1_800_000_000, "0" * 16, "0" * 12, "full", "failed", 60)
 
 
 @pytest.fixture(autouse=True)

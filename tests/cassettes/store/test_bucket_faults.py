@@ -13,7 +13,7 @@ from samerun_cassettes.formats import lines
 from samerun_cassettes.model import Cassette, Outcome, Run
 from samerun_cassettes.store import catalog, names, sources
 from samerun_cassettes.store.base import StoreError, store_at
-from samerun_cassettes.store.names import Entry
+from samerun_cassettes.store.names import StoredFile
 from tests.harness.buckets import FAULTS, REFUSALS, URL, FaultyBucket
 from tests.harness.calls import call
 
@@ -23,7 +23,7 @@ NOW = int(time.time())
 
 
 def entry(age, run_id="one", tier="full"):
-    return Entry(NOW - age, names.digest(run_id), f"{age:012x}", tier, "failed", HOUR)
+    return StoredFile(NOW - age, names.digest(run_id), f"{age:012x}", tier, "failed", HOUR)
 
 
 def saved(answer=b"ok", inexact=""):

@@ -9,7 +9,7 @@ from samerun_cassettes import config
 from samerun_cassettes.errors import CassetteError, ConfigError, SamerunError
 from samerun_cassettes.formats import files
 from samerun_cassettes.store import encryption, sources
-from samerun_cassettes.store.names import Entry
+from samerun_cassettes.store.names import StoredFile
 from tests.harness.calls import call, run
 
 CONFIG = config.Config()
@@ -17,7 +17,7 @@ DAY = 86400
 
 
 def stored(folder, age, lifetime=3 * DAY):
-    path = folder / Entry(int(time.time()) - age, "0" * 16, "0" * 12, "full", "failed", lifetime).key
+    path = folder / StoredFile(int(time.time()) - age, "0" * 16, "0" * 12, "full", "failed", lifetime).key
     files.write(path, run(call()), CONFIG)
     return str(path)
 

@@ -23,8 +23,8 @@ def s3(services, monkeypatch):
 @pytest.mark.parametrize("fault", [403, 503, 507, "dropped", "lost", "cut"])
 def test_whichever_request_fails_a_kept_run_is_stored_or_waits_with_a_warning(s3, tmp_path, capfd, fault, number):
     s3.fail(fault, number, 1000)
-    with keeping(URL, tmp_path) as keeper:
-        assert held_and_then_kept(keeper).kept
+    with keeping(URL, tmp_path) as writer:
+        assert held_and_then_kept(writer).kept
     is_stored, log = len(s3.objects) == 2, []
 
     def has_said_why():
@@ -42,12 +42,12 @@ def test_whichever_request_fails_a_kept_run_is_stored_or_waits_with_a_warning(s3
 
 @pytest.mark.parametrize("fault", [403, 507, "lost"])
 def test_a_running_recorder_sends_a_run_once_when_the_bucket_is_back(s3, tmp_path, fault):
-    with keeping(URL, tmp_path) as keeper:
+    with keeping(URL, tmp_path) as writer:
         until(lambda: len(s3.requests) == 2)
         s3.fail(fault, 0, 7)
-        record(keeper).result(10)
-        until(lambda: keeper.events.counts["stored", "full"] and keeper.events.counts["stored", "shape"])
-    counts = keeper.events.counts
+        record(writer).result(10)
+        until(lambda: writer.monitor.counts["stored", "full"] and writer.monitor.counts["stored", "shape"])
+    counts = writer.monitor.counts
     assert (counts["stored", "full"], counts["stored", "shape"], len(s3.objects), s3.failed) == (1, 1, 2, 7)
     assert counts["errors", "store"] and not counts["dropped", "cassette"]
 
@@ -60,8 +60,8 @@ def has_failed_clearly(result):
 
 @pytest.mark.parametrize("fault", [403, 503, "cut"])
 def test_ls_and_gc_do_all_their_work_or_say_what_failed(s3, tmp_path, monkeypatch, fault):
-    with keeping(URL, tmp_path) as keeper:
-        record(keeper)
+    with keeping(URL, tmp_path) as writer:
+        record(writer)
     for _ in s3.in_turn(fault, 3):
         listed = CliRunner().invoke(cli, ["ls", URL, "--json"])
         if not has_failed_clearly(listed):

@@ -18,14 +18,14 @@ from click.testing import CliRunner
 
 from samerun.cli import samerun as cli
 from samerun.spool import directory, encoder, uploader
-from samerun.spool.monitor import Events
-from samerun.spool.writer import Bounds, Keeper
+from samerun.spool.monitor import Monitor
+from samerun.spool.writer import Bounds, SpoolWriter
 from samerun_cassettes import config
 from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.model import Outcome
 from samerun_cassettes.store import sources
 from samerun_cassettes.store.base import StoreError, store_at
-from samerun_cassettes.store.encoding import Sealer
+from samerun_cassettes.store.encoding import FileEncoder
 from tests.harness.calls import call, request
 from tests.harness.commands import until
 
@@ -36,18 +36,18 @@ CONFIG = config.parse({"store": {"sample": 0}})
 
 @contextmanager
 def keeping(store, folder, settings=CONFIG, **bounds):
-    events = Events()
-    keeper = Keeper(store_at(str(store)), settings, events, {}, folder / "spool", Bounds(**bounds))
+    monitor = Monitor()
+    writer = SpoolWriter(store_at(str(store)), settings, monitor, {}, folder / "spool", Bounds(**bounds))
     try:
-        yield keeper
+        yield writer
     finally:
-        keeper.close(10)
-        events.close()
+        writer.close(10)
+        monitor.close()
 
 
-def record(keeper, run_id="one", failed=True, size=2):
+def record(writer, run_id="one", failed=True, size=2):
     """A run whose second call shows that the first held a credential."""
-    draft = keeper.begin(run_id)
+    draft = writer.begin(run_id)
     draft.add(1, call(f"https://tool.test/{KEY}", os.urandom(size)))
     draft.add(2, call(request(authorization=f"Bearer {KEY}")))
     return draft.end(Outcome(failed=failed), "test", {})
@@ -60,9 +60,9 @@ def stored(store):
     return [run for run in runs if run.run.tier == "full"]
 
 
-def is_sealed(keeper):
+def is_encoded(writer):
     """Whether the spool has no journal but those of held runs."""
-    return keeper.room.used == sum(written.journal.size for written in keeper.held)
+    return writer.room.used == sum(written.journal.size for written in writer.held)
 
 
 def move_clock(monkeypatch, seconds, real=time.time):
@@ -70,8 +70,8 @@ def move_clock(monkeypatch, seconds, real=time.time):
 
 
 def test_a_full_cassette_goes_after_72_hours_and_its_shape_after_90_days(store, tmp_path, monkeypatch):
-    with keeping(store, tmp_path) as keeper:
-        record(keeper)
+    with keeping(store, tmp_path) as writer:
+        record(writer)
     opened = store_at(store)
     full, shape = map(opened.name, opened.entries())
     for age, alive, refused, left in [
@@ -93,26 +93,26 @@ def test_a_full_cassette_goes_after_72_hours_and_its_shape_after_90_days(store, 
 
 
 def test_a_running_recorder_deletes_what_expires(tmp_path, monkeypatch):
-    with keeping(tmp_path / "store", tmp_path) as keeper:
-        record(keeper)
-        until(lambda: keeper.events.counts["stored", "full"])
+    with keeping(tmp_path / "store", tmp_path) as writer:
+        record(writer)
+        until(lambda: writer.monitor.counts["stored", "full"])
         move_clock(monkeypatch, 73 * HOUR)
-        until(lambda: keeper.events.counts["expired", "full"])
+        until(lambda: writer.monitor.counts["expired", "full"])
     assert [entry.tier for entry in store_at(str(tmp_path / "store")).entries()] == ["shape"]
 
 
 def test_what_a_dead_recorder_left_in_the_spool_expires(tmp_path, monkeypatch):
-    with keeping(tmp_path / "store", tmp_path) as keeper:
-        keeper.begin("unfinished").add(1, call())
-    home = keeper.spool.folder.parent
+    with keeping(tmp_path / "store", tmp_path) as writer:
+        writer.begin("unfinished").add(1, call())
+    home = writer.spool.folder.parent
     assert directory.collect(home, CONFIG) == 0
     move_clock(monkeypatch, 73 * HOUR)
     assert directory.collect(home, CONFIG) == 1 and not list(home.iterdir())
 
 
 def test_a_stored_file_is_never_overwritten(store, tmp_path):
-    with keeping(store, tmp_path) as keeper:
-        record(keeper), record(keeper)
+    with keeping(store, tmp_path) as writer:
+        record(writer), record(writer)
     opened = store_at(store)
     opened.put(opened.entries()[0], b"other")
     assert len(stored(store)) == 2
@@ -124,8 +124,8 @@ def test_a_bucket_that_refuses_gives_a_short_error_and_loses_nothing(bucket, tmp
         patch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
         with pytest.raises(StoreError, match=r"\A[^\n<]*SignatureDoesNotMatch\Z"):
             store_at(bucket).entries()
-        with keeping(bucket, tmp_path) as keeper:
-            record(keeper)
+        with keeping(bucket, tmp_path) as writer:
+            record(writer)
     with keeping(bucket, tmp_path):
         pass
     assert len(stored(bucket)) == 1
@@ -135,7 +135,7 @@ def test_replicas_share_a_spool_without_taking_each_others_runs(tmp_path):
     with keeping(tmp_path / "store", tmp_path) as first:
         draft = first.begin("one")
         draft.add(1, call())
-        until(lambda: first.events.counts["calls", ""])
+        until(lambda: first.monitor.counts["calls", ""])
         with keeping(tmp_path / "store", tmp_path):
             pass
         draft.end(Outcome(failed=True), "test", {})
@@ -144,14 +144,14 @@ def test_replicas_share_a_spool_without_taking_each_others_runs(tmp_path):
 
 def test_a_recorder_whose_spool_cannot_be_made_still_stores_runs(tmp_path, capfd):
     (tmp_path / "spool").write_text("in the way")
-    with keeping(tmp_path / "store", tmp_path) as keeper:
-        assert record(keeper).result(10).kept
+    with keeping(tmp_path / "store", tmp_path) as writer:
+        assert record(writer).result(10).kept
     assert len(stored(tmp_path / "store")) == 1 and "--spool DIR" in capfd.readouterr().err
 
 
 def test_a_torn_journal_gives_its_whole_calls_under_todays_tier(tmp_path):
-    with keeping(tmp_path / "store", tmp_path) as keeper:
-        draft = keeper.begin("one")
+    with keeping(tmp_path / "store", tmp_path) as writer:
+        draft = writer.begin("one")
         draft.add(1, call()), draft.add(2, call())
     (journal,) = (tmp_path / "spool").rglob("*.run")
     journal.write_bytes(journal.read_bytes()[:-3])
@@ -164,23 +164,23 @@ def test_a_torn_journal_gives_its_whole_calls_under_todays_tier(tmp_path):
 @pytest.mark.parametrize("policy", [{"tier": "full"}, {"tier": "shape"}])
 def test_a_full_spool_gives_up_held_runs_first_and_then_calls(tmp_path, policy):
     settings = config.parse({"store": policy | {"sample": 0}})
-    with keeping(tmp_path / "store", tmp_path, settings, spool=200_000, memory=100_000) as keeper:
+    with keeping(tmp_path / "store", tmp_path, settings, spool=200_000, memory=100_000) as writer:
         for number in range(5):
-            record(keeper, f"passed-{number}", failed=False, size=30_000)
-        assert record(keeper, "too-large", size=150_000).result(10).kept
-        assert keeper.room.used <= 100_000
-        assert [bool(keeper.revise(f"passed-{n}", None, False).result(10)) for n in (1, 2)] == [False, True]
-    assert (keeper.events.counts["dropped", "held run"], keeper.events.counts["dropped", "call"]) == (2, 1)
+            record(writer, f"passed-{number}", failed=False, size=30_000)
+        assert record(writer, "too-large", size=150_000).result(10).kept
+        assert writer.room.used <= 100_000
+        assert [bool(writer.revise(f"passed-{n}", None, False).result(10)) for n in (1, 2)] == [False, True]
+    assert (writer.monitor.counts["dropped", "held run"], writer.monitor.counts["dropped", "call"]) == (2, 1)
     (name,) = sources.find([str(tmp_path / "store")], CONFIG)
     assert sources.read(name, CONFIG, None).outcome.lost == 1
-    assert keeper.room.used == 0
+    assert writer.room.used == 0
 
 
 def test_a_disk_that_hangs_stalls_nobody_and_takes_bounded_memory(tmp_path, capfd):
     release = threading.Event()
-    with keeping(tmp_path / "store", tmp_path, queue=100_000) as keeper:
-        keeper.submit(release.wait)
-        draft = keeper.begin("one")
+    with keeping(tmp_path / "store", tmp_path, queue=100_000) as writer:
+        writer.submit(release.wait)
+        draft = writer.begin("one")
         for step in range(1, 11):
             draft.add(step, call(answer=bytes(30_000)))
         draft.end(Outcome(failed=True), "test", {})
@@ -190,23 +190,23 @@ def test_a_disk_that_hangs_stalls_nobody_and_takes_bounded_memory(tmp_path, capf
 
 
 def test_a_store_that_hangs_fills_only_the_outbox(tmp_path, monkeypatch):
-    release, put = threading.Event(), uploader.Courier._put
-    monkeypatch.setattr(uploader.Courier, "_put", lambda *given: release.wait() and put(*given))
-    with keeping(tmp_path / "store", tmp_path, spool=200_000) as keeper:
+    release, put = threading.Event(), uploader.Uploader._put
+    monkeypatch.setattr(uploader.Uploader, "_put", lambda *given: release.wait() and put(*given))
+    with keeping(tmp_path / "store", tmp_path, spool=200_000) as writer:
         for number in range(4):
-            record(keeper, str(number), size=40_000).result(10)
-            until(lambda: is_sealed(keeper))
-        assert keeper.courier.room.used <= 100_000
+            record(writer, str(number), size=40_000).result(10)
+            until(lambda: is_encoded(writer))
+        assert writer.uploader.room.used <= 100_000
         release.set()
-    assert (len(stored(tmp_path / "store")), keeper.events.counts["dropped", "cassette"]) == (2, 2)
+    assert (len(stored(tmp_path / "store")), writer.monitor.counts["dropped", "cassette"]) == (2, 2)
 
 
 def test_a_run_that_cannot_be_shaped_is_still_stored_in_full(tmp_path, monkeypatch):
-    data = Sealer.data
-    monkeypatch.setattr(Sealer, "data", lambda self, run, tier: data(self, run, tier) if tier == "full" else 1 / 0)
-    with keeping(tmp_path / "store", tmp_path) as keeper:
-        record(keeper)
-    assert (len(stored(tmp_path / "store")), keeper.events.counts["dropped", "cassette"]) == (1, 1)
+    data = FileEncoder.data
+    monkeypatch.setattr(FileEncoder, "data", lambda self, run, tier: data(self, run, tier) if tier == "full" else 1 / 0)
+    with keeping(tmp_path / "store", tmp_path) as writer:
+        record(writer)
+    assert (len(stored(tmp_path / "store")), writer.monitor.counts["dropped", "cassette"]) == (1, 1)
 
 
 def at_operation(patch, number, act):
@@ -228,9 +228,9 @@ def at_operation(patch, number, act):
     return counter
 
 
-def held_and_then_kept(keeper):
-    record(keeper, failed=None)
-    return keeper.revise("one", True, False).result(10)
+def held_and_then_kept(writer):
+    record(writer, failed=None)
+    return writer.revise("one", True, False).result(10)
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EIO, errno.EACCES])
@@ -238,8 +238,8 @@ def test_whichever_operation_fails_the_run_is_stored_or_its_loss_is_counted(tmp_
     def fail():
         raise OSError(code, os.strerror(code))
 
-    with keeping(tmp_path / "warm", tmp_path) as keeper:  # so that no import is among the operations
-        record(keeper)
+    with keeping(tmp_path / "warm", tmp_path) as writer:  # so that no import is among the operations
+        record(writer)
     monkeypatch.setattr(encoder, "_PAUSE", 0)
     whole = 0
     for number in itertools.count():
@@ -247,12 +247,12 @@ def test_whichever_operation_fails_the_run_is_stored_or_its_loss_is_counted(tmp_
         (folder / "store").mkdir(parents=True)
         with monkeypatch.context() as patch:
             counter = at_operation(patch, number, fail)
-            with keeping(folder / "store", folder) as keeper:
-                receipt = held_and_then_kept(keeper)
-                until(lambda: is_sealed(keeper))
+            with keeping(folder / "store", folder) as writer:
+                receipt = held_and_then_kept(writer)
+                until(lambda: is_encoded(writer))
         with keeping(folder / "store", folder):
             pass
-        runs, counts = stored(folder / "store"), keeper.events.counts
+        runs, counts = stored(folder / "store"), writer.monitor.counts
         if receipt is None:
             assert counts["dropped", "held run"] == 1, number
         else:
@@ -267,15 +267,15 @@ def test_whichever_operation_fails_the_run_is_stored_or_its_loss_is_counted(tmp_
 
 def killed_at_each_operation(folder):
     """In a process of its own, since it forks. Each child marks its receipt with a file."""
-    with keeping(folder / "warm", folder) as keeper:
-        record(keeper)
+    with keeping(folder / "warm", folder) as writer:
+        record(writer)
     for number in itertools.count():
         own = folder / str(number)
         (own / "store").mkdir(parents=True)
         if not os.fork():
             at_operation(pytest.MonkeyPatch(), number, lambda: os.kill(os.getpid(), signal.SIGKILL))
-            with keeping(own / "store", own) as keeper:
-                record(keeper).result(10)
+            with keeping(own / "store", own) as writer:
+                record(writer).result(10)
                 (own / "receipt").touch()
             os._exit(0)
         if not os.wait()[1]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from samerun_cassettes.call_list import Shelf
+from samerun_cassettes.call_list import CallList
 from samerun_cassettes.formats import foreign
 from samerun_cassettes.formats.har.bodies import body_of, kind_of, lacks_answer, lacks_upload
 from samerun_cassettes.formats.har.records import (
@@ -35,7 +35,7 @@ def read(tree: Any) -> Cassette:
     if log.own and log.own.version > VERSION:
         raise ValueError(f"a newer samerun wrote it (format {log.own.version}); upgrade samerun to read it")
     creator = (log.creator.name or "").lower() if log.creator else ""
-    calls, bodiless = Shelf(), []
+    calls, bodiless = CallList(), []
     starts: list[datetime | None] = []
     for number, item in enumerate(log.entries, 1):
         with foreign.naming(f"entry {number}"):
@@ -60,7 +60,7 @@ def read(tree: Any) -> Cassette:
         return Cassette(Run(), calls, outcome)
     first = min(times)
     order = sorted(range(len(times)), key=times.__getitem__)
-    timed = Shelf(replace(calls[index], at=(times[index] - first).total_seconds()) for index in order)
+    timed = CallList(replace(calls[index], at=(times[index] - first).total_seconds()) for index in order)
     return Cassette(Run(time=stamp_of(first)), timed, outcome)
 
 

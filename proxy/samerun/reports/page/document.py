@@ -16,7 +16,7 @@ import jinja2
 from markupsafe import Markup
 
 from samerun.reports.page.lanes import Timeline, timeline_of
-from samerun.reports.page.raw import Pack
+from samerun.reports.page.raw import RawBodies
 from samerun.reports.page.section import Section
 from samerun.reports.page.sides import Sides, sides_of
 from samerun.reports.terminal import printable
@@ -55,19 +55,19 @@ def _share(budget: tuple[int, int, int], calls: int) -> int:
     return max(least, min(most, whole // max(calls, 1)))
 
 
-def _run(section: Section, config: Config, pack: Pack) -> _Run | None:
+def _run(section: Section, config: Config, bodies: RawBodies) -> _Run | None:
     cassette = section.cassette
     if cassette is None:
         return None
     steps, raw, origins, ingress = steps_of(cassette.calls, config, cassette.run.tier), {}, {}, None
     for step, call in zip(steps, cassette.calls, strict=True):
         name = step.number if step.kind == "model" else step.host
-        raw[step.number] = pack.add(call, step.follows or name, name)
+        raw[step.number] = bodies.add(call, step.follows or name, name)
         if call.shared or call.turn:
             origins[step.number] = _SHARED.get(call.shared) or f"earlier turn {call.turn}"
     if cassette.outcome and cassette.outcome.ingress:
         (ingress,) = steps_of([cassette.outcome.ingress], config)
-        raw[0] = pack.add(cassette.outcome.ingress, 0, 0)
+        raw[0] = bodies.add(cassette.outcome.ingress, 0, 0)
     timeline = timeline_of(cassette.calls, steps, section.divergence) if steps else None
     return _Run(steps, overview_of(cassette, steps), timeline, ingress, raw, origins)
 
@@ -126,9 +126,9 @@ def render(
 ) -> bytes:
     """The page, in UTF-8. The table's first row is its header. Sections that are not ok come first."""
     calls = sum(len(section.cassette.calls) for section in sections if section.cassette)
-    pack = Pack(_share(_RAW, calls))
+    bodies = RawBodies(_share(_RAW, calls))
     shown = [
-        _Shown(f"run{number}-" if len(sections) > 1 else "", section, _run(section, config, pack), _drift(section))
+        _Shown(f"run{number}-" if len(sections) > 1 else "", section, _run(section, config, bodies), _drift(section))
         for number, section in enumerate(sorted(sections, key=lambda section: section.ok is not False), 1)
     ]
     (style, style_hash), (script, script_hash) = _asset("page.css"), _asset("page.js")
@@ -143,7 +143,7 @@ def render(
         table=table,
         shown=shown,
         ids={one.section.name: one.id for one in reversed(shown)},
-        raw=Markup(pack.finish()),
+        raw=Markup(bodies.finish()),
         policy=Markup(policy),
         style=style,
         script=script,

@@ -56,7 +56,7 @@ def _pieces(chunks: list[str], base: list[str], most: int) -> tuple[list[Piece],
     return pieces, len(chunks)
 
 
-class Pack:
+class RawBodies:
     def __init__(self, most: int) -> None:
         self._most = most  # new characters in one body
         self._zip = zlib.compressobj()
