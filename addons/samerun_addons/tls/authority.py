@@ -3,11 +3,9 @@
 import os
 from pathlib import Path
 
+from samerun_addons.tls import CERTIFICATE, KEY
 from samerun_cassettes.errors import SamerunError, reason
 from samerun_cassettes.formats import atomic
-
-CERTIFICATE = "ca.pem"
-KEY = "ca-key.pem"  # the key and its certificate in one file, so that they are made together or not at all
 
 _MARK = b"-----BEGIN CERTIFICATE-----"
 

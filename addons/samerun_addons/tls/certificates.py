@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from samerun_addons.tls.authority import KEY
+from samerun_addons.tls import KEY
 from samerun_cassettes.errors import SamerunError
 
 HOST_LIFE = timedelta(days=30)

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from pathlib import Path
 
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
@@ -55,15 +54,3 @@ class Store(ABC):
             raise StoreError(f"{faults[0]}; {len(faults)} of {len(expired)} expired cassettes remain")
         self.tidy()
         return expired
-
-
-def store_at(location: str) -> Store:
-    if location.startswith(S3):
-        from samerun_cassettes.store.bucket import Bucket
-
-        return Bucket(location)
-    if "://" in location or not location:
-        raise StoreError(f"{location!r} is not a store; give a folder, or a URL like s3://bucket/prefix")
-    from samerun_cassettes.store.folder import Folder
-
-    return Folder(Path(location))

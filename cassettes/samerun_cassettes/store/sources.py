@@ -15,7 +15,8 @@ from samerun_cassettes.errors import CassetteError, SamerunError, reason
 from samerun_cassettes.formats import files
 from samerun_cassettes.model import Cassette, Pack
 from samerun_cassettes.store import encryption, names
-from samerun_cassettes.store.base import S3, store_at
+from samerun_cassettes.store.base import S3
+from samerun_cassettes.store.opening import store_at
 
 _CONFIGURATIONS = ("samerun.yaml", "samerun.yml")
 # JSON and YAML are also reports, settings and manifests. A cassette shows one of its own keys near its start.

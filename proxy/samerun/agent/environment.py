@@ -4,7 +4,7 @@ import atexit
 import os
 from pathlib import Path
 
-from samerun_addons.tls import authority
+from samerun_addons.tls import CERTIFICATE, authority
 from samerun_cassettes.errors import SamerunError
 
 PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy")
@@ -69,7 +69,7 @@ def with_usual_trust(certificate: Path) -> Path:
     from samerun_addons.upstream import trusted_file
 
     usual = Path(os.environ.get("SSL_CERT_FILE") or trusted_file())
-    bundle = _scratch_folder() / authority.CERTIFICATE
+    bundle = _scratch_folder() / CERTIFICATE
     try:
         bundle.write_bytes(certificate.read_bytes() + usual.read_bytes())
     except OSError as error:

@@ -20,7 +20,7 @@ def gc(store: str, spool: Path | None, config_file: Path | None) -> None:
     from samerun.reports import terminal
     from samerun.spool import directory as spools
     from samerun_cassettes import config
-    from samerun_cassettes.store.base import store_at
+    from samerun_cassettes.store.opening import store_at
 
     settings, opened = config.load(config_file), store_at(store)
     if spooled := spools.collect(spools.home_of(opened, spool), settings):

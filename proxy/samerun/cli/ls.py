@@ -50,7 +50,7 @@ def ls(store: str, as_json: bool, identity: Path | None, config_file: Path | Non
 
     from samerun.commands import ls
     from samerun_cassettes import config
-    from samerun_cassettes.store.base import store_at
+    from samerun_cassettes.store.opening import store_at
 
     rows = ls.rows(store_at(store), ls.Filter(**wanted), config.load(config_file), identity)
     if as_json:

@@ -13,8 +13,9 @@ from samerun.spool.writer import Bounds, SpoolWriter
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.model import Outcome
-from samerun_cassettes.store.base import StoreError, store_at
+from samerun_cassettes.store.base import StoreError
 from samerun_cassettes.store.folder import Folder
+from samerun_cassettes.store.opening import store_at
 
 _STORING = 60.0
 

@@ -24,8 +24,9 @@ from samerun_addons.fleet.router import address_of
 from samerun_addons.upstream import Upstream
 from samerun_cassettes.config import Config, seconds
 from samerun_cassettes.errors import SamerunError
-from samerun_cassettes.store.base import StoreError, store_at
+from samerun_cassettes.store.base import StoreError
 from samerun_cassettes.store.folder import Folder
+from samerun_cassettes.store.opening import store_at
 
 _STORING = 15.0  # seconds, after the drain; together they fit the 30 that Kubernetes allows
 

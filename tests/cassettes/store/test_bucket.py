@@ -2,8 +2,9 @@
 
 import pytest
 
-from samerun_cassettes.store.base import StoreError, store_at
+from samerun_cassettes.store.base import StoreError
 from samerun_cassettes.store.names import StoredFile
+from samerun_cassettes.store.opening import store_at
 
 ENTRY = StoredFile(1_800_000_000, "0" * 16, "0" * 12, "full", "failed", 60)
 

@@ -12,8 +12,9 @@ from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.formats import lines
 from samerun_cassettes.model import Cassette, Outcome, Run
 from samerun_cassettes.store import catalog, names, sources
-from samerun_cassettes.store.base import StoreError, store_at
+from samerun_cassettes.store.base import StoreError
 from samerun_cassettes.store.names import StoredFile
+from samerun_cassettes.store.opening import store_at
 from tests.harness.buckets import FAULTS, REFUSALS, URL, FaultyBucket
 from tests.harness.calls import call
 

@@ -24,8 +24,9 @@ from samerun_cassettes import config
 from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.model import Outcome
 from samerun_cassettes.store import sources
-from samerun_cassettes.store.base import StoreError, store_at
+from samerun_cassettes.store.base import StoreError
 from samerun_cassettes.store.encoding import FileEncoder
+from samerun_cassettes.store.opening import store_at
 from tests.harness.calls import call, request
 from tests.harness.commands import until
 
