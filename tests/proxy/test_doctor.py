@@ -8,7 +8,7 @@ import pytest
 
 from samerun.doctor import advice
 from samerun.doctor.counters import Failures
-from samerun.doctor.examine import Seen
+from samerun.doctor.examine import Observations
 from samerun.doctor.runtimes import Runtime, runtime_of
 from tests.harness.commands import fetch, python
 
@@ -163,5 +163,7 @@ def test_a_runtime_is_told_by_a_scripts_first_line_or_a_go_binarys_mark(tmp_path
 
 
 def test_go_is_told_about_loopback():
-    (found,) = advice.findings(Seen({"model.test": 1}, (), (), Failures(loopback=1), 0), Runtime("go"), "ca.pem")
+    (found,) = advice.problems(
+        Observations({"model.test": 1}, (), (), Failures(loopback=1), 0), Runtime("go"), "ca.pem"
+    )
     assert "not for localhost" in found.remedies[0]

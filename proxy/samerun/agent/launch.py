@@ -30,7 +30,7 @@ class RunError(SamerunError):
     """One run cannot go on, though the others of a suite can."""
 
 
-class Surroundings(Struct, frozen=True):
+class LaunchOptions(Struct, frozen=True):
     """What one agent is started in."""
 
     folder: Path | None = None
@@ -39,7 +39,7 @@ class Surroundings(Struct, frozen=True):
     spares: int = 0  # how many connections samerun will make to a port inside the seal
 
 
-USUAL = Surroundings()
+DEFAULT_OPTIONS = LaunchOptions()
 
 
 class Agent(Struct, frozen=True):
@@ -48,7 +48,7 @@ class Agent(Struct, frozen=True):
     listener: socket.socket
     own_group: bool
     sealed: bool = False
-    allowed: Sequence[socket.socket] = ()  # the listeners on `Surroundings.ports`, if it is sealed
+    allowed: Sequence[socket.socket] = ()  # the listeners on `LaunchOptions.ports`, if it is sealed
     spares: Sequence[socket.socket] = ()  # unconnected sockets inside the seal
     unsealed_because: str = ""
 
@@ -70,7 +70,7 @@ class Launcher(Struct, frozen=True):
         self,
         command: Sequence[str],
         output: tuple[IO[bytes], IO[bytes]] | None = None,
-        surroundings: Surroundings = USUAL,
+        options: LaunchOptions = DEFAULT_OPTIONS,
     ) -> Agent:
         """With `output` the agent writes to those two files and has no input; else it keeps samerun's own."""
         why_not = ""
@@ -79,9 +79,9 @@ class Launcher(Struct, frozen=True):
             with ours:
                 try:
                     with theirs, suppress(subprocess.SubprocessError):  # the reason comes through the channel
-                        pid, wait = self._spawn(command, seal.PORT, output, theirs, surroundings)
-                    ports = len(surroundings.ports)
-                    listener, *rest = seal.receive(ours, 1 + ports + surroundings.spares)
+                        pid, wait = self._spawn(command, seal.PORT, output, theirs, options)
+                    ports = len(options.ports)
+                    listener, *rest = seal.receive(ours, 1 + ports + options.spares)
                     return Agent(pid, wait, listener, self.own_group, True, rest[:ports], rest[ports:])
                 except OSError as error:
                     why_not = reason(error)
@@ -92,7 +92,7 @@ class Launcher(Struct, frozen=True):
         except OSError as error:
             raise SamerunError(f"cannot listen on loopback: {reason(error)}") from error
         try:
-            pid, wait = self._spawn(command, listener.getsockname()[1], output, None, surroundings)
+            pid, wait = self._spawn(command, listener.getsockname()[1], output, None, options)
         except BaseException:
             listener.close()
             raise
@@ -116,20 +116,20 @@ class Launcher(Struct, frozen=True):
         port: int,
         output: tuple[IO[bytes], IO[bytes]] | None,
         channel: socket.socket | None,
-        surroundings: Surroundings,
+        options: LaunchOptions,
     ) -> tuple[int, Callable[[], int]]:
         def prepare() -> None:
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
             if channel:
-                seal.enter(channel, surroundings.ports, surroundings.spares)
+                seal.enter(channel, options.ports, options.spares)
             if self.own_group:
                 seal.end_with_parent()
 
         try:
             process = subprocess.Popen(
                 command,
-                cwd=surroundings.folder,
-                env=environment.for_agent(port, self.trusted, dict(surroundings.variables)),
+                cwd=options.folder,
+                env=environment.for_agent(port, self.trusted, dict(options.variables)),
                 stdin=subprocess.DEVNULL if output else None,
                 stdout=output[0] if output else None,
                 stderr=output[1] if output else None,

@@ -13,7 +13,7 @@ from typing import IO
 from msgspec import field
 
 from samerun.agent import environment, zygote
-from samerun.agent.launch import USUAL, Agent, Launcher, Surroundings
+from samerun.agent.launch import DEFAULT_OPTIONS, Agent, Launcher, LaunchOptions
 from samerun_cassettes.errors import SamerunError
 
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
@@ -40,14 +40,14 @@ class Preloader(Launcher, frozen=True):
             process.signal(signal.SIGKILL)
             process.wait()
 
-    def _zygote(self, command: Sequence[str], surroundings: Surroundings) -> tuple[socket.socket, list[str]]:
+    def _zygote(self, command: Sequence[str], options: LaunchOptions) -> tuple[socket.socket, list[str]]:
         """The way to the process that forks this command, which is started if need be, and what it is to run."""
         interpreter, arguments = _split(list(command))
         # What a module imports depends on where the agent lies, so a baseline and a candidate may each need their own.
-        folder = os.path.abspath(surroundings.folder or ".")
+        folder = os.path.abspath(options.folder or ".")
         beside_script = os.path.dirname(os.path.realpath(os.path.join(folder, arguments[0])))
         first_path = {"-m": folder, "-c": ""}.get(arguments[0], beside_script)
-        inherited = Surroundings(surroundings.folder, surroundings.variables)
+        inherited = LaunchOptions(options.folder, options.variables)
         key = (*interpreter, first_path, inherited)
         if key not in self._zygotes:
             control, theirs = socket.socketpair()
@@ -70,10 +70,10 @@ class Preloader(Launcher, frozen=True):
         self,
         command: Sequence[str],
         output: tuple[IO[bytes], IO[bytes]] | None = None,
-        surroundings: Surroundings = USUAL,
+        options: LaunchOptions = DEFAULT_OPTIONS,
     ) -> Agent:
-        self._zygote(command, surroundings)  # first, so that a failure to start it is not taken for a failure to seal
-        return super().start(command, output, surroundings)
+        self._zygote(command, options)  # first, so that a failure to start it is not taken for a failure to seal
+        return super().start(command, output, options)
 
     def _spawn(
         self,
@@ -81,10 +81,10 @@ class Preloader(Launcher, frozen=True):
         port: int,
         output: tuple[IO[bytes], IO[bytes]] | None,
         channel: socket.socket | None,
-        surroundings: Surroundings,
+        options: LaunchOptions,
     ) -> tuple[int, Callable[[], int]]:
         assert output
-        control, arguments = self._zygote(command, surroundings)
+        control, arguments = self._zygote(command, options)
         job, theirs = socket.socketpair()
         with job:
             replies = job.makefile("rb")
@@ -94,7 +94,7 @@ class Preloader(Launcher, frozen=True):
                     socket.send_fds(control, [b"!"], handed)
                 pid = int(replies.readline())
                 variables = environment.variables(port, self.trusted)
-                order = [arguments, variables, surroundings.ports, surroundings.spares]
+                order = [arguments, variables, options.ports, options.spares]
                 job.sendall(json.dumps(order).encode() + b"\n")
             except (OSError, ValueError) as error:
                 raise SamerunError("the process that holds the preloaded modules has ended") from error

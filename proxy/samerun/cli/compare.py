@@ -51,5 +51,5 @@ def compare(paths: tuple[str, ...], config_file: Path | None, **given: Any) -> N
     from samerun.commands import compare
     from samerun_cassettes import config
 
-    plan, arms = suites.plan_from(given), compare.Arms(*map(given.pop, compare.Arms._fields))
-    raise SystemExit(compare.run(paths, arms, config.load(config_file), plan, **given))
+    suite, arms = suites.options_from(given), compare.Arms(*map(given.pop, compare.Arms._fields))
+    raise SystemExit(compare.run(paths, arms, config.load(config_file), suite, **given))

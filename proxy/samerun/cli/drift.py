@@ -32,7 +32,7 @@ def drift(paths: tuple[str, ...], command: tuple[str, ...], config_file: Path | 
     from samerun.commands import drift
     from samerun_cassettes import config
 
-    plan = suites.plan_from(given)
-    if not command and (plan.settings.trigger or plan.settings.allowed_ports or plan.settings.before):
+    suite = suites.options_from(given)
+    if not command and (suite.settings.trigger or suite.settings.allowed_ports or suite.settings.before):
         raise click.UsageError("--trigger, --allow-port and --before need the agent's command, which follows --.")
-    raise SystemExit(drift.run(paths, command, config.load(config_file), plan, **given))
+    raise SystemExit(drift.run(paths, command, config.load(config_file), suite, **given))

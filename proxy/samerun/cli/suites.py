@@ -8,7 +8,7 @@ import click
 from samerun.cli import options, service
 
 if TYPE_CHECKING:
-    from samerun.session.suite import Plan
+    from samerun.session.suite import SuiteOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -57,9 +57,9 @@ def shared(function: F) -> F:
 show_values = click.option("--show-values", is_flag=True, help="Also print recorded values and the agent's output.")
 
 
-def plan_from(given: dict[str, Any]) -> "Plan":
+def options_from(given: dict[str, Any]) -> "SuiteOptions":
     """Takes the shared options out of `given`."""
-    from samerun.session.suite import Plan
+    from samerun.session.suite import SuiteOptions
 
     given["settings"] = service.settings_from(given)
-    return Plan(**{name: given.pop(name) for name in Plan._fields})
+    return SuiteOptions(**{name: given.pop(name) for name in SuiteOptions._fields})

@@ -34,5 +34,5 @@ def test(paths: tuple[str, ...], command: tuple[str, ...], config_file: Path | N
     from samerun.commands import test
     from samerun_cassettes import config
 
-    plan = suites.plan_from(given)
-    raise SystemExit(test.run(paths, command, config.load(config_file), plan, **given))
+    suite = suites.options_from(given)
+    raise SystemExit(test.run(paths, command, config.load(config_file), suite, **given))

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from samerun.commands.test import error_of, values_of
 from samerun.reports import files
-from samerun.reports.findings import CassetteReport, Where, position_of
+from samerun.reports.findings import CassetteReport, FindingKey, position_of
 from samerun.reports.summary import Summary
 from samerun.session.session import Program
 from samerun.session.settings import Settings
-from samerun.session.suite import Plan, Runner, cassettes_in
+from samerun.session.suite import SuiteOptions, SuiteRunner, cassettes_in
 from samerun.session.verdict import Verdict
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Cassette
@@ -35,10 +35,10 @@ _NEEDS_EXPECT = (
 )
 
 
-def _was_reported_failed(trial: Verdict) -> bool:
+def _was_reported_failed(replayed: Verdict) -> bool:
     """Whether a service's run is stored as failed, which may be for a report that came after a good-looking answer."""
-    outcome = trial.cassette.outcome
-    return bool(trial.result.answer and outcome and outcome.failed)
+    outcome = replayed.cassette.outcome
+    return bool(replayed.result.answer and outcome and outcome.failed)
 
 
 class Arms(NamedTuple):
@@ -47,24 +47,24 @@ class Arms(NamedTuple):
     expect: re.Pattern[str] | None
     repeat: int
 
-    def _passes(self, trial: Verdict) -> str:
-        is_expected = self.expect is None or trial.says(self.expect)
-        return "passed" if is_expected and not trial.failed else "failed"
+    def _passes(self, replayed: Verdict) -> str:
+        is_expected = self.expect is None or replayed.says(self.expect)
+        return "passed" if is_expected and not replayed.failed else "failed"
 
-    def of_baseline(self, trial: Verdict) -> str:
-        if trial.result.divergence or trial.timed_out or not trial.ended_as_recorded:
+    def of_baseline(self, replayed: Verdict) -> str:
+        if replayed.result.divergence or replayed.timed_out or not replayed.ended_as_recorded:
             return "not-reproduced"
-        if _was_reported_failed(trial) and self._passes(trial) == "passed":
+        if _was_reported_failed(replayed) and self._passes(replayed) == "passed":
             return "not-reproduced" if self.expect else "needs-expect"
-        return self._passes(trial)
+        return self._passes(replayed)
 
-    def of_candidate(self, trial: Verdict) -> str:
-        found = trial.result.divergence
+    def of_candidate(self, replayed: Verdict) -> str:
+        found = replayed.result.divergence
         if found and found.kind != "unused":
             return "diverged"
-        if trial.timed_out:
+        if replayed.timed_out:
             return "failed"
-        return "stopped-early" if found and not (trial.failed or self.expect) else self._passes(trial)
+        return "stopped-early" if found and not (replayed.failed or self.expect) else self._passes(replayed)
 
 
 def _counts(arm: str, outcomes: Counter[str]) -> str:
@@ -72,14 +72,14 @@ def _counts(arm: str, outcomes: Counter[str]) -> str:
     return f"the {arm} " + " and ".join(f"{outcome} {count} of {total}" for outcome, count in outcomes.most_common())
 
 
-def _not_reproduced(trial: Verdict) -> str:
-    result = trial.result
-    if result.exit_code is None and not trial.timed_out:
+def _not_reproduced(replayed: Verdict) -> str:
+    result = replayed.result
+    if result.exit_code is None and not replayed.timed_out:
         if not result.divergence:
             return "--expect matches the answer of the run that failed, so it cannot tell a fix; nothing is proved"
         left = f"the baseline left the recording at {position_of(result.divergence)}, so nothing is proved"
         return "; ".join(filter(None, [left, result.ending()]))
-    how = "timed out" if trial.timed_out else f"exited {result.exit_code}"
+    how = "timed out" if replayed.timed_out else f"exited {result.exit_code}"
     where = f"left the recording at {position_of(result.divergence)}, and " if result.divergence else ""
     recorded = f" (recorded: {result.recorded_exit_code})" * (result.recorded_exit_code is not None)
     return f"the baseline {where}{how}{recorded}, so nothing is proved"
@@ -100,8 +100,8 @@ def _flags(settings: Settings) -> list[str]:
     return flags
 
 
-def _go_on(name: str, trial: Verdict, candidate: Sequence[str], settings: Settings) -> str:
-    found = trial.result.divergence
+def _go_on(name: str, replayed: Verdict, candidate: Sequence[str], settings: Settings) -> str:
+    found = replayed.result.divergence
     assert found
     rest = [*_flags(settings), "--", *candidate]
     live = shlex.join(["samerun", "replay", name, "--live", found.host, *rest])
@@ -112,10 +112,10 @@ def _go_on(name: str, trial: Verdict, candidate: Sequence[str], settings: Settin
 def _entry(
     name: str, arms: Arms, settings: Settings, baselines: Sequence[Verdict], candidates: Sequence[Verdict]
 ) -> CassetteReport:
-    for arm, trials in (("baseline", baselines), ("candidate", candidates)):
-        for trial in trials:
-            if trial.result.error:
-                return CassetteReport(name, "error", False, f"in the {arm}, {error_of(trial)}", values_of(trial))
+    for arm, replays in (("baseline", baselines), ("candidate", candidates)):
+        for replayed in replays:
+            if replayed.result.error:
+                return CassetteReport(name, "error", False, f"in the {arm}, {error_of(replayed)}", values_of(replayed))
     before, after = Counter(map(arms.of_baseline, baselines)), Counter(map(arms.of_candidate, candidates))
     shown, first, second = (candidates or baselines)[0], next(iter(before)), next(iter(after), "")
     verdict, note = (
@@ -145,7 +145,7 @@ def _entry(
         values_of(shown),
         shown.result.warnings,
         found,
-        Where(verdict, found.host, found.cause) if found else None,
+        FindingKey(verdict, found.host, found.cause) if found else None,
         played=shown.played,
         fields={
             "baseline": dict(before),
@@ -153,37 +153,39 @@ def _entry(
             "answer": shown.result.answer,
             "allowed_ports": settings.allowed_ports,
             "tier": shown.result.tier,
-            "sealed": all(trial.result.sealed for trial in (*baselines, *candidates)),
+            "sealed": all(replayed.result.sealed for replayed in (*baselines, *candidates)),
         },
     )
 
 
 def run(
-    locations: Sequence[str], arms: Arms, config: Config, plan: Plan, *, show_values: bool, report: Path | None
+    locations: Sequence[str], arms: Arms, config: Config, suite: SuiteOptions, *, show_values: bool, report: Path | None
 ) -> int:
     names = cassettes_in(locations, config)
     files.check_writable(report)
-    runner = Runner(plan, config)
+    runner = SuiteRunner(suite, config)
 
     async def repeated(cassette: Cassette, command: Sequence[str], settings: Settings) -> list[Verdict]:
         # Every repeat is waited for, failed or not, so that none is left running.
-        trials = []
-        for trial in await asyncio.gather(
+        replays = []
+        for replayed in await asyncio.gather(
             *[runner.replay(cassette, Program(command), settings) for _ in range(arms.repeat)], return_exceptions=True
         ):
-            if isinstance(trial, BaseException):
-                raise trial
-            trials.append(trial)
-        return trials
+            if isinstance(replayed, BaseException):
+                raise replayed
+            replays.append(replayed)
+        return replays
 
     async def compare(name: str, cassette: Cassette) -> CassetteReport:
-        baselines, candidates = await repeated(cassette, arms.baseline, plan.settings), []
-        if any(not trial.result.error and arms.of_baseline(trial) not in _PROVE_NOTHING for trial in baselines):
+        baselines, candidates = await repeated(cassette, arms.baseline, suite.settings), []
+        if any(
+            not replayed.result.error and arms.of_baseline(replayed) not in _PROVE_NOTHING for replayed in baselines
+        ):
             # A fix is meant to change the answer, so the candidate's is judged and not compared.
-            candidates = await repeated(cassette, arms.candidate, plan.settings._replace(compare_answers=False))
-        return _entry(name, arms, plan.settings, baselines, candidates)
+            candidates = await repeated(cassette, arms.candidate, suite.settings._replace(compare_answers=False))
+        return _entry(name, arms, suite.settings, baselines, candidates)
 
-    summary = Summary("compare", runner.each(names, compare), runner.interrupted, CAVEAT, plan.settings.allowed_ports)
+    summary = Summary("compare", runner.each(names, compare), runner.interrupted, CAVEAT, suite.settings.allowed_ports)
     summary.print(values=show_values, every_entry=len(names) <= _MOST_LISTED)
     summary.write_report(report, runner.read, config)
     return summary.status

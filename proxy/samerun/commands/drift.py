@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from samerun.commands.resending import Sender
 from samerun.commands.test import error_of
 from samerun.reports import files
-from samerun.reports.findings import CassetteReport, Where, position_of
+from samerun.reports.findings import CassetteReport, FindingKey, position_of
 from samerun.reports.summary import Summary
 from samerun.session.session import Program
-from samerun.session.suite import Plan, Runner, cassettes_in
+from samerun.session.suite import SuiteOptions, SuiteRunner, cassettes_in
 from samerun.threads import in_thread
 from samerun_addons.messages import is_grpc
 from samerun_cassettes import run_diff
@@ -117,12 +117,12 @@ def _entry(name: str, cassette: Cassette, steps: Sequence[Probe], found: Diverge
         verdict, note, where = (
             "diverged",
             f"{note}; the agent left the recording at {position_of(found)}",
-            Where("diverged", found.host, cause),
+            FindingKey("diverged", found.host, cause),
         )
     if drifted:
         verdict, where = (
             "drifted",
-            Where("drifted", drifted[0].host, "the model" if drifted[0].is_model else "a tool's answer"),
+            FindingKey("drifted", drifted[0].host, "the model" if drifted[0].is_model else "a tool's answer"),
         )
     drift = tuple((step.step, step.host, one) for step in drifted for one in step.differences)
     calls: list[dict[str, Any]] = [
@@ -138,14 +138,14 @@ def run(
     locations: Sequence[str],
     command: Sequence[str],
     config: Config,
-    plan: Plan,
+    suite: SuiteOptions,
     *,
     allowed: Sequence[tuple[str, str]],
     report: Path | None,
 ) -> int:
     names = cassettes_in(locations, config)
     files.check_writable(report)
-    runner, sender = Runner(plan, config), Sender(plan.timeout or 1e6)
+    runner, sender = SuiteRunner(suite, config), Sender(suite.timeout or 1e6)
 
     async def drift(name: str, cassette: Cassette) -> CassetteReport:
         if cassette.run.tier == "shape":
@@ -153,19 +153,21 @@ def run(
         prober, steps, found = _Prober(sender, allowed, config, bool(command)), [], None
         asked: dict[int, Request] = {}
         if command:
-            trial = await runner.replay(cassette, Program(command), plan.settings, asked.__setitem__)
-            if trial.result.error:
-                return CassetteReport(name, "error", False, error_of(trial))
-            found = trial.result.divergence
+            replayed = await runner.replay(cassette, Program(command), suite.settings, asked.__setitem__)
+            if replayed.result.error:
+                return CassetteReport(name, "error", False, error_of(replayed))
+            found = replayed.result.divergence
         for number, call in enumerate(cassette.calls, 1):
             # An overlap call may be another session's, and a process's call need not be one that this run needs.
             is_foreign = number not in asked and (call.shared == "overlap" or (call.shared and command))
             if not (is_foreign or config.rules(call.request).skip):
-                recorded = trial.replay.matcher.answer(number) if command else call
+                recorded = replayed.replay.matcher.answer(number) if command else call
                 steps.append(await prober.probe(number, recorded, asked.get(number) if command else call.request))
         return _entry(name, cassette, steps, found)
 
-    summary = Summary("drift", runner.each(names, drift), runner.interrupted, allowed_ports=plan.settings.allowed_ports)
+    summary = Summary(
+        "drift", runner.each(names, drift), runner.interrupted, allowed_ports=suite.settings.allowed_ports
+    )
     summary.print(values=True, every_entry=len(names) <= _MOST_LISTED)
     summary.write_report(report, runner.read, config)
     return summary.status

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from samerun.agent.command import with_labels
 from samerun.reports import terminal
-from samerun.session.foreground import running
+from samerun.session.foreground import running_in_foreground
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Outcome
 from samerun_cassettes.recording import Recording, new_run
@@ -22,14 +22,14 @@ NO_CALLS = (
 
 
 def into(sink: "Sink", command: Sequence[str], config: Config) -> Outcome:
-    with running(command, seal=False, live=True) as agent:
+    with running_in_foreground(command, seal=False, live=True) as agent:
         from samerun_addons.recording.recorder import Recorder
 
         recorder = Recorder(sink, config)
-        ending = agent.attend(recorder)
+        exited = agent.serve(recorder)
     recorder.stop()
-    terminal.warn([*ending.notes, *recorder.notes])
-    return Outcome(ending.exit_code, ending.exit_code != 0)
+    terminal.warn([*exited.notes, *recorder.notes])
+    return Outcome(exited.exit_code, exited.exit_code != 0)
 
 
 def finish(recording: Recording, target: Path, outcome: Outcome, ending: str = "") -> None:

@@ -28,8 +28,8 @@ def to_store(location: str, labels: dict[str, str], command: Sequence[str], conf
     writer = SpoolWriter(store, config, monitor, labels, spool, Bounds())
     try:
         draft = writer.begin(os.urandom(8).hex())
-        ending = record.into(draft, command, config)
-        receipt = draft.end(Outcome(ending.exit_code, draft.tally.failed(ending.failed)), "exit", {})
+        outcome = record.into(draft, command, config)
+        receipt = draft.end(Outcome(outcome.exit_code, draft.tally.failed(outcome.failed)), "exit", {})
     finally:
         writer.close(_STORING)
         monitor.close()
@@ -37,4 +37,4 @@ def to_store(location: str, labels: dict[str, str], command: Sequence[str], conf
         terminal.warn([record.NO_CALLS])
     if not receipt.done() or receipt.result().dropped:
         raise SamerunError(f"the run was to be kept, but could not be written to {location} or to the spool")
-    return ending.exit_code or 0
+    return outcome.exit_code or 0

@@ -13,7 +13,7 @@ from samerun.reports.result import divergence_lines
 from samerun.reports.summary import Summary
 from samerun.session.output import quoted_end
 from samerun.session.session import Program
-from samerun.session.suite import Plan, Runner, cassettes_in
+from samerun.session.suite import SuiteOptions, SuiteRunner, cassettes_in
 from samerun.session.verdict import Verdict
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Cassette
@@ -29,40 +29,40 @@ def shard_of(names: Sequence[str], index: int, count: int) -> list[str]:
     ]
 
 
-def values_of(trial: Verdict) -> tuple[str, ...]:
+def values_of(replayed: Verdict) -> tuple[str, ...]:
     """The divergence in full; failing that, the end of what the agent printed."""
-    found = trial.result.divergence
+    found = replayed.result.divergence
     lines = ["".join(text for text, _ in line) for line in divergence_lines(found)] if found else []
-    is_quoted = trial.result.error and not trial.played  # by `error_of`
+    is_quoted = replayed.result.error and not replayed.played  # by `error_of`
     if (not found or found.kind == "unused") and not is_quoted:
-        lines += quoted_end(trial.output)
+        lines += quoted_end(replayed.output)
     return tuple(lines)
 
 
-def error_of(trial: Verdict) -> str:
+def error_of(replayed: Verdict) -> str:
     """Why the replay stopped. An agent that was given no answer has no recorded value to print, so it is quoted."""
-    error = trial.result.error or ""
-    if trial.played and trial.output:
+    error = replayed.result.error or ""
+    if replayed.played and replayed.output:
         return f"{error}; --show-values gives the end of its output"
-    return "\n    ".join([error, *quoted_end(trial.output)])
+    return "\n    ".join([error, *quoted_end(replayed.output)])
 
 
-def _judged(trial: Verdict, timeout: float) -> tuple[str, str]:
-    result = trial.result
+def _judged(replayed: Verdict, timeout: float) -> tuple[str, str]:
+    result = replayed.result
     if result.error:
-        return "error", error_of(trial)
+        return "error", error_of(replayed)
     if found := result.divergence:
         if result.answer:
             return "diverged", f"{position_of(found)}; {result.ending()}"
         if found.kind == "unused":
             return "diverged", f"{position_of(found)}; the agent exited {result.exit_code}"
         return "diverged", position_of(found)
-    if trial.timed_out:
+    if replayed.timed_out:
         return (
             "timed-out",
             f"the agent was killed after {timeout:g} s, with {result.played} of {result.recorded} calls made",
         )
-    if trial.ended_as_recorded:
+    if replayed.ended_as_recorded:
         return "passed", ""
     if result.recorded_exit_code is None:
         return (
@@ -76,7 +76,7 @@ def run(
     locations: Sequence[str],
     command: Sequence[str],
     config: Config,
-    plan: Plan,
+    suite: SuiteOptions,
     *,
     shard: tuple[int, int],
     show_values: bool,
@@ -85,26 +85,26 @@ def run(
 ) -> int:
     names = shard_of(cassettes_in(locations, config), *shard)
     files.check_writable(junit, report)
-    runner = Runner(plan, config)
+    runner = SuiteRunner(suite, config)
 
     async def test(name: str, cassette: Cassette) -> CassetteReport:
         started = time.monotonic()
-        trial = await runner.replay(cassette, Program(command), plan.settings)
-        verdict, note = _judged(trial, plan.timeout)
+        replayed = await runner.replay(cassette, Program(command), suite.settings)
+        verdict, note = _judged(replayed, suite.timeout)
         return CassetteReport(
             name,
             verdict,
             verdict == "passed",
             note,
-            values_of(trial) * (verdict != "passed"),
-            trial.result.warnings,
-            trial.result.divergence,
-            played=trial.played,
+            values_of(replayed) * (verdict != "passed"),
+            replayed.result.warnings,
+            replayed.result.divergence,
+            played=replayed.played,
             seconds=time.monotonic() - started,
-            fields={key: value for key, value in asdict(trial.result).items() if key != "verdict"},
+            fields={key: value for key, value in asdict(replayed.result).items() if key != "verdict"},
         )
 
-    summary = Summary("test", runner.each(names, test), runner.interrupted, allowed_ports=plan.settings.allowed_ports)
+    summary = Summary("test", runner.each(names, test), runner.interrupted, allowed_ports=suite.settings.allowed_ports)
     if any(entry.values for entry in summary.entries) and not show_values:
         terminal.say("recorded values and the agent's output are left out; --show-values or --report gives them", "dim")
     summary.print(values=show_values)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from samerun.doctor.counters import Failures
-from samerun.doctor.examine import Attempt, Seen
+from samerun.doctor.examine import Attempt, Observations
 from samerun.doctor.runtimes import Runtime
 
 _MOST_NAMED = 5
@@ -76,7 +76,7 @@ def _around(what: str, attempts: list[Attempt], runtime: Runtime, *more: str) ->
     return Problem(f"{what}: {names}" if names else what, (*dict.fromkeys(remedies), *more))
 
 
-def problems(seen: Seen, runtime: Runtime, certificate: str) -> list[Problem]:
+def problems(seen: Observations, runtime: Runtime, certificate: str) -> list[Problem]:
     found = []
     failures = seen.failures or Failures()
     local, far = ([one for one in seen.attempts if one.is_local == wanted] for wanted in (True, False))

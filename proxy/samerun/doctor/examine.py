@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from samerun.agent.launch import CommandError, SealError
-from samerun.doctor import witness
+from samerun.doctor import sitehook
 from samerun.doctor.counters import Counters, Failures
-from samerun.session.foreground import running
+from samerun.session.foreground import running_in_foreground
 from samerun_cassettes.errors import SamerunError, reason
 
 _ANSWER = "this is `samerun doctor`: the request reached the proxy, and was not sent on"
@@ -40,7 +40,7 @@ class Attempt(NamedTuple):
         return self.host == "localhost"
 
 
-class Seen(NamedTuple):
+class Observations(NamedTuple):
     arrived: Mapping[str, int]
     untrusted: tuple[str, ...]
     attempts: tuple[Attempt, ...]
@@ -54,16 +54,16 @@ def _attempts(log: Path) -> tuple[Attempt, ...]:
     return tuple(Attempt(*row) for row in rows if len(row) == len(Attempt._fields))
 
 
-def examine(command: Sequence[str], *, seal: bool) -> Seen:
+def examine(command: Sequence[str], *, seal: bool) -> Observations:
     if not shutil.which(command[0]):
         number = errno.EACCES if os.sep in command[0] and os.path.exists(command[0]) else errno.ENOENT
         raise CommandError(command[0], OSError(number, os.strerror(number)))
     with ExitStack() as stack:
         try:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="samerun-")))
-            shutil.copyfile(witness.__file__, folder / "sitecustomize.py")
+            shutil.copyfile(sitehook.__file__, folder / "sitecustomize.py")
             gated = ["/bin/sh", "-c", _GATE, "samerun", str(folder), *command]
-            foreground = stack.enter_context(running(gated, seal=seal, live=False))
+            foreground = stack.enter_context(running_in_foreground(gated, seal=seal, live=False))
             os.waitpid(foreground.agent.pid, os.WUNTRACED)
             counters = Counters(foreground.agent.pid, stack) if seal else None
         except SealError as error:
@@ -79,8 +79,8 @@ def examine(command: Sequence[str], *, seal: bool) -> Seen:
         from samerun_addons.refuse_all import RefuseAll
 
         addon = RefuseAll("samerun_doctor", "Reached samerun doctor", _ANSWER)
-        ending = foreground.attend(addon)
+        exited = foreground.serve(addon)
         if addon.failure:
             raise SamerunError(f"the proxy failed: {describe(addon.failure)}")
         failures = counters.read() if counters else None
-        return Seen(addon.hosts, ending.untrusted, _attempts(folder / witness.LOG), failures, ending.exit_code)
+        return Observations(addon.hosts, exited.untrusted, _attempts(folder / sitehook.LOG), failures, exited.exit_code)

@@ -1,4 +1,4 @@
-"""Puts a trial around each marked test, and its verdict into that test's own report.
+"""Puts the proxy around each marked test, and its verdict into that test's own report.
 
 Calls are known to be unused only after the fixtures have ended, when pytest would already have printed a pass. So a
 marked test's reports are held back until then.
@@ -12,10 +12,10 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from samerun.pytest_plugin import MARKER, NOTE
+from samerun.pytest_plugin.marked_test import MarkedTest
 from samerun.pytest_plugin.modes import Replaying, Unready
 from samerun.pytest_plugin.proxy import Proxy
 from samerun.pytest_plugin.recorded import RecordedRun, run_of
-from samerun.pytest_plugin.trial import Trial
 from samerun.reports.terminal import printable
 from samerun_cassettes import config
 from samerun_cassettes.errors import SamerunError
@@ -35,7 +35,7 @@ class Hooks:
         file = settings.rootpath / config.DEFAULT_FILE
         self._load_config = cache(lambda: config.load(file) if file.exists() else config.Config())
         self._proxy: Proxy | None = None
-        self._trial: Trial | None = None
+        self._test: MarkedTest | None = None
         self._reports: list[pytest.TestReport] = []
         self._holding = False
 
@@ -62,50 +62,50 @@ class Hooks:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         self._begin(item)
-        if self._trial and isinstance(self._trial.mode, Unready):
-            pytest.fail(self._trial.mode.why, pytrace=False)
+        if self._test and isinstance(self._test.mode, Unready):
+            pytest.fail(self._test.mode.why, pytrace=False)
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if self._trial:
+        if self._test:
             self._reports.append(report)
             if report.when == "teardown":
-                trial, reports, self._trial, self._reports = self._trial, self._reports, None, []
-                self._judge(item, trial, reports)
+                test, reports, self._test, self._reports = self._test, self._reports, None, []
+                self._judge(item, test, reports)
         return report
 
     def pytest_unconfigure(self) -> None:
-        if self._trial:  # the run was interrupted
-            self._trial.verdict(passed=False)
+        if self._test:  # the run was interrupted
+            self._test.verdict(passed=False)
         if self._proxy:
             self._proxy.close()
 
     def recorded_run(self) -> RecordedRun:
         """Of the marked test that is running. One that is being recorded has no run yet."""
-        assert self._trial
-        mode = self._trial.mode
+        assert self._test
+        mode = self._test.mode
         if isinstance(mode, Unready):
             pytest.fail(mode.why, pytrace=False)
         return run_of(mode.addon.matcher.cassette) if isinstance(mode, Replaying) else RecordedRun({})
 
     def _begin(self, item: pytest.Item) -> None:
-        if self._trial is None and item.get_closest_marker(MARKER):
+        if self._test is None and item.get_closest_marker(MARKER):
             try:
                 self._proxy = self._proxy or Proxy()
             except SamerunError as error:
                 raise pytest.fail.Exception(f"samerun: {error}", pytrace=False) from None
-            self._trial = Trial(item, self._proxy, self._load_config)
-            item.addfinalizer(self._trial.stop)  # the first to be added is the last to run
+            self._test = MarkedTest(item, self._proxy, self._load_config)
+            item.addfinalizer(self._test.stop)  # the first to be added is the last to run
 
-    def _judge(self, item: pytest.Item, trial: Trial, reports: list[pytest.TestReport]) -> None:
+    def _judge(self, item: pytest.Item, test: MarkedTest, reports: list[pytest.TestReport]) -> None:
         *before, teardown = reports
         has_run = any(report.when == "call" for report in before)
-        failure, note = trial.verdict(passed=has_run and all(report.passed for report in reports))
+        failure, note = test.verdict(passed=has_run and all(report.passed for report in reports))
         # If another plugin runs the test, it has printed the earlier reports already.
         report = before[-1] if self._holding and before else teardown
-        is_ready = not isinstance(trial.mode, Unready)
+        is_ready = not isinstance(test.mode, Unready)
         # An xfail excuses a divergence but no missing cassette. A test that skips needs no cassette.
         is_expected = report.skipped and hasattr(report, "wasxfail") == is_ready
         if failure and not is_expected:

@@ -47,7 +47,7 @@ def _file_name(name: str) -> str:
     return name if safe == name else f"{safe}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:8]}"
 
 
-def places(item: pytest.Item, options: Options) -> tuple[Path, Path | None]:
+def cassette_paths(item: pytest.Item, options: Options) -> tuple[Path, Path | None]:
     """Where a recording goes, and the cassette that there is now."""
     here = item.path.parent
     if options.cassette:

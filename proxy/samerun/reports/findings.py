@@ -10,7 +10,7 @@ from samerun_cassettes.diff.differences import Difference
 from samerun_cassettes.matching.divergence import Divergence
 
 
-class Where(NamedTuple):
+class FindingKey(NamedTuple):
     """What like failures have in common. It holds no recorded value."""
 
     kind: str
@@ -28,7 +28,7 @@ class CassetteReport(Struct, frozen=True):
     values: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     divergence: Divergence | None = None
-    where: Where | None = None  # if not that of the divergence
+    where: FindingKey | None = None  # if not that of the divergence
     drift: tuple[tuple[int, str, Difference], ...] = ()
     played: frozenset[int] | None = None
     seconds: float = 0.0
@@ -54,9 +54,9 @@ def position_of(divergence: Divergence) -> str:
     return f"step {divergence.step} ({divergence.host} #{divergence.index}): {divergence.kind}{path}"
 
 
-def _where(entry: CassetteReport) -> Where:
+def _where(entry: CassetteReport) -> FindingKey:
     found = entry.divergence
-    return entry.where or (Where(found.kind, found.host, found.cause) if found else Where(entry.verdict))
+    return entry.where or (FindingKey(found.kind, found.host, found.cause) if found else FindingKey(entry.verdict))
 
 
 def _path(entry: CassetteReport) -> str:
@@ -66,7 +66,7 @@ def _path(entry: CassetteReport) -> str:
 
 
 def findings_of(entries: Sequence[CassetteReport]) -> list[Finding]:
-    groups: defaultdict[Where, list[CassetteReport]] = defaultdict(list)
+    groups: defaultdict[FindingKey, list[CassetteReport]] = defaultdict(list)
     for entry in entries:
         if not entry.ok:
             groups[_where(entry)].append(entry)

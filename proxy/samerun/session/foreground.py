@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from samerun.agent import environment, signals
-from samerun.agent.launch import USUAL, Agent, Launcher, Surroundings
+from samerun.agent.launch import DEFAULT_OPTIONS, Agent, Launcher, LaunchOptions
 from samerun.reports import terminal
 
 if TYPE_CHECKING:
     from asyncio import Future
 
-    from samerun.session.attend import Ending
+    from samerun.session.agent_proxy import AgentExit
     from samerun_addons.exchange import Addon
 
 
@@ -21,11 +21,11 @@ def unsealed_note(agent: Agent) -> str:
     return f"not sealed ({agent.unsealed_because}): a client that ignores the proxy could go live"
 
 
-class Foreground:
-    """An agent that is running, and whose requests wait in the socket's queue until `attend` is called."""
+class ForegroundAgent:
+    """An agent that is running, and whose requests wait in the socket's queue until `serve` is called."""
 
     def __init__(
-        self, command: Sequence[str], *, seal: bool | None, live: bool, surroundings: Surroundings, is_service: bool
+        self, command: Sequence[str], *, seal: bool | None, live: bool, options: LaunchOptions, is_service: bool
     ) -> None:
         self._upstream = None
         self._certificate = trusted = environment.user_certificate()
@@ -36,38 +36,40 @@ class Foreground:
             trusted = environment.with_usual_trust(trusted) if seal is False else trusted
         signals.hold()
         own_group = is_service or not signals.has_terminal()
-        self.agent = Launcher(trusted, seal, own_group).start(command, None, surroundings)
+        self.agent = Launcher(trusted, seal, own_group).start(command, None, options)
         self.ended = threading.Event()
         signals.pass_on(self.agent, self.ended)
         if self.agent.unsealed_because:
             terminal.warn([unsealed_note(self.agent)])
 
-    def attend(self, addon: "Addon", meanwhile: "Callable[[Future[int]], Awaitable[None]] | None" = None) -> "Ending":
+    def serve(self, addon: "Addon", meanwhile: "Callable[[Future[int]], Awaitable[None]] | None" = None) -> "AgentExit":
         import asyncio
 
-        from samerun.session.attend import attend
+        from samerun.session.agent_proxy import serve_agent
         from samerun_addons.engine.server import Engine
 
         try:
-            return asyncio.run(attend(Engine(self._certificate.parent, self._upstream), self.agent, addon, meanwhile))
+            return asyncio.run(
+                serve_agent(Engine(self._certificate.parent, self._upstream), self.agent, addon, meanwhile)
+            )
         finally:
             self.ended.set()
 
 
 @contextmanager
-def running(
+def running_in_foreground(
     command: Sequence[str],
     *,
     seal: bool | None,
     live: bool,
-    surroundings: Surroundings = USUAL,
+    options: LaunchOptions = DEFAULT_OPTIONS,
     is_service: bool = False,
-) -> Iterator[Foreground]:
+) -> Iterator[ForegroundAgent]:
     """`live` is whether anything may be forwarded. If the block fails, the agent does not outlive it.
 
     A service has a process group of its own even at a terminal, so that all of it can be stopped.
     """
-    foreground = Foreground(command, seal=seal, live=live, surroundings=surroundings, is_service=is_service)
+    foreground = ForegroundAgent(command, seal=seal, live=live, options=options, is_service=is_service)
     try:
         yield foreground
     finally:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from samerun.agent.command import with_labels
-from samerun.agent.launch import Agent, Launcher, RunError, Surroundings
-from samerun.session.foreground import running
+from samerun.agent.launch import Agent, Launcher, LaunchOptions, RunError
+from samerun.session.foreground import running_in_foreground
 from samerun.session.settings import Forking, Settings
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Cassette, Request
@@ -53,7 +53,7 @@ class Session:
         self._cassette, self._config, self._settings = cassette, config, settings
         self._forking, self._on_match = forking, on_match
         self._command = with_labels(program.command, cassette.run.labels)
-        self._surroundings = Surroundings(
+        self._options = LaunchOptions(
             folder=program.folder,
             variables=tuple(program.variables.items()),
             ports=settings.allowed_ports,
@@ -66,19 +66,19 @@ class Session:
         if settings.before:
             from samerun.session import before
 
-            with before.running(settings.before, self._surroundings.folder) as process:
+            with before.running(settings.before, self._options.folder) as process:
                 process.wait()
         was_taken = self._is_port_taken()
-        with running(
+        with running_in_foreground(
             self._command,
             seal=settings.seal,
             live=bool(settings.live or self._forking),
-            surroundings=self._surroundings,
+            options=self._options,
             is_service=settings.trigger is not None,
         ) as foreground:
             supervisor = self._supervisor(self._addon(), foreground.agent, was_taken, None)
-            ending = foreground.attend(supervisor.replay, supervisor.watch)
-        return supervisor.verdict(ending)
+            exited = foreground.serve(supervisor.replay, supervisor.watch)
+        return supervisor.verdict(exited)
 
     async def in_background(
         self, engine: "Engine", launcher: Launcher, timeout: float | None, on_start: Callable[[Agent], None]
@@ -89,22 +89,22 @@ class Session:
         import tempfile
 
         from samerun.session import before, output
-        from samerun.session.attend import attend
+        from samerun.session.agent_proxy import serve_agent
         from samerun.threads import in_thread
 
         if self._settings.before:
-            with before.running(self._settings.before, self._surroundings.folder) as process:
+            with before.running(self._settings.before, self._options.folder) as process:
                 await asyncio.wait([in_thread(process.wait)], timeout=timeout)
         replay, was_taken = self._addon(), self._is_port_taken()
         with tempfile.TemporaryFile() as log:
-            agent = launcher.start(self._command, (log, log), self._surroundings)
+            agent = launcher.start(self._command, (log, log), self._options)
             try:
                 on_start(agent)
                 supervisor = self._supervisor(replay, agent, was_taken, timeout)
-                ending = await attend(engine, agent, replay, supervisor.watch)
+                exited = await serve_agent(engine, agent, replay, supervisor.watch)
             finally:
                 agent.signal(signal.SIGKILL)
-            return supervisor.verdict(ending)._replace(output=output.end_of(log))
+            return supervisor.verdict(exited)._replace(output=output.end_of(log))
 
     def _is_port_taken(self) -> bool:
         return self._settings.trigger is not None and self._settings.trigger.is_taken()

@@ -25,7 +25,7 @@ from samerun_cassettes.model import Cassette, Request
 from samerun_cassettes.store import sources
 
 
-class Plan(NamedTuple):
+class SuiteOptions(NamedTuple):
     """The options that `test`, `compare` and `drift` share."""
 
     jobs: int | None = None
@@ -42,24 +42,24 @@ def cassettes_in(locations: Sequence[str], config: Config) -> list[str]:
     return names
 
 
-class Runner:
-    def __init__(self, plan: Plan, config: Config) -> None:
+class SuiteRunner:
+    def __init__(self, suite: SuiteOptions, config: Config) -> None:
         self.config = config
         self.interrupted = False
-        self._plan = plan
+        self._suite = suite
         certificate = environment.user_certificate()
         self._engine = Engine(certificate.parent)
         self._launcher = (
-            Preloader(certificate, plan.settings.seal, modules=plan.preload)
-            if plan.preload
-            else Launcher(certificate, plan.settings.seal)
+            Preloader(certificate, suite.settings.seal, modules=suite.preload)
+            if suite.preload
+            else Launcher(certificate, suite.settings.seal)
         )
-        self._jobs = plan.jobs or self._usual_jobs()
+        self._jobs = suite.jobs or self._usual_jobs()
         self._slots = asyncio.Semaphore(self._jobs)
         self._warned = False
 
     def read(self, name: str) -> Cassette:
-        return sources.read(name, self.config, self._plan.identity)
+        return sources.read(name, self.config, self._suite.identity)
 
     async def replay(
         self,
@@ -70,11 +70,11 @@ class Runner:
     ) -> Verdict:
         session = Session(cassette, program, self.config, settings, on_match=on_match)
         async with self._slots:
-            return await session.in_background(self._engine, self._launcher, self._plan.timeout or None, self._started)
+            return await session.in_background(self._engine, self._launcher, self._suite.timeout or None, self._started)
 
     def _usual_jobs(self) -> int:
         """Runs that would share a database, or a service's port, go one at a time."""
-        settings = self._plan.settings
+        settings = self._suite.settings
         if settings.before or settings.allowed_ports or (settings.trigger and not self._launcher.will_seal()):
             return 1
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

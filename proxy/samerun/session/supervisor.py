@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from samerun.agent.launch import Agent
 from samerun.session import playback
-from samerun.session.attend import Ending
+from samerun.session.agent_proxy import AgentExit
 from samerun.session.ports import relaying
 from samerun.session.settings import Settings, Trigger
 from samerun.session.verdict import Verdict
@@ -61,13 +61,13 @@ class Supervisor:
             if timer:
                 timer.cancel()
 
-    def verdict(self, ending: Ending) -> Verdict:
+    def verdict(self, exited: AgentExit) -> Verdict:
         verdict = self._at_last_answer
-        notes = list(ending.notes)
+        notes = list(exited.notes)
         if verdict is None:
             if not notes and self._heard_nothing():
                 notes.append(_NOTHING_CAME)
-            verdict = self._verdict(replace(self._conclude(), exit_code=ending.exit_code))
+            verdict = self._verdict(replace(self._conclude(), exit_code=exited.exit_code))
         for port in sorted(self._refused_ports):
             notes.append(f"the agent tried the allowed port {port}, but nothing listens there on this machine")
         return verdict._replace(result=replace(verdict.result, warnings=(*verdict.result.warnings, *notes)))
@@ -93,9 +93,9 @@ class Supervisor:
         return Verdict(result, self.replay, frozenset(matcher.played), as_played, timed_out=self._timed_out)
 
     async def _ask(self, trigger: Trigger, ended: "asyncio.Future[int]") -> Verdict:
-        from samerun.session.trigger import Client
+        from samerun.session.trigger import TriggerClient
 
-        client = Client(trigger, self._agent, self.replay, ended, self._config, self._settings)
+        client = TriggerClient(trigger, self._agent, self.replay, ended, self._config, self._settings)
         asked = await client.ask_all(port_was_taken=self._port_was_taken)
         result = self._conclude(was_cut_short=asked.was_cut_short)
         result = replace(result, answer=asked.answer, warnings=(*result.warnings, *asked.notes))

@@ -21,7 +21,7 @@ from samerun_cassettes.model import Call
 STARTING = 60.0  # seconds for the service to open its port
 
 
-class Exchanged(NamedTuple):
+class TriggerResult(NamedTuple):
     turns: tuple[Call, ...] = ()  # those that were sent, with their new answers
     answer: ServiceAnswer | None = None  # to the last of them
     divergence: Divergence | None = None  # of that answer
@@ -30,7 +30,7 @@ class Exchanged(NamedTuple):
     was_cut_short: bool = True  # whether the run's own request was never sent
 
 
-class Client:
+class TriggerClient:
     def __init__(
         self,
         trigger: Trigger,
@@ -43,25 +43,25 @@ class Client:
         self._trigger, self._agent, self._replay, self._ended = trigger, agent, replay, ended
         self._config, self._settings = config, settings
 
-    async def ask_all(self, *, port_was_taken: bool) -> Exchanged:
+    async def ask_all(self, *, port_was_taken: bool) -> TriggerResult:
         port = self._trigger.port
         if self._agent.sealed and ":" in self._trigger.host:
-            return Exchanged(error="a sealed service is reached over IPv4; listen on 127.0.0.1, or pass --no-seal")
+            return TriggerResult(error="a sealed service is reached over IPv4; listen on 127.0.0.1, or pass --no-seal")
         if port_was_taken and not self._agent.sealed:
-            return Exchanged(error=f"port {port} is in use already, so the request would reach another process")
+            return TriggerResult(error=f"port {port} is in use already, so the request would reach another process")
         try:
             return await self._ask_in_order()
         except RunError as error:
-            return Exchanged(error=str(error))
+            return TriggerResult(error=str(error))
 
     @property
     def _has_stopped(self) -> bool:
         return bool(self._replay.divergence or self._replay.failure)
 
-    async def _ask_in_order(self) -> Exchanged:
+    async def _ask_in_order(self) -> TriggerResult:
         cassette = self._replay.matcher.cassette
         assert cassette.outcome
-        asked, turns = Exchanged(), cassette.outcome.turns
+        asked, turns = TriggerResult(), cassette.outcome.turns
         for number, recorded in enumerate(turns, 1):
             is_own = number == len(turns)
             call = await self._send(number, recorded)
@@ -86,7 +86,7 @@ class Client:
                 notes += (f"in the recording the client left turn {number} first, so there is nothing to compare",)
             elif answer.failed and not (is_own or found or self._fails(recorded)):
                 notes += (f"turn {number} of {len(turns)} failed, and had passed in the recording",)
-            asked = Exchanged((*asked.turns, call), answer, found, notes=notes, was_cut_short=not is_own)
+            asked = TriggerResult((*asked.turns, call), answer, found, notes=notes, was_cut_short=not is_own)
             if found:
                 break
         return asked

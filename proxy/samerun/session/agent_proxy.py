@@ -13,7 +13,7 @@ from samerun_addons.exchange import Addon
 _GARBLED = "the agent sent the proxy something that is not valid HTTP; it was refused, and is no part of the run"
 
 
-class Ending(NamedTuple):
+class AgentExit(NamedTuple):
     exit_code: int
     untrusted: tuple[str, ...]  # hosts whose certificate a client refused
     garbled: bool = False
@@ -31,12 +31,12 @@ def _exit_code(agent: Agent) -> int:
     return code if code >= 0 else 128 - code
 
 
-async def attend(
+async def serve_agent(
     engine: Engine,
     agent: Agent,
     addon: Addon,
     meanwhile: Callable[["asyncio.Future[int]"], Awaitable[None]] | None = None,
-) -> Ending:
+) -> AgentExit:
     """If this is cancelled or fails, the agent is killed. `meanwhile` is given the future of its exit code."""
     untrusted: dict[str, None] = {}
     garbled = asyncio.Event()
@@ -52,4 +52,4 @@ async def attend(
             await asyncio.wait([ended])
         await listening.close()
         agent.close()
-    return Ending(exit_code, tuple(untrusted), garbled.is_set())
+    return AgentExit(exit_code, tuple(untrusted), garbled.is_set())

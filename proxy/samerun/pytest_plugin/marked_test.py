@@ -14,7 +14,7 @@ from samerun_cassettes.errors import SamerunError
 
 
 def _mode(item: pytest.Item, options: marker.Options, config: Config) -> Mode:
-    target, found = marker.places(item, options)
+    target, found = marker.cassette_paths(item, options)
     record, start = item.config.getoption("samerun_record"), item.config.invocation_params.dir
     if record == "all" or (record and not found):
         return Live(target, os.path.relpath(target, start), config)
@@ -23,7 +23,7 @@ def _mode(item: pytest.Item, options: marker.Options, config: Config) -> Mode:
     return Unready(f"no cassette at {os.path.relpath(target, start)}; record it with --samerun-record=missing")
 
 
-class Trial:
+class MarkedTest:
     def __init__(self, item: pytest.Item, proxy: Proxy, load_config: Callable[[], Config]) -> None:
         options = marker.Options()
         try:
