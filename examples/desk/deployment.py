@@ -1,0 +1,111 @@
+"""The desk as it is deployed: its command, its environment, and the recorder before it."""
+
+import asyncio
+import os
+import random
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from . import load
+from .standins.gateway import Gateway
+
+EXAMPLE = Path(__file__).parent
+AGENTS = EXAMPLE.parents[1] / ".venv-agents" / "bin"
+SAMERUN = str(Path(sys.executable).with_name("samerun"))
+
+# OpenTelemetry is there to pass context on. It exports nothing.
+SETTINGS = {
+    "ANTHROPIC_BASE_URL": "https://provider.test",
+    "ANTHROPIC_API_KEY": "stand-in-key-that-opens-nothing",
+    "DESK_CLIENT_SECRET": "stand-in-secret-that-opens-nothing",
+    "OTEL_TRACES_EXPORTER": "none",
+    "OTEL_METRICS_EXPORTER": "none",
+    "OTEL_LOGS_EXPORTER": "none",
+}
+
+
+class Deployment:
+    """Fills `folder` with samerun.yaml and three copies of the service: `released`, `fix` and `idle`."""
+
+    def __init__(self, folder, *, instrumented, database=None):
+        self.folder, self._instrumented, self._database = folder, instrumented, database
+        self._port = free_port()
+        self.url = f"http://127.0.0.1:{self._port}"
+        inherited = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+        self.environment = inherited | SETTINGS | {"DATABASE_URL": database.url if database else ""}
+        self.environment["PATH"] = f"{AGENTS}{os.pathsep}{os.environ['PATH']}"
+        shutil.copy(EXAMPLE / "samerun.yaml", folder)
+        for version in ("released", "fix", "idle"):
+            (folder / version).mkdir()
+            shutil.copy(EXAMPLE / "desk.py", folder / version)
+        for version in ("fix", "idle"):
+            subprocess.run(["patch", "-s", "-p1", "-i", EXAMPLE / f"{version}.patch"], cwd=folder / version, check=True)
+
+    def command(self, version="released"):
+        plain = ["python", "-m", "uvicorn", "desk:app", "--app-dir", version, "--port", str(self._port)]
+        return ["opentelemetry-instrument", *plain] if self._instrumented else plain
+
+    @property
+    def trigger(self):
+        """The options with which samerun replays this service."""
+        if not self._database:
+            return ["--trigger", self.url]
+        return ["--trigger", self.url, "--allow-port", str(self._database.port), "--before", self._database.emptying]
+
+    def samerun(self, *arguments):
+        command = [SAMERUN, *map(str, arguments)]
+        return subprocess.run(command, cwd=self.folder, env=self.environment, capture_output=True, text=True)
+
+    @contextmanager
+    def recording(self, *waves):
+        """Takes each list of sessions through the service in turn, into the store `runs`.
+
+        Gives the recorder's URL and the stand-ins. The service, the recorder and they stop as the block ends.
+        """
+        proxy, ingress = free_port(), free_port()
+        recorder = f"http://127.0.0.1:{proxy}"
+        serve = [SAMERUN, "serve", "record", "--store=runs", "--spool=spool", "--ca-dir=ca"]
+        serve += [f"--listen=127.0.0.1:{proxy}", f"--ingress={ingress}={self.url}"]
+        with (
+            Gateway(self.folder / "standins.pem") as gateway,
+            self._running("recorder", serve, proxy, gateway.url, gateway.ca_file),
+            self._running("desk", self.command(), self._port, recorder, self.folder / "ca" / "ca.pem"),
+        ):
+            for sessions in waves:
+                asyncio.run(load.talk(sessions, f"http://127.0.0.1:{ingress}"))
+            yield recorder, gateway
+
+    @contextmanager
+    def _running(self, name, command, port, proxy, ca_file):
+        log = self.folder / f"{name}.log"
+        environment = self.environment | {"HTTPS_PROXY": proxy, "SSL_CERT_FILE": str(ca_file)}
+        with log.open("w") as output:
+            process = subprocess.Popen(command, cwd=self.folder, env=environment, stdout=output, stderr=output)
+        try:
+            deadline = time.monotonic() + 120
+            while not _listens(port):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"the {name} did not start:\n{log.read_text()}")
+                time.sleep(0.05)
+            yield
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def free_port():
+    """For a server that binds later, so it lies below the range that the kernel gives out."""
+    while True:
+        port = random.SystemRandom().randrange(10_000, 32_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
