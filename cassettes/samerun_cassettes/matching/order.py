@@ -1,5 +1,28 @@
 """Decides when each answer may go. It does no I/O and reads no clock: the time comes in with each event.
 
+An agent with calls in flight together acts on whichever answer comes first, so a replay gives the answers in their
+recorded order. Each call is a `Span` of recorded time, and its answer is a row of `Beat`s: a head, pieces or messages,
+and an end. An input is something that the agent sent: a request, or a message on an open call. A call goes through
+
+    not arrived --arrive--> held back --> admitted --its last beat, or leave--> gone
+
+and there are four kinds of waiting on the way. "Earlier" always means earlier in the recording.
+
+| Who waits | For what | Kept in | If it does not come |
+|---|---|---|---|
+| A request | Calls to its host that ended before it began, to be admitted | `_earlier` | `OutOfOrder`, after `grace` |
+| A streamed beat | Earlier inputs, which may be what caused it | `_inputs` | It goes, after `grace` |
+| Any beat | Earlier ends of other answers | `_finishes` | It goes, after `grace` |
+| Any beat | Earlier inputs, which may still be on their way | `_unsettled` | It goes, after `SETTLE` |
+
+A head waits for none of these, and a call that is not `ordered` only for `_inputs`. The last kind is short because a
+whole answer seldom depends on a request that merely overlapped it, and a slower agent may send that only afterwards.
+
+Besides, a beat waits for the messages that the agent had sent on its own call, and for two clocks: the ends of
+overlapping calls are `gap` apart, and with `pace` a beat is as long after its request as it was when recorded.
+
+A call that was given up on, and then arrives after all, is answered and listed in `late`.
+
 Invariants:
 - Every wait is for something that came earlier in the recording, so the recorded schedule itself never stalls.
 - Every wait ends: `grace` without progress either releases the earliest waiting answer or finds a call out of order.
@@ -57,7 +80,7 @@ class _Waiting:
     arrived: float
     beats: deque[Beat]
     admitted: bool = False
-    heard: int = 0
+    heard: int = 0  # how many messages the agent has sent on it
 
     @property
     def next_at(self) -> float:
@@ -140,7 +163,7 @@ class Order:
                 return outcomes
             if moved:
                 continue
-            if self.wake_at == math.inf:
+            if self.wake_at == math.inf:  # no clock will move anything, so all are waiting for the agent
                 self.wake_at = self._progress + self._grace
             if now < self.wake_at:
                 return outcomes
@@ -151,9 +174,11 @@ class Order:
             self._give_up(first, now)
 
     def _missing(self, span: Span) -> int | None:
+        """The step that keeps this call from being admitted."""
         return self._earlier[span.host].before(span.start) if span.ordered else None
 
     def _advance(self, waiting: _Waiting, now: float, outcomes: list[Release | OutOfOrder]) -> bool:
+        """Admits the call if it may be, and releases its beats that are ready. Gives whether anything changed."""
         span, moved = waiting.span, not waiting.admitted
         if not waiting.admitted:
             if self._missing(span):
@@ -180,7 +205,9 @@ class Order:
         span = waiting.span
         if waiting.heard < beat.heard:
             return math.inf
-        times = [waiting.arrived + (beat.at - span.start) * self._pace]
+        times = [waiting.arrived]
+        if self._pace:
+            times.append(waiting.arrived + (beat.at - span.start))
         is_stream_event = beat.kind != "head" and len(span.beats) > 1
         if is_stream_event and self._inputs.before(beat.at):
             return math.inf
@@ -199,12 +226,14 @@ class Order:
         self._progress = now
 
     def _forget(self, step: int) -> None:
+        """No beat waits for this call any more."""
         numbers = range(len(self._spans[step - 1].said) + 1)
         self._inputs.done(step, *numbers)
         self._unsettled.done(step, *numbers)
         self._finishes.done(step, 0)
 
     def _give_up(self, waiting: _Waiting, now: float) -> None:
+        """Stops waiting for all that keeps the call's next beat back."""
         beat = waiting.beats[0]
         waiting.heard = max(waiting.heard, beat.heard)
         self._unsettled.give_up(beat.at)

@@ -22,7 +22,8 @@ def convert(value: Any, kind: type[T], where: str = "") -> T:
             r"`([a-z |]+)`", _in_words, problem.replace("Object missing required field", "missing the key")
         )
         place = (where + place.rstrip("`").rpartition("$")[2]).lstrip(".")
-        raise ValueError(f"{place}: " * bool(place) + problem[0].lower() + problem[1:]) from error
+        problem = problem[0].lower() + problem[1:]
+        raise ValueError(f"{place}: {problem}" if place else problem) from error
 
 
 def _in_words(found: re.Match[str]) -> str:

@@ -161,7 +161,7 @@ class _Builder:
             raise ValueError(f"the nesting is deeper than the limit of {limits.DEPTH}")
 
     def _close(self, anchor: str | None, value: Any, size: int, height: int) -> None:
-        self._values += 1 + 3 * bool(anchor)
+        self._values += 4 if anchor else 1  # an anchor is kept with its size and height
         _check_values(self._values)
         if anchor:
             self._anchors[anchor] = (value, size, height)
