@@ -14,14 +14,14 @@ from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as proto
 from mitmproxy.proxy.layers.http import _events
 
-from samerun_addons.engine import http1
+from samerun_addons.engine import patches
 from samerun_addons.engine.heads import Target, headers_of
 from samerun_addons.engine.stream import Stream
 from samerun_addons.exchange import Addon, Caller, Exchange, reply
 from samerun_addons.upstream import Upstream
-from samerun_cassettes.model import Request
+from samerun_cassettes.model import Headers, Request
 
-http1.install()
+patches.mend_protocols()
 
 CHALLENGE = ("proxy-authenticate", 'Basic realm="samerun"')
 
@@ -56,10 +56,11 @@ class _Refusal:
 
     status: int
     reason: str
+    headers: Headers = ()
     may_connect = False
 
     def open(self, exchange: Exchange) -> None:
-        reply(exchange, self.status, self.reason, b"", (("connection", "close"), *[CHALLENGE] * (self.status == 407)))
+        reply(exchange, self.status, self.reason, b"", (("connection", "close"), *self.headers))
 
     def fault(self, error: Exception) -> None:
         raise error
@@ -124,7 +125,7 @@ class Http(proto.HttpLayer):
             addon = _Refusal(400, "Bad Request")
             setup.on_garbled()
         elif not (direct or self._target or setup.admits(caller)):
-            addon = _Refusal(407, "Proxy Authentication Required")
+            addon = _Refusal(407, "Proxy Authentication Required", (CHALLENGE,))
         headers = headers_of(request.headers)
         path = quote_from_bytes(request.data.path, safe=string.punctuation.replace("#", ""))
         asked = Request(request.method, target.url(path if path.startswith("/") else f"/{path}"), headers)

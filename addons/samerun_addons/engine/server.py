@@ -3,15 +3,13 @@
 import asyncio
 import logging
 import socket
-import sys
-from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from mitmproxy import http
 from mitmproxy.proxy import commands, mode_specs, server
 
+from samerun_addons.engine import patches
 from samerun_addons.engine.connect import ConnectLayer
 from samerun_addons.engine.hooks import Hooks
 from samerun_addons.engine.http import Setup
@@ -30,12 +28,8 @@ _OPTIONS: Any = SimpleNamespace(
     validate_inbound_headers=True,
 )
 _MODE = mode_specs.ProxyMode.parse("regular")
-_NEVER = 10**9
 
-logging.getLogger("mitmproxy").addHandler(logging.NullHandler())  # its messages quote traffic
-logging.getLogger("mitmproxy").propagate = False
-# Unless Python runs with -O, mitmproxy checks the type of every field of every message, which is slow.
-http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
+patches.tune_embedded()
 
 
 def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -55,10 +49,7 @@ class _Handler(server.LiveConnectionHandler):
         super().__init__(reader, writer, _OPTIONS, _MODE)
         self._hooks = hooks
         self.layer = ConnectLayer(self.layer.context, hooks.setup)
-        # A provider may be silent for longer than mitmproxy's ten minutes. TCP keep-alive finds dead clients.
-        self.timeout_watchdog.timeout = _NEVER
-        # mitmproxy allows five connections to a service, which would stall an HTTP/2 client's sixth stream.
-        self.max_conns = defaultdict(lambda: asyncio.Semaphore(sys.maxsize))
+        patches.lift_limits(self)
 
     async def handle_hook(self, hook: commands.StartHook) -> None:
         if isinstance(hook, SamerunWaitHook):

@@ -2,15 +2,37 @@
 
 The layer never pauses. What an addon asks for is queued as commands, and the queue is drained at the end of the event
 being handled; if none is, a pending `SamerunWaitHook` is completed to make one.
+
+A stream has three states, which move on their own: an answer may begin, or even end, while the request still arrives.
+
+| `_stage` | Means | Goes on to |
+|---|---|---|
+| asking | The request is arriving | asked, at its end; closed, if the agent leaves or is dropped |
+| asked | The request is whole | closed, when the answer is finished, or the agent leaves or is dropped |
+| closed | mitmproxy has been told to forget the stream. Nothing more is sent, and no watcher is told | |
+
+| `_source` | Means | Goes on to |
+|---|---|---|
+| undecided | The request's events are held, in case it is forwarded | service, by `forward`; addon, by `respond` |
+| service | They are held until there is a connection, and then relayed. Its events wake the stream | |
+| addon | They are thrown away once the watchers have heard them. `forward` does nothing | |
+
+| `_answer` | Means | Goes on to |
+|---|---|---|
+| open | Its head or more of its body may come | handshake or upgraded, by a 101; finished, by `finish` |
+| handshake | A service's 101 has passed. HTTP/1 ends it twice, and the first end is only the head's | upgraded |
+| upgraded | Data is WebSocket frames, both ways, and the end is a closed connection | finished |
+| finished | The agent has it all. The stream closes as soon as the request is whole too | |
+
+If the service fails while the stage is asking, the drop waits in `_failure` for the rest of the request.
 """
 
 import asyncio
-import math
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from mitmproxy import http
 from mitmproxy.connection import Connection
@@ -20,8 +42,9 @@ from mitmproxy.proxy.layers import http as proto
 from mitmproxy.proxy.layers.http import _events
 
 from samerun_addons import refusals
+from samerun_addons.engine.ending import Ending
 from samerun_addons.engine.heads import Target, fields_of, headers_of, phrase_of
-from samerun_addons.engine.http2 import GetConnection
+from samerun_addons.engine.route import route
 from samerun_addons.exchange import Addon, Caller, Watcher
 from samerun_addons.messages import grpc_status, is_grpc
 from samerun_addons.upstream import Upstream
@@ -31,15 +54,6 @@ from samerun_cassettes.model import Headers, Request, header
 _KILL: Any = _events.ErrorCode.KILL if hasattr(_events, "ErrorCode") else 444
 _CANCEL: Any = _events.ErrorCode.CANCEL if hasattr(_events, "ErrorCode") else 499
 _UNAVAILABLE = 14
-
-_FROM_SERVICE = (
-    _events.ResponseHeaders,
-    _events.ResponseData,
-    _events.ResponseTrailers,
-    _events.ResponseEndOfMessage,
-    _events.ResponseProtocolError,
-)
-_FOR_THE_PROXY = (b"proxy-authorization", b"proxy-connection", b"expect")
 
 
 @dataclass
@@ -69,7 +83,7 @@ class Stream(layer.Layer):
         self.direct, self.proxied = direct, proxied
         self.answered = False
         self.server: Connection | None = None
-        self._id, self._head, self._target = head.stream_id, head, target
+        self._id, self.head, self.target = head.stream_id, head, target
         self._addon, self._upstream = addon, upstream
         self._watchers: list[Watcher] = []
         self._out: deque[commands.Command] = deque()
@@ -78,21 +92,22 @@ class Stream(layer.Layer):
         self._trailers: Headers = ()
         self._added: Headers = ()
         self._failure: str | None = None
-        self._forwarded = self._asked = self._finished = self._upgraded = self._closed = False
-        self._in_handshake = False
-        self._spacing: Callable[[], float] | None = None
-        self._owed: float = math.inf  # bytes of a live answer whose length is known
-        self._ending: list[events.Event] = []  # the last events of a live answer, while they wait their turn
+        self._ending: Ending | None = None
+        self._stage: Literal["asking", "asked", "closed"] = "asking"
+        self._source: Literal["undecided", "service", "addon"] = "undecided"
+        self._answer: Literal["open", "handshake", "upgraded", "finished"] = "open"
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         raise NotImplementedError  # handle_event is replaced whole
 
     def handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
-        if not (self._closed or (self._spacing and self._holds_back(event, self._spacing))):
+        if self._stage != "closed" and not (self._ending and self._holds_back(event, self._ending)):
             self._take(event)
         while self._out:
             yield self._out.popleft()
-        if not (self._closed or self._forwarded or self._wait) and (self._asked or self._head.request.is_http2):
+        if self._stage == "closed" or self._source == "service" or self._wait:
+            return
+        if self._stage == "asked" or self.head.request.is_http2:  # the addon may speak next, with no event to wake us
             self._wait = asyncio.get_running_loop().create_future()
             yield self._without_pausing(SamerunWaitHook(self._wait))
 
@@ -100,70 +115,64 @@ class Stream(layer.Layer):
         self._watchers.append(watcher)
 
     def space_end(self, delay: Callable[[], float]) -> None:
-        self._spacing = delay
+        self._ending = Ending(delay)
 
     def forward(self, *, headers: Headers | None = None, body: bytes | None = None) -> None:
-        if self._closed or self._forwarded or self._held is None:
+        if self._stage == "closed" or self._source != "undecided":
             return
-        request, (host, port, tls) = self._head.request, self._target
-        fields = request.headers.fields if headers in (None, self.request.headers) else fields_of(headers or ()).fields
-        request.headers.fields = tuple([pair for pair in fields if pair[0].lower() not in _FOR_THE_PROXY])
+        request = self.head.request
+        if headers is not None and headers != self.request.headers:
+            request.headers.fields = fields_of(headers).fields
         if body is not None:
             request.headers.pop("transfer-encoding", None)
             request.headers["content-length"] = str(len(body))
             self._held = [_events.RequestData(self._id, body), _events.RequestEndOfMessage(self._id)]
-        if not request.is_http2:
-            request.data.authority = b""
-        hop, via = self._upstream.hop(host, port, tls), None
-        if hop and (tls or request.is_http2 or "upgrade" in request.headers):
-            via = (hop.scheme, hop.address)
-        elif hop:  # many proxies refuse to CONNECT to a plain port
-            in_ascii = Target(host.encode("idna").decode(), port, tls)
-            request.data.scheme, _, request.data.authority = in_ascii.url("").encode().partition(b"://")
-            if hop.authorization:
-                request.headers["proxy-authorization"] = hop.authorization
-            (host, port), tls = hop.address, hop.scheme == "https"
-        self._queue(self._without_pausing(GetConnection((host, port), tls, via)))  # type: ignore[arg-type]
-        self._forwarded = True  # last, so that a fault above is a 599 and not a wait for nothing
+        self._queue(self._without_pausing(route(request, self.target, self._upstream)))
+        self._source = "service"  # last, so that a fault above is a 599 and not a wait for nothing
 
     def set_answer_header(self, name: str, value: str) -> None:
         self._added += ((name, value),)
 
     def respond(self, status: int, reason: str, headers: Headers, *, empty: bool = False) -> None:
-        fields, request = fields_of(headers), self._head.request
+        fields, request = fields_of(headers), self.head.request
         has_body = status not in (101, 204, 304) and request.method != "HEAD"
         if has_body and request.http_version == "HTTP/1.1" and "content-length" not in fields:
-            fields["content-length" if empty else "transfer-encoding"] = "0" if empty else "chunked"
+            if empty:
+                fields["content-length"] = "0"
+            else:
+                fields["transfer-encoding"] = "chunked"
         phrase = phrase_of(status, reason)
+        if self._source == "undecided":
+            self._source = "addon"
         self._held = None
         self._send_head(http.Response(b"HTTP/1.1", status, phrase, fields, None, None, time.time(), None), empty)
 
     def send(self, data: bytes) -> None:
-        if data and not (self._closed or self._finished):
-            self._tell("response_data", data)
+        if data and self._stage != "closed" and self._answer != "finished":
+            self._tell(lambda watcher: watcher.response_data(data))
             self._to_agent(_events.ResponseData(self._id, data))
 
     def finish(self, trailers: Headers = ()) -> None:
-        if self._closed or self._finished:
+        if self._stage == "closed" or self._answer == "finished":
             return
-        self._finished = True
-        self._tell("response_end", trailers)
-        if self._upgraded:
+        was_upgraded, self._answer = self._answer != "open", "finished"
+        self._tell(lambda watcher: watcher.response_end(trailers))
+        if was_upgraded:
             self._to_agent(_events.ResponseProtocolError(self._id, "closed", _KILL))
             self._abandon_service()
         else:
-            if trailers and self._head.request.is_http2:
+            if trailers and self.head.request.is_http2:
                 lowered = tuple([(name.lower(), value) for name, value in trailers])
                 self._to_agent(_events.ResponseTrailers(self._id, fields_of(lowered)))
             self._to_agent(_events.ResponseEndOfMessage(self._id))
-        if self._asked:
+        if self._stage == "asked":
             self._close()
 
     def drop(self, error: str = "") -> None:
-        if not self._closed:
-            self._tell("dropped", error)
+        if self._stage != "closed":
+            self._tell(lambda watcher: watcher.dropped(error))
             was_reset = "stream reset" in error and "REFUSED_STREAM" not in error
-            if self._head.request.is_http2 and is_grpc(self.request) and not was_reset:
+            if self.head.request.is_http2 and is_grpc(self.request) and not was_reset:
                 # gRPC takes a reset stream for INTERNAL, but a lost connection for UNAVAILABLE, which it may retry.
                 self._watchers = []
                 status = grpc_status(_UNAVAILABLE, error)
@@ -175,57 +184,45 @@ class Stream(layer.Layer):
                 self._to_agent(_events.ResponseProtocolError(self._id, error, _KILL))
             self._close()
 
-    def _holds_back(self, event: events.Event, delay: Callable[[], float]) -> bool:
+    def _holds_back(self, event: events.Event, ending: Ending) -> bool:
         """Whether the event is part of the end of a live answer, which is then taken when its turn has come."""
         if not isinstance(event, events.Wakeup):
-            if not (isinstance(event, _FROM_SERVICE) and (self._ending or self._is_last(event))):
+            if not ending.holds(event, self._stage == "asked"):
                 return False
-            self._ending.append(event)
-            if len(self._ending) > 1:
+            if len(ending.held) > 1:  # the first has asked for the wakeup
                 return True
             self.server = None  # its connection may go to another request meanwhile
-        if wait := delay():
+        if wait := ending.delay():
             self._queue(commands.RequestWakeup(wait))
         else:
-            self._spacing = None
-            for held in self._ending:
+            self._ending = None
+            for held in ending.held:
                 self._take(held)
         return True
-
-    def _is_last(self, event: events.Event) -> bool:
-        """Whether the agent, given this event, would know that the answer is over."""
-        if isinstance(event, _events.ResponseHeaders):
-            length = event.response.headers.get("content-length", "")
-            self._owed = 0 if event.end_stream else int(length) if length.isdecimal() else math.inf
-            if event.response.status_code == 101:
-                self._spacing = None
-        elif isinstance(event, _events.ResponseData):
-            self._owed -= len(event.data)
-        is_over = self._owed <= 0 or isinstance(event, _events.ResponseEndOfMessage | _events.ResponseProtocolError)
-        return is_over and self._asked and self._spacing is not None
 
     def _take(self, event: events.Event) -> None:
         if isinstance(event, _events.ResponseData):
             self.send(event.data)
         elif isinstance(event, _events.RequestData):
             self._to_service(event)
-            self._tell("request_data", event.data)
+            self._tell(lambda watcher: watcher.request_data(event.data))
         elif isinstance(event, _events.RequestHeaders):
             self._open()
-        elif isinstance(event, _events.RequestEndOfMessage) and not self._asked:
+        elif isinstance(event, _events.RequestEndOfMessage) and self._stage == "asking":
             self._request_ended(event)
         elif isinstance(event, _events.ResponseHeaders):
-            self._in_handshake = event.response.status_code == 101
             self._send_head(event.response, event.end_stream)
+            if self._answer == "upgraded":
+                self._answer, self._ending = "handshake", None
         elif isinstance(event, _events.ResponseEndOfMessage):
-            # HTTP/1 ends a 101 twice: once after its head, and again when the connection closes.
-            if not self._in_handshake:
+            if self._answer == "handshake":
+                self._answer = "upgraded"
+            else:
                 self.finish(self._trailers)
-            self._in_handshake = False
         elif isinstance(event, proto.GetHttpConnectionCompleted):
             self._connected(*event.reply)
         elif isinstance(event, _events.RequestProtocolError | _events.RequestEndOfMessage):
-            self._tell("left")
+            self._tell(lambda watcher: watcher.left())
             self._abandon_service()
             self._to_agent(_events.ResponseProtocolError(self._id, "left", _KILL))
             self._close()
@@ -244,14 +241,14 @@ class Stream(layer.Layer):
             self._addon.open(self)
         except Exception as error:
             self._addon.fault(error)
-            if not self._forwarded:
+            if self._source != "service":
                 refusals.fault(self, error)
 
     def _request_ended(self, event: _events.RequestEndOfMessage) -> None:
         self._to_service(event)
-        self._asked = True
-        self._tell("request_end")
-        if self._finished:
+        self._stage = "asked"
+        self._tell(lambda watcher: watcher.request_end())
+        if self._answer == "finished":
             self._close()
         elif self._failure is not None:
             self.drop(self._failure)
@@ -260,40 +257,41 @@ class Stream(layer.Layer):
         if server is None:
             self._fail(error or "cannot connect")
             return
-        request, held = self._head.request, self._held or []
+        request, held = self.head.request, self._held or []
         if (
             request.is_http2
             and server.alpn != b"h2"
-            and not (self._head.end_stream or "content-length" in request.headers)
+            and not (self.head.end_stream or "content-length" in request.headers)
         ):
             request.headers["transfer-encoding"] = "chunked"
         self.server, self._held = server, None
-        for event in (_events.RequestHeaders(self._id, request, self._head.end_stream), *held):
+        for event in (_events.RequestHeaders(self._id, request, self.head.end_stream), *held):
             self._to_service(event)
 
     def _fail(self, error: str) -> None:
         self.server, self._held, self._failure = None, None, error
         # The drop waits for the rest of the request, so that it is recorded whole. gRPC's may wait for the answer.
         is_duplex = "grpc" in header(self.request.headers, "content-type")
-        if not self._finished and (self._asked or self.answered or is_duplex):
+        if self._answer != "finished" and (self._stage == "asked" or self.answered or is_duplex):
             self.drop(error)
 
     def _send_head(self, response: http.Response, empty: bool) -> None:
-        if self._closed or self.answered:
+        if self._stage == "closed" or self.answered:
             return
         self.answered = True
-        self._tell("response_head", response.status_code, response.reason, headers_of(response.headers))
+        headers = headers_of(response.headers)
+        self._tell(lambda watcher: watcher.response_head(response.status_code, response.reason, headers))
         for name, value in fields_of(self._added).fields if self._added else ():
             response.headers[name] = value
         self._to_agent(_events.ResponseHeaders(self._id, response, empty))
         if response.status_code == 101:
-            self._upgraded = True
+            self._answer = "upgraded"
             self._to_agent(_events.ResponseEndOfMessage(self._id))
 
-    def _tell(self, what: str, *details: object) -> None:
+    def _tell(self, news: Callable[[Watcher], None]) -> None:
         for watcher in tuple(self._watchers):
             try:
-                getattr(watcher, what)(*details)
+                news(watcher)
             except Exception as error:
                 self._watchers = [other for other in self._watchers if other is not watcher]
                 watcher.crashed(error)
@@ -323,7 +321,7 @@ class Stream(layer.Layer):
             self._wait = None
 
     def _close(self) -> None:
-        if not self._closed:
-            self._closed = True
+        if self._stage != "closed":
+            self._stage = "closed"
             self._watchers, self._held = [], None
             self._queue(proto.DropStream(self._id))

@@ -81,7 +81,7 @@ class Tls:
         connection.set_app_data(host)
         if not _is_address(host):
             connection.set_tlsext_host_name(host.encode("idna"))
-        offers = data.conn.alpn_offers or [b"h2"] * (client.alpn == b"h2") + [b"http/1.1"]
-        connection.set_alpn_protos(list(offers))
+        like_the_agent = [b"h2", b"http/1.1"] if client.alpn == b"h2" else [b"http/1.1"]
+        connection.set_alpn_protos(list(data.conn.alpn_offers or like_the_agent))
         connection.set_connect_state()
         data.ssl_conn = connection

@@ -15,7 +15,7 @@ from typing import Any
 import click
 
 from samerun.reports.terminal import say, warn
-from samerun_addons.engine.tuning import leave_out_unused
+from samerun_addons.engine.patches import leave_out_unused
 from samerun_cassettes.errors import SamerunError, reason
 
 COMMANDS = (

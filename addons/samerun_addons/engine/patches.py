@@ -1,0 +1,208 @@
+"""Every change that samerun makes to mitmproxy. Each checks its target first, since a patch that misses is silent.
+
+| When | Function | Holds for |
+|---|---|---|
+| Before mitmproxy is imported | `leave_out_unused` | samerun's own commands |
+| As `http` is imported | `mend_protocols` | the embedded engine and mitmdump |
+| As `server` is imported | `tune_embedded` | the embedded engine |
+| For each client | `lift_limits` | the embedded engine |
+
+The first must not load mitmproxy, and every command imports this file, so each function imports what it patches.
+"""
+
+import re
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
+
+from samerun_cassettes.errors import SamerunError
+
+if TYPE_CHECKING:
+    from mitmproxy.connection import Connection
+    from mitmproxy.proxy.server import ConnectionHandler
+
+_HTTP = "mitmproxy.proxy.layers.http"
+# mitmproxy names their classes in annotations, in `isinstance`, and on the way to QUIC, which `connect` never takes.
+_UNUSED = ("mitmproxy.options", "mitmproxy.proxy.layers.dns", f"{_HTTP}._http3", "mitmproxy.proxy.layers.quic")
+_REFUSED_STREAM = 7
+_NEVER = 10**9
+
+retiring: "WeakSet[Connection]" = WeakSet()  # connections whose service takes no new request on them
+
+
+def _misfit(target: str) -> SamerunError:
+    from mitmproxy.version import VERSION
+
+    return SamerunError(
+        f"samerun cannot run on mitmproxy {VERSION}: it changes {target}, which is not there. "
+        "Install samerun again, so that it gets the versions that it asks for"
+    )
+
+
+def _require(module: str, *paths: str) -> None:
+    """Each path, such as `Class.name`, must be in the module. An attribute that `__init__` names counts."""
+    for path in paths:
+        *owners, name = path.split(".")
+        try:
+            owner: Any = import_module(module)
+            for part in owners:
+                owner = getattr(owner, part)
+            if hasattr(owner, name) or name in owner.__init__.__code__.co_names:
+                continue
+        except (ImportError, AttributeError):
+            pass
+        raise _misfit(f"{module}.{path}")
+
+
+class _Absent:
+    """Every class of a module that was left out."""
+
+    def __init__(self, *arguments: object) -> None:
+        raise NotImplementedError("samerun does not load this part of mitmproxy")
+
+
+class _LeftOut(ModuleType):
+    def __getattr__(self, name: str) -> type:
+        if not name[0].isupper():
+            raise AttributeError(name)
+        return _Absent
+
+
+def leave_out_unused() -> None:
+    """Saves a third of mitmproxy's import. It holds for every importer, so it is only for a process of samerun's own.
+
+    Its targets cannot be seen until mitmproxy is loaded, so `tune_embedded` checks them.
+    """
+    for name in _UNUSED:
+        sys.modules.setdefault(name, _LeftOut(name))
+
+
+def mend_protocols() -> None:
+    """Takes what real clients and services send, and mitmproxy does not."""
+    _require(_HTTP, "HttpLayer.make_stream", "HttpLayer.event_to_child", "HttpLayer.get_connection")  # see `http`
+    _require(_HTTP, "GetHttpConnection.connection_spec_matches")  # see `route`
+    _take_any_path()
+    _pass_over_hints_and_trailers()
+    _outlive_goaway()
+
+
+def _take_any_path() -> None:
+    """curl sends a path such as /é as it was typed. mitmproxy takes that inside a tunnel, but not in a whole URL."""
+    _require("mitmproxy.net.http.http1", "read_request_head")
+    import string
+    from urllib.parse import quote_from_bytes
+
+    from mitmproxy import http
+    from mitmproxy.net.http import http1
+
+    absolute = re.compile(rb"(\S+ https?://[^/\s]+)(/\S*)( .*)")
+    read = http1.read_request_head
+
+    def read_request_head(lines: list[bytes]) -> http.Request:
+        if lines[0].isascii() or not (line := absolute.fullmatch(lines[0])):
+            return read(lines)
+        start, path, end = line.groups()
+        request = read([start + quote_from_bytes(path, safe=string.punctuation).encode() + end, *lines[1:]])
+        request.data.path = path
+        return request
+
+    http1.read_request_head = read_request_head
+
+
+def _pass_over_hints_and_trailers() -> None:
+    """Over HTTP/1, mitmproxy takes a 103 for the answer, and raises on trailers. Here both are left out."""
+    _require(_HTTP, "Http1Client.read_headers", "Http1Client.read_body")
+    _require(f"{_HTTP}._http1", "Http1Connection.buf", "ChunkedReader.read_eof", "ReceiveBuffer._data")
+    import h11
+    from mitmproxy.proxy import events, layer
+    from mitmproxy.proxy.layers import http as proto
+    from mitmproxy.proxy.layers.http import _http1
+
+    interim = re.compile(rb"HTTP/1\.1 1(?!01)\d\d.*?\r\n\r\n", re.DOTALL)
+
+    class WithoutTrailers:
+        def __init__(self, reader: Any) -> None:
+            self._reader, self.read_eof = reader, reader.read_eof
+
+        def __call__(self, buffer: Any) -> Any:
+            event = self._reader(buffer)
+            return h11.EndOfMessage() if isinstance(event, h11.EndOfMessage) else event
+
+    class Http1Client(_http1.Http1Client):
+        def read_headers(self, event: events.ConnectionEvent) -> layer.CommandGenerator[None]:
+            while bytes(self.buf._data[9:10]) == b"1" and (hint := interim.match(bytes(self.buf))):
+                self.buf.maybe_extract_at_most(hint.end())
+            yield from super().read_headers(event)
+
+        def read_body(self, event: events.Event) -> layer.CommandGenerator[None]:
+            if isinstance(self.body_reader, _http1.ChunkedReader):  # type: ignore[attr-defined]
+                self.body_reader = WithoutTrailers(self.body_reader)  # type: ignore[assignment]
+            # Run to its end first: the connection must be free again before a pipelined request can ask for it.
+            yield from list(super().read_body(event))
+
+    proto.Http1Client = Http1Client  # type: ignore[attr-defined]
+
+
+def _outlive_goaway() -> None:
+    """Load balancers retire an HTTP/2 connection every so many requests or minutes.
+
+    mitmproxy takes any GOAWAY for the end, and fails the calls in flight. Here they finish, and new ones go elsewhere.
+    """
+    _require(_HTTP, "Http2Client")
+    _require(f"{_HTTP}._http2", "Http2Connection.h2_conn", "Http2Connection.streams")
+    _require("h2.connection", "H2Connection._frame_dispatch_table")
+    from hyperframe.frame import GoAwayFrame, RstStreamFrame
+    from mitmproxy.proxy.context import Context
+    from mitmproxy.proxy.layers import http as proto
+    from mitmproxy.proxy.layers.http import _http2
+
+    class Http2Client(_http2.Http2Client):
+        def __init__(self, context: Context) -> None:
+            super().__init__(context)
+            self._receivers: dict[type, Any] = self.h2_conn._frame_dispatch_table
+            self._end = self._receivers[GoAwayFrame]
+            self._receivers[GoAwayFrame] = self._retire
+
+        def _retire(self, frame: GoAwayFrame) -> Any:
+            if frame.error_code:
+                return self._end(frame)
+            retiring.add(self.conn)
+            never_answered = [number for number in self.streams if number > frame.last_stream_id]
+            events = []
+            for number in never_answered:
+                events += self._receivers[RstStreamFrame](RstStreamFrame(number, _REFUSED_STREAM))[1]
+            return [], events
+
+    proto.Http2Client = Http2Client  # type: ignore[attr-defined]
+
+
+def tune_embedded() -> None:
+    """Silences mitmproxy and speeds it up. Also checks what `leave_out_unused` and `lift_limits` change."""
+    import logging
+    from importlib.machinery import PathFinder
+
+    from mitmproxy import http
+
+    for name in _UNUSED:
+        if not PathFinder.find_spec(name, import_module(name.rpartition(".")[0]).__path__):
+            raise _misfit(name)
+    _require("mitmproxy.proxy.server", "ConnectionHandler.max_conns", "ConnectionHandler.layer")
+    _require("mitmproxy.proxy.server", "ConnectionHandler.timeout_watchdog", "TimeoutWatchdog.timeout")
+
+    logging.getLogger("mitmproxy").addHandler(logging.NullHandler())  # its messages quote traffic
+    logging.getLogger("mitmproxy").propagate = False
+    if __debug__:  # mitmproxy then checks the type of every field of every message, which is slow
+        _require("mitmproxy.http", "MessageData.__post_init__")
+        http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
+
+
+def lift_limits(handler: "ConnectionHandler") -> None:
+    from asyncio import Semaphore
+    from collections import defaultdict
+
+    # A provider may be silent for longer than mitmproxy's ten minutes. TCP keep-alive finds dead clients.
+    handler.timeout_watchdog.timeout = _NEVER
+    # mitmproxy allows five connections to a service, which would stall an HTTP/2 client's sixth stream.
+    handler.max_conns = defaultdict(lambda: Semaphore(sys.maxsize))
