@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from mitmproxy.proxy import layer, mode_specs
 from samerun_addons.engine.connect import ConnectLayer
 from samerun_addons.engine.hooks import Hooks
 from samerun_addons.engine.http import Setup
+from samerun_addons.engine.mirror import Mirrored
 from samerun_addons.recording.recorder import Recorder
 from samerun_addons.replaying.replayer import Replay
 from samerun_addons.upstream import Upstream
@@ -59,7 +61,7 @@ class Samerun(Hooks):
 
     def next_layer(self, data: layer.NextLayer) -> None:
         if hasattr(self, "setup"):
-            data.layer = ConnectLayer(data.context, self.setup)
+            data.layer = ConnectLayer(data.context, replace(self.setup, addon=Mirrored(self.setup.addon)))
 
     def done(self) -> None:
         if self._recording and isinstance(self.setup.addon, Recorder):
