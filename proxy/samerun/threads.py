@@ -71,9 +71,10 @@ class Inbox(Generic[T]):
 
     def put(self, item: T, *, urgent: bool = False) -> None:
         self._items.append(item)
-        for event in (self._some, self._urgent)[: 1 + urgent]:
-            if not event.is_set():
-                event.set()
+        if not self._some.is_set():
+            self._some.set()
+        if urgent and not self._urgent.is_set():
+            self._urgent.set()
 
     def take(self, timeout: float) -> Iterator[T]:
         """What has come, which is nothing if the time ran out."""

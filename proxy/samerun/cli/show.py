@@ -24,7 +24,7 @@ def show(
       samerun show incident.cassette --step 4
       samerun show incident.cassette --html incident.html
     """
-    if (step is not None) + (html is not None) + as_json > 1:
+    if [step is not None, html is not None, as_json].count(True) > 1:
         raise click.UsageError("give only one of --step, --html and --json")
 
     from samerun.reports import terminal

@@ -81,7 +81,7 @@ def _not_reproduced(replayed: Verdict) -> str:
         return "; ".join(filter(None, [left, result.ending()]))
     how = "timed out" if replayed.timed_out else f"exited {result.exit_code}"
     where = f"left the recording at {position_of(result.divergence)}, and " if result.divergence else ""
-    recorded = f" (recorded: {result.recorded_exit_code})" * (result.recorded_exit_code is not None)
+    recorded = "" if result.recorded_exit_code is None else f" (recorded: {result.recorded_exit_code})"
     return f"the baseline {where}{how}{recorded}, so nothing is proved"
 
 

@@ -104,7 +104,8 @@ def _lines(steps: Sequence[Probe]) -> tuple[str, ...]:
         if step.why:
             passed_over.setdefault((step.state.replace("-", " "), step.call, step.why), []).append(str(step.step))
     for (state, call, why), numbers in passed_over.items():
-        lines.append(f"{state}: step{'s' * (len(numbers) > 1)} {', '.join(numbers)}, {call} ({why})")
+        noun = "steps" if len(numbers) > 1 else "step"
+        lines.append(f"{state}: {noun} {', '.join(numbers)}, {call} ({why})")
     return tuple(lines)
 
 

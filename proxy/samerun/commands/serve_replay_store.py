@@ -45,7 +45,7 @@ class _Server:
 
     def line(self) -> str:
         counts = self.counts
-        refused = f"; {counts['unknown']} requests named no known run" * bool(counts["unknown"])
+        refused = f"; {counts['unknown']} requests named no known run" if counts["unknown"] else ""
         return f"{counts['matched']} runs matched, and {counts['diverged']} diverged{refused}"
 
     async def end(self, run_id: str, body: bytes) -> RouteAnswer:

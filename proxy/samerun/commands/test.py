@@ -96,7 +96,7 @@ def run(
             verdict,
             verdict == "passed",
             note,
-            values_of(replayed) * (verdict != "passed"),
+            () if verdict == "passed" else values_of(replayed),
             replayed.result.warnings,
             replayed.result.divergence,
             played=replayed.played,

@@ -51,8 +51,8 @@ class Problem(NamedTuple):
 
 def _listed(names: Iterable[str]) -> str:
     unique = list(dict.fromkeys(names))
-    more = len(unique) - _MOST_NAMED
-    return ", ".join(unique[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+    named, more = ", ".join(unique[:_MOST_NAMED]), len(unique) - _MOST_NAMED
+    return f"{named} and {more} more" if more > 0 else named
 
 
 def _for_node(version: tuple[int, ...]) -> str:
@@ -70,7 +70,9 @@ def _for_node(version: tuple[int, ...]) -> str:
 
 
 def _around(what: str, attempts: list[Attempt], runtime: Runtime, *more: str) -> Problem:
-    names = _listed(f"{one.host}:{one.port}" + f" ({one.client})" * bool(one.client) for one in attempts)
+    names = _listed(
+        f"{one.host}:{one.port} ({one.client})" if one.client else f"{one.host}:{one.port}" for one in attempts
+    )
     known = _TO_USE_THE_PROXY | {"node": _for_node(runtime.version)}
     remedies = [known.get(client, _ANY_CLIENT) for client in [one.client for one in attempts] or [runtime.name]]
     return Problem(f"{what}: {names}" if names else what, (*dict.fromkeys(remedies), *more))

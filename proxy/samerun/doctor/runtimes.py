@@ -46,4 +46,4 @@ def runtime_of(command: Sequence[str]) -> Runtime:
         for name, pattern in _NAMES.items():
             if re.fullmatch(pattern, os.path.basename(word)):
                 return Runtime(name, _node_version(word) if name == "node" else ())
-    return Runtime("go" * is_go)
+    return Runtime("go" if is_go else "")

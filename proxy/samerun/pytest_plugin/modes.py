@@ -73,7 +73,7 @@ class Replaying:
             return MarkerVerdict(note="\n".join(f"warning: {note}" for note in result.warnings))
         lines = ["".join(text for text, _ in line) for line in divergence_lines(result.divergence)]
         lines += [f"warning: {note}" for note in result.warnings]
-        accept = ", and the marker takes allow_unused=True" * (result.divergence.kind == "unused")
+        accept = ", and the marker takes allow_unused=True" if result.divergence.kind == "unused" else ""
         lines += [f"{result.line()}, from {self._name}", f"Under pytest, --samerun-record records again{accept}."]
         return MarkerVerdict("\n".join(lines))
 

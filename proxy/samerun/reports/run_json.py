@@ -1,5 +1,6 @@
 """A run as `show --json` prints it."""
 
+import json
 import sys
 from typing import Any
 
@@ -25,8 +26,6 @@ def _call(key: Key, call: Call) -> dict[str, Any]:
 
 def print_json(cassette: Cassette, config: Config) -> None:
     """One call a line, so that a large run is never whole in memory. All is ASCII, and so safe on a terminal."""
-    import json
-
     run, outcome = cassette.run, cassette.outcome
     head = {
         "run": run.id,
@@ -43,5 +42,6 @@ def print_json(cassette: Cassette, config: Config) -> None:
     }
     sys.stdout.write(json.dumps(head)[:-1] + ', "calls": [')
     for key, call in zip(keys_of(cassette, config), cassette.calls, strict=True):
-        sys.stdout.write("," * (key.step > 1) + "\n" + json.dumps(_call(key, call)))
+        separator = ",\n" if key.step > 1 else "\n"
+        sys.stdout.write(separator + json.dumps(_call(key, call)))
     sys.stdout.write("\n]}\n")

@@ -27,9 +27,10 @@ def _table(findings: Sequence[Finding]) -> list[list[str]]:
 
 def print_entry(entry: CassetteReport, *, values: bool) -> None:
     verdict = (entry.verdict, "green" if entry.ok else "red")
-    terminal.show(verdict, f"  {entry.path}", f": {entry.note}" * bool(entry.note), err=True)
-    for line in entry.values * values:
-        terminal.show(f"    {line}", err=True)
+    terminal.show(verdict, f"  {entry.path}", f": {entry.note}" if entry.note else "", err=True)
+    if values:
+        for line in entry.values:
+            terminal.show(f"    {line}", err=True)
 
 
 class Summary(NamedTuple):
@@ -41,7 +42,9 @@ class Summary(NamedTuple):
 
     @property
     def status(self) -> int:
-        return INTERRUPTED if self.interrupted else 0 if all(entry.ok for entry in self.entries) else FINDING
+        if self.interrupted:
+            return INTERRUPTED
+        return 0 if all(entry.ok for entry in self.entries) else FINDING
 
     def line(self) -> str:
         counts = Counter(entry.verdict for entry in self.entries)
@@ -49,8 +52,8 @@ class Summary(NamedTuple):
         found = len(findings_of(self.entries))
         parts = [
             f"{counted(len(self.entries), 'cassette')}: {verdicts or 'nothing to run'}",
-            counted(found, "finding") * bool(found),
-            "interrupted" * self.interrupted,
+            counted(found, "finding") if found else "",
+            "interrupted" if self.interrupted else "",
             allowed_ports_note(self.allowed_ports),
         ]
         return "; ".join(filter(None, parts))
@@ -109,10 +112,10 @@ class Summary(NamedTuple):
         return page.render(f"samerun {self.command}", lines, sections, config, _table(findings_of(self.entries)))
 
     def write_junit(self, path: Path | None, *, values: bool) -> None:
-        from xml.etree import ElementTree as xml
-
         if path is None:
             return
+        from xml.etree import ElementTree as xml
+
         tags = [
             None if entry.ok else {"error": "error", "not-run": "skipped"}.get(entry.verdict, "failure")
             for entry in self.entries
@@ -130,7 +133,8 @@ class Summary(NamedTuple):
             case = xml.SubElement(suite, "testcase", classname="samerun", name=name, time=time)
             if tag:
                 fault = xml.SubElement(case, tag, type=entry.verdict, message=terminal.printable(entry.note))
-                fault.text = terminal.printable("\n".join([entry.note, *entry.values * values]))
+                lines = [entry.note, *entry.values] if values else [entry.note]
+                fault.text = terminal.printable("\n".join(lines))
             if entry.warnings:
                 xml.SubElement(case, "system-err").text = terminal.printable("\n".join(entry.warnings))
         files.write(path, xml.tostring(root, encoding="utf-8", xml_declaration=True))

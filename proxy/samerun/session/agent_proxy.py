@@ -20,10 +20,11 @@ class AgentExit(NamedTuple):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (_GARBLED,) * self.garbled + tuple(
+        untrusted = tuple(
             f"a client gave up on samerun's certificate for {host}; `samerun doctor -- COMMAND` says what to set"
             for host in self.untrusted[:3]
         )
+        return (_GARBLED, *untrusted) if self.garbled else untrusted
 
 
 def _exit_code(agent: Agent) -> int:
