@@ -85,7 +85,7 @@ MUTATIONS = {
     ),
     "the baseline has to reproduce": (
         f"{PROXY}/commands/compare.py",
-        " or not trial.ended_as_recorded",
+        " or not replayed.ended_as_recorded",
         "",
         "proxy/test_compare.py",
     ),

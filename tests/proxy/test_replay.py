@@ -7,7 +7,7 @@ import sys
 import httpx
 import pytest
 
-from samerun.agent import seal
+from samerun.agent import launch, seal
 from samerun.agent.command import with_labels
 from samerun.agent.launch import Launcher, SealError
 from samerun_cassettes.errors import SamerunError
@@ -96,6 +96,7 @@ def test_where_sealing_is_not_allowed_it_is_said_or_is_an_error(monkeypatch, tmp
         raise PermissionError(1, "Operation not permitted")
 
     monkeypatch.setattr(seal, "_unshare", refuse)
+    monkeypatch.setattr(launch, "_has_one_thread", lambda: True)  # only a fork of this process has that patch
     agent = Launcher(tmp_path, seal=None).start(["true"])
     agent.listener.close()
     assert (agent.wait(), agent.sealed, agent.unsealed_because) == (0, False, "Operation not permitted")

@@ -1,18 +1,25 @@
 """Starts the agent with the proxy's socket already listening, so that the proxy can load while the agent does."""
 
 import os
-import signal
 import socket
 import subprocess
+import sys
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from msgspec import Struct
 
-from samerun.agent import environment, seal
+from samerun.agent import child, environment, seal
 from samerun_cassettes.errors import SamerunError, reason
+
+Output = tuple[IO[bytes], IO[bytes]]
+Wait = Callable[[], int]  # blocks, and gives the exit code, or minus the signal that ended the process
+
+BARE_PYTHON = (sys.executable, "-IS")  # which loads nothing of the user's, and so starts no thread
+_TRAMPOLINE = "import sys; sys.path.append(sys.argv[1]); from samerun.agent.child import main; main()"
 
 
 class CommandError(SamerunError):
@@ -44,7 +51,7 @@ DEFAULT_OPTIONS = LaunchOptions()
 
 class Agent(Struct, frozen=True):
     pid: int
-    wait: Callable[[], int]  # blocks, and gives the exit code, or minus the signal that ended it
+    wait: Wait
     listener: socket.socket
     own_group: bool
     sealed: bool = False
@@ -61,6 +68,28 @@ class Agent(Struct, frozen=True):
             (os.killpg if self.own_group else os.kill)(self.pid, number)
 
 
+def _has_one_thread() -> bool:
+    """False where that cannot be known. `threading` does not see the threads of a native library."""
+    try:
+        return len(os.listdir("/proc/self/task")) == 1
+    except OSError:
+        return False
+
+
+def hand_over(line: socket.socket, setup: child.Setup, channel: socket.socket | None, wait: Wait) -> None:
+    """Gives a waiting child its setup. It fails as `Popen` does, and then leaves no process."""
+    try:
+        failure = child.send_setup(line, setup, channel)
+    except OSError as error:
+        raise SamerunError(f"the process that was to become the agent has ended, with {wait()}") from error
+    if not failure:
+        return
+    wait()
+    if failure == child.UNPREPARED:
+        raise subprocess.SubprocessError("the agent's process could not be prepared")
+    raise CommandError(setup["command"][0], OSError(int(failure), os.strerror(int(failure))))
+
+
 class Launcher(Struct, frozen=True):
     trusted: Path
     seal: bool | None = False  # None is to seal where that is allowed
@@ -69,10 +98,11 @@ class Launcher(Struct, frozen=True):
     def start(
         self,
         command: Sequence[str],
-        output: tuple[IO[bytes], IO[bytes]] | None = None,
+        output: Output | None = None,
         options: LaunchOptions = DEFAULT_OPTIONS,
     ) -> Agent:
         """With `output` the agent writes to those two files and has no input; else it keeps samerun's own."""
+        assert threading.current_thread() is threading.main_thread(), "the agent would end with this thread"
         why_not = ""
         if self.seal is not False:
             ours, theirs = socket.socketpair()
@@ -110,33 +140,54 @@ class Launcher(Struct, frozen=True):
     def close(self) -> None:
         """No more agents will be started."""
 
+    def _setup(self, command: Sequence[str], port: int, options: LaunchOptions, parent: int) -> child.Setup:
+        return child.Setup(
+            command=list(command),
+            variables=environment.for_agent(port, self.trusted, dict(options.variables)),
+            folder=str(options.folder) if options.folder else None,
+            ports=list(options.ports),
+            spares=options.spares,
+            parent=parent if self.own_group else None,  # in samerun's own group, what kills that reaches the agent
+        )
+
     def _spawn(
         self,
         command: Sequence[str],
         port: int,
-        output: tuple[IO[bytes], IO[bytes]] | None,
+        output: Output | None,
         channel: socket.socket | None,
         options: LaunchOptions,
-    ) -> tuple[int, Callable[[], int]]:
-        def prepare() -> None:
-            signal.pthread_sigmask(signal.SIG_SETMASK, ())
-            if channel:
-                seal.enter(channel, options.ports, options.spares)
-            if self.own_group:
-                seal.end_with_parent()
-
-        try:
-            process = subprocess.Popen(
+    ) -> tuple[int, Wait]:
+        """See `child` for why there are two ways here, and a third in `forkserver`."""
+        setup = self._setup(command, port, options, os.getpid())
+        if _has_one_thread():
+            process = self._popen(
                 command,
+                output,
                 cwd=options.folder,
-                env=environment.for_agent(port, self.trusted, dict(options.variables)),
+                env=setup["variables"],
+                preexec_fn=lambda: child.prepare(setup, channel),
+            )
+            return process.pid, process.wait
+        line, theirs = socket.socketpair()
+        with line:
+            with theirs:
+                theirs.set_inheritable(True)
+                root = str(Path(__file__).parents[2])
+                process = self._popen([*BARE_PYTHON, "-c", _TRAMPOLINE, root, str(theirs.fileno())], output)
+            hand_over(line, setup, channel, process.wait)
+        return process.pid, process.wait
+
+    def _popen(self, command: Sequence[str], output: Output | None, **more: Any) -> "subprocess.Popen[bytes]":
+        try:
+            return subprocess.Popen(
+                command,
                 stdin=subprocess.DEVNULL if output else None,
                 stdout=output[0] if output else None,
                 stderr=output[1] if output else None,
                 close_fds=False,  # samerun's own are not inheritable, and one that the shell opened is the agent's
-                preexec_fn=prepare,
                 process_group=0 if self.own_group else None,
+                **more,
             )
         except OSError as error:
             raise CommandError(command[0], error) from error
-        return process.pid, process.wait

@@ -1,19 +1,17 @@
 """`--preload`: a Python agent is forked from a process that has imported its SDK, and has run nothing else."""
 
-import json
 import os
 import re
 import signal
 import socket
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import IO
-
-from msgspec import field
 
 from samerun.agent import environment, zygote
-from samerun.agent.launch import DEFAULT_OPTIONS, Agent, Launcher, LaunchOptions
+from samerun.agent.forkserver import ForkServer, Zygote
+from samerun.agent.launch import DEFAULT_OPTIONS, Agent, Launcher, LaunchOptions, Output, Wait
 from samerun_cassettes.errors import SamerunError
 
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
@@ -30,18 +28,11 @@ def _split(command: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
     return tuple(command[:at]), list(command[at:])
 
 
-class Preloader(Launcher, frozen=True):
+class Preloader(ForkServer, frozen=True):
     modules: Sequence[str] = ()
-    _zygotes: dict[tuple[object, ...], tuple[Agent, socket.socket]] = field(default_factory=dict)
 
-    def close(self) -> None:
-        for process, control in self._zygotes.values():
-            control.close()
-            process.signal(signal.SIGKILL)
-            process.wait()
-
-    def _zygote(self, command: Sequence[str], options: LaunchOptions) -> tuple[socket.socket, list[str]]:
-        """The way to the process that forks this command, which is started if need be, and what it is to run."""
+    def _zygote(self, command: Sequence[str], options: LaunchOptions) -> tuple[Zygote, list[str]]:
+        """The process that forks this command, which is started if need be, and what it is to run."""
         interpreter, arguments = _split(list(command))
         # What a module imports depends on where the agent lies, so a baseline and a candidate may each need their own.
         folder = os.path.abspath(options.folder or ".")
@@ -63,13 +54,13 @@ class Preloader(Launcher, frozen=True):
                     log.seek(0)
                     why = log.read().decode(errors="replace").strip().rpartition("\n")[2]
                     raise SamerunError(f"cannot preload {', '.join(self.modules)}: {why}")
-            self._zygotes[key] = (process, control)
-        return self._zygotes[key][1], arguments
+            self._zygotes[key] = Zygote(process.pid, control, partial(process.signal, signal.SIGKILL), process.wait)
+        return self._zygotes[key], arguments
 
     def start(
         self,
         command: Sequence[str],
-        output: tuple[IO[bytes], IO[bytes]] | None = None,
+        output: Output | None = None,
         options: LaunchOptions = DEFAULT_OPTIONS,
     ) -> Agent:
         self._zygote(command, options)  # first, so that a failure to start it is not taken for a failure to seal
@@ -79,28 +70,12 @@ class Preloader(Launcher, frozen=True):
         self,
         command: Sequence[str],
         port: int,
-        output: tuple[IO[bytes], IO[bytes]] | None,
+        output: Output | None,
         channel: socket.socket | None,
         options: LaunchOptions,
-    ) -> tuple[int, Callable[[], int]]:
+    ) -> tuple[int, Wait]:
         assert output
-        control, arguments = self._zygote(command, options)
-        job, theirs = socket.socketpair()
-        with job:
-            replies = job.makefile("rb")
-            try:
-                with theirs:
-                    handed = [one.fileno() for one in (theirs, *output, channel) if one]
-                    socket.send_fds(control, [b"!"], handed)
-                pid = int(replies.readline())
-                variables = environment.variables(port, self.trusted)
-                order = [arguments, variables, options.ports, options.spares]
-                job.sendall(json.dumps(order).encode() + b"\n")
-            except (OSError, ValueError) as error:
-                raise SamerunError("the process that holds the preloaded modules has ended") from error
-
-        def wait() -> int:
-            with replies:
-                return int(replies.readline() or -signal.SIGKILL)
-
-        return pid, wait
+        parent, arguments = self._zygote(command, options)
+        setup = self._setup(arguments, port, options, parent.pid)
+        setup["variables"] = environment.variables(port, self.trusted)  # it has the rest, and what its imports set
+        return parent.fork(setup, output, channel)

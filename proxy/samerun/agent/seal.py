@@ -9,7 +9,6 @@ This file imports only the standard library: `--preload` runs it under the agent
 import ctypes
 import fcntl
 import os
-import signal
 import socket
 import struct
 import sys
@@ -20,7 +19,6 @@ PORT = 59599  # every port is free in a new namespace; this one is unlikely to b
 
 _NEW_NETWORK, _NEW_USER = 0x40000000, 0x10000000
 _SET_FLAGS, _UP = 0x8914, 0x1
-_ON_PARENT_DEATH = 1
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -64,9 +62,3 @@ def receive(channel: socket.socket, count: int) -> "list[socket.socket]":
     for one in received:
         one.set_inheritable(False)
     return received
-
-
-def end_with_parent() -> None:
-    """An agent in a process group of its own would otherwise outlive a samerun that is killed."""
-    if sys.platform.startswith("linux"):
-        _LIBC.prctl(_ON_PARENT_DEATH, signal.SIGKILL)

@@ -1,17 +1,21 @@
-"""Imports modules once, then forks a fresh agent for each request. See `preload`, which starts it.
+"""A process with one thread that forks a fresh agent for each request. `forkserver` and `preload` start it.
 
-It runs under the agent's interpreter, where samerun may not be installed, so it uses only the standard library.
+    zygote.py CONTROL                  each child executes a command
+    zygote.py CONTROL PATH MODULE...   the modules are imported once, and each child runs Python code
+
+With modules it runs under the agent's interpreter, where samerun may not be installed, so it uses only the
+standard library.
 """
 
 import gc
 import importlib
-import json
 import os
 import runpy
 import signal
 import socket
 import sys
-from typing import Any
+from contextlib import suppress
+from types import ModuleType
 
 
 def _serve(control: socket.socket) -> "list[int]":
@@ -25,7 +29,7 @@ def _serve(control: socket.socket) -> "list[int]":
             except ChildProcessError:  # a second exit has interrupted this handler, and its own has reported it
                 continue
             if ended:
-                with open(jobs.pop(pid), "w") as job:
+                with suppress(OSError), open(jobs.pop(pid), "w") as job:  # samerun may have gone
                     print(os.waitstatus_to_exitcode(status), file=job)
 
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
@@ -51,21 +55,26 @@ def _serve(control: socket.socket) -> "list[int]":
             os.close(descriptor)
 
 
-def _become_agent(seal: "dict[str, Any]", job: int, out: int, err: int, channel: int = -1) -> "list[str]":
-    with open(job) as file:
-        arguments, variables, ports, spares = json.loads(file.readline())
-    for descriptor, standard in ((out, 1), (err, 2)):
-        os.dup2(descriptor, standard)
+def _fork_agents(control: socket.socket) -> socket.socket:
+    """Returns only in a forked child, with the line on which its setup comes."""
+    status, line, out, err = _serve(control)
+    os.dup2(out, 1)
+    os.dup2(err, 2)
+    for descriptor in (status, out, err):
         os.close(descriptor)
-    if channel >= 0:
-        with socket.socket(fileno=channel) as to_samerun:
-            try:
-                seal["enter"](to_samerun, ports, spares)
-            except OSError:
-                os._exit(1)
-    seal["end_with_parent"]()
-    os.environ.update(variables)
-    return list(arguments)
+    return socket.socket(fileno=line)
+
+
+def _import_child(here: str) -> ModuleType:
+    """From this very samerun, and with no trace: the agent may have none, or another."""
+    before = dict(sys.modules)
+    package = sys.modules["samerun"] = ModuleType("samerun")
+    package.__path__ = [os.path.dirname(here)]
+    child = importlib.import_module("samerun.agent.child")
+    for name in [name for name in sys.modules if name.partition(".")[0] == "samerun"]:
+        del sys.modules[name]
+    sys.modules.update(before)
+    return child
 
 
 def _run(arguments: "list[str]") -> None:
@@ -75,7 +84,7 @@ def _run(arguments: "list[str]") -> None:
         runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
     elif arguments[0] == "-c":
         sys.argv = ["-c", *arguments[2:]]
-        main = sys.modules["__main__"] = type(sys)("__main__")
+        main = sys.modules["__main__"] = ModuleType("__main__")
         exec(compile(arguments[1], "<string>", "exec"), vars(main))
     else:
         sys.argv = arguments
@@ -83,18 +92,22 @@ def _run(arguments: "list[str]") -> None:
 
 
 def _main() -> None:
-    descriptor, first_path, *modules = sys.argv[1:]
+    control, preloading = socket.socket(fileno=int(sys.argv[1])), sys.argv[2:]
     here = os.path.dirname(os.path.realpath(__file__))
-    if sys.path[0] == here:
-        sys.path[0] = first_path
-    seal = runpy.run_path(os.path.join(here, "seal.py"))
-    control = socket.socket(fileno=int(descriptor))
-    for module in modules:
+    if preloading and sys.path[0] == here:
+        sys.path[0] = preloading[0]
+    child = _import_child(here)
+    for module in preloading[1:]:
         importlib.import_module(module)
-    sys.stdout.flush()
     gc.freeze()  # a child that collected these would copy every page that they lie on
+    if not preloading:
+        child.execute(_fork_agents(control))
+    sys.stdout.flush()
     control.send(b"!")
-    _run(_become_agent(seal, *_serve(control)))
+    with _fork_agents(control) as line:
+        setup = child.receive_setup(line)
+    os.environ.update(setup["variables"])
+    _run(setup["command"])
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from samerun.agent import environment
-from samerun.agent.launch import Agent, Launcher, RunError
+from samerun.agent.forkserver import ForkServer
+from samerun.agent.launch import Agent, RunError
 from samerun.agent.preload import Preloader
 from samerun.reports import terminal
 from samerun.reports.findings import CassetteReport
@@ -52,7 +53,7 @@ class SuiteRunner:
         self._launcher = (
             Preloader(certificate, suite.settings.seal, modules=suite.preload)
             if suite.preload
-            else Launcher(certificate, suite.settings.seal)
+            else ForkServer(certificate, suite.settings.seal)
         )
         self._jobs = suite.jobs or self._usual_jobs()
         self._slots = asyncio.Semaphore(self._jobs)
