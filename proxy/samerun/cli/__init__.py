@@ -1,6 +1,7 @@
 """The `samerun` command. Each subcommand is the function of its own name in the module of that name.
 
-Start-up is most of a short replay, so only the module that is asked for is loaded, and it imports its work late.
+Start-up is most of a short replay, so only the module that is asked for is loaded, and it imports its work, the
+`run` of that name in `commands`, once its options are read.
 """
 
 import atexit

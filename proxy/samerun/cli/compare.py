@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from samerun.cli import suites
+from samerun.cli import options, suites
 
 
 def _words(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
@@ -49,7 +49,6 @@ def compare(paths: tuple[str, ...], config_file: Path | None, **given: Any) -> N
         --baseline 'python old/agent.py {claim}' --candidate 'python agent.py {claim}'
     """
     from samerun.commands import compare
-    from samerun_cassettes import config
 
     suite, arms = suites.options_from(given), compare.Arms(*map(given.pop, compare.Arms._fields))
-    raise SystemExit(compare.run(paths, arms, config.load(config_file), suite, **given))
+    raise SystemExit(compare.run(paths, arms, options.load_config(config_file), suite, **given))

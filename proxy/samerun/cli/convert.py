@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from samerun.cli import options
-from samerun_cassettes.words import counted
 
 
 @click.command()
@@ -18,13 +17,6 @@ def convert(source: Path, target: Path, identity: Path | None, config_file: Path
     Example:
       samerun convert incident.cassette incident.yaml
     """
-    from samerun.reports import terminal
-    from samerun_cassettes import config
-    from samerun_cassettes.formats import files
-    from samerun_cassettes.store import sources
+    from samerun.commands import convert
 
-    settings = config.load(config_file)
-    cassette = sources.read(str(source), settings, identity)
-    terminal.warn(cassette.caveats)
-    files.write(target, cassette, settings)
-    terminal.say(f"wrote {counted(len(cassette.calls), 'call')} to {target}")
+    convert.run(source, target, options.load_config(config_file), identity)

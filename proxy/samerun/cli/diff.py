@@ -18,8 +18,5 @@ def diff(old: Path, new: Path, identity: Path | None, config_file: Path | None) 
       samerun diff incident.cassette fork.cassette
     """
     from samerun.commands import diff
-    from samerun_cassettes import config
-    from samerun_cassettes.store import sources
 
-    settings = config.load(config_file)
-    raise SystemExit(diff.show(*(sources.read(str(file), settings, identity) for file in (old, new)), config=settings))
+    raise SystemExit(diff.run(old, new, options.load_config(config_file), identity))

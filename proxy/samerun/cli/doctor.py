@@ -16,6 +16,6 @@ def doctor(no_seal: bool, command: tuple[str, ...]) -> None:
     Example:
       samerun doctor -- python agent.py
     """
-    from samerun.commands.doctor import visit
+    from samerun.commands import doctor
 
-    raise SystemExit(visit(command, seal=not no_seal))
+    raise SystemExit(doctor.run(command, seal=not no_seal))

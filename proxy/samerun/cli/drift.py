@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from samerun.cli import suites
+from samerun.cli import options, suites
 
 
 def _routes(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, str]]:
@@ -30,9 +30,8 @@ def drift(paths: tuple[str, ...], command: tuple[str, ...], config_file: Path | 
       samerun drift incident.cassette --allow 'POST ocr.test/read'
     """
     from samerun.commands import drift
-    from samerun_cassettes import config
 
     suite = suites.options_from(given)
     if not command and (suite.settings.trigger or suite.settings.allowed_ports or suite.settings.before):
         raise click.UsageError("--trigger, --allow-port and --before need the agent's command, which follows --.")
-    raise SystemExit(drift.run(paths, command, config.load(config_file), suite, **given))
+    raise SystemExit(drift.run(paths, command, options.load_config(config_file), suite, **given))

@@ -54,11 +54,6 @@ def fork(
       samerun fork incident.cassette --at 4 --response '$.area=2050' -o fork.cassette -- python agent.py {claim}
     """
     from samerun.commands import fork
-    from samerun_cassettes import config
-    from samerun_cassettes.forking import Branch
-    from samerun_cassettes.store import sources
 
-    options.spare(file, output, "-o", "it is the cassette that is being forked, which would be lost")
-    settings, rules = service.settings_from(given), config.load(config_file)
-    branch = Branch(sources.read(str(file), rules, identity), step, response, request)
-    raise SystemExit(fork.run(branch, file.name, output, command, rules, settings))
+    settings, config = service.settings_from(given), options.load_config(config_file)
+    raise SystemExit(fork.run(file, fork.Change(step, response, request), output, command, config, settings, identity))

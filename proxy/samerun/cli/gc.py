@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from samerun.cli import options
-from samerun_cassettes.words import counted
 
 
 @click.command()
@@ -17,13 +16,6 @@ def gc(store: str, spool: Path | None, config_file: Path | None) -> None:
     Example:
       samerun gc s3://runs/claims
     """
-    from samerun.reports import terminal
-    from samerun.spool import directory as spools
-    from samerun_cassettes import config
-    from samerun_cassettes.store.opening import store_at
+    from samerun.commands import gc
 
-    settings, opened = config.load(config_file), store_at(store)
-    if spooled := spools.collect(spools.home_of(opened, spool), settings):
-        terminal.say(f"deleted {counted(spooled, 'file')} from the spool")
-    tiers = [entry.tier for entry in opened.collect(settings)]
-    terminal.say(f"deleted {tiers.count('full')} full and {tiers.count('shape')} shape cassettes from {store}")
+    gc.run(store, spool, options.load_config(config_file))

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from samerun.cli import options
+from samerun.reports import terminal
 
 
 @click.command()
@@ -18,9 +19,7 @@ def keep(run: str, proxy: str, config_file: Path | None) -> None:
     Example:
       samerun keep ticket-4711 --proxy http://127.0.0.1:8080
     """
-    from samerun.commands.keep import ask
-    from samerun.reports import terminal
-    from samerun_cassettes import config
+    from samerun.commands import keep
 
-    config.load(config_file)
-    terminal.say(ask(proxy, run))
+    options.load_config(config_file)  # so that a bad one is an error here too
+    terminal.say(keep.run(proxy, run))

@@ -18,16 +18,6 @@ def lint(files: tuple[Path, ...], identity: Path | None, config_file: Path | Non
     Example:
       samerun lint one.cassette two.cassette
     """
-    from samerun.reports import terminal
-    from samerun_cassettes import config
-    from samerun_cassettes.lint.review import review
+    from samerun.commands import lint
 
-    result = review(files, config.load(config_file), identity)
-    for note in result.notes:
-        terminal.say(note)
-    for line in result.lines():
-        terminal.show(line)
-    if result.rules:
-        terminal.show(f"\n# If these values do not matter, add this to samerun.yaml:\n{result.rules}")
-    terminal.say(result.verdict, "red" if result.findings else "green")
-    raise SystemExit(99 if result.findings else 0)
+    raise SystemExit(lint.run(files, options.load_config(config_file), identity))

@@ -46,16 +46,6 @@ def ls(store: str, as_json: bool, identity: Path | None, config_file: Path | Non
     Example:
       samerun ls s3://runs/claims --outcome failed --since 2h
     """
-    import msgspec
-
     from samerun.commands import ls
-    from samerun_cassettes import config
-    from samerun_cassettes.store.opening import store_at
 
-    rows = ls.rows(store_at(store), ls.Filter(**wanted), config.load(config_file), identity)
-    if as_json:
-        import json
-
-        click.echo(json.dumps(msgspec.to_builtins(rows), indent=2))
-    else:
-        ls.print_table(rows)
+    ls.run(store, ls.Filter(**wanted), options.load_config(config_file), identity, as_json=as_json)

@@ -33,12 +33,6 @@ def _in_known_format(ctx: click.Context, param: click.Parameter, path: Path | No
     return path
 
 
-def spare(source: Path, target: Path, hint: str, why: str) -> None:
-    """Refuses an output that would replace the input."""
-    if source.exists() and target.exists() and target.samefile(source):
-        raise click.BadParameter(why, param_hint=hint)
-
-
 def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     for value in values:
         if not value.partition("=")[0] or "=" not in value:
@@ -56,8 +50,8 @@ def _rate(ctx: click.Context, param: click.Parameter, value: str | None) -> floa
     raise click.BadParameter(f"write {value!r} as a share from 0 to 1, such as 0.01")
 
 
-def with_policy(config_file: Path | None, **given: Any) -> "Config":
-    """The configuration, with the keys of `store` that the command line has set."""
+def load_config(config_file: Path | None, **given: Any) -> "Config":
+    """The configuration. `given` has keys of its `store`, each of which the command line may have set."""
     from msgspec.structs import replace
 
     from samerun_cassettes.config import load

@@ -30,17 +30,15 @@ def record(
     Example:
       samerun record -o incident.cassette --label claim=CLM-1 -- python agent.py {claim}
     """
-    if store is not None:
-        if output:
-            raise click.UsageError("give only one of -o and --store")
-        from samerun.commands.record_store import to_store
+    if store is None:
+        if (sample, tier, spool) != (None, None, None):
+            raise click.UsageError("--sample, --tier and --spool need --store")
+        from samerun.commands import record
 
-        settings = options.with_policy(config_file, sample=sample, tier=tier)
-        raise SystemExit(to_store(store, labels, command, settings, spool))
-    if (sample, tier, spool) != (None, None, None):
-        raise click.UsageError("--sample, --tier and --spool need --store")
+        raise SystemExit(record.run(output or Path("run.cassette"), labels, command, options.load_config(config_file)))
+    if output:
+        raise click.UsageError("give only one of -o and --store")
+    from samerun.commands import record_store
 
-    from samerun.commands import record
-    from samerun_cassettes import config
-
-    raise SystemExit(record.to_file(output or Path("run.cassette"), labels, command, config.load(config_file)))
+    config = options.load_config(config_file, sample=sample, tier=tier)
+    raise SystemExit(record_store.run(store, labels, command, config, spool))

@@ -43,9 +43,6 @@ def replay(
       samerun replay incident.cassette --report why.html -- python agent.py {claim}
     """
     from samerun.commands import replay
-    from samerun_cassettes import config
 
-    if output:
-        options.spare(file, output, "-o", "it is the cassette that is being replayed, which would be lost")
-    settings, rules = service.settings_from(given), config.load(config_file)
-    raise SystemExit(replay.from_file(file, command, rules, settings, report=report, output=output, identity=identity))
+    settings, config = service.settings_from(given), options.load_config(config_file)
+    raise SystemExit(replay.run(file, command, config, settings, report=report, output=output, identity=identity))

@@ -121,13 +121,11 @@ def record(
     Example:
       samerun serve record --store runs --listen 127.0.0.1:8080 --ca-dir ca
     """
-    from samerun.commands import serve_record as production
-    from samerun.commands.serving import Endpoint
+    from samerun.commands import serve_record, serving
 
-    config = options.with_policy(config_file, sample=sample, tier=tier)
-    raise SystemExit(
-        production.serve(Endpoint(listen, ca_dir, is_open), config, production.RecorderOptions(**settings))
-    )
+    endpoint = serving.Endpoint(listen, ca_dir, is_open)
+    config = options.load_config(config_file, sample=sample, tier=tier)
+    raise SystemExit(serve_record.run(endpoint, config, serve_record.RecorderOptions(**settings)))
 
 
 @serve.command()
@@ -159,13 +157,8 @@ def replay(
     Example:
       samerun serve replay incident.cassette --listen 127.0.0.1:8080 --ca-dir ca --report verdict.json
     """
-    from samerun.commands import replay, serve_replay, serving
-    from samerun_cassettes import config
-    from samerun_cassettes.store import sources
+    from samerun.commands import serve_replay, serving
+    from samerun.session.settings import Settings
 
-    given = (source, serving.Endpoint(listen, ca_dir, is_open), config.load(config_file), replay.Settings(**settings))
-    if sources.is_many(source):
-        from samerun.commands import serve_replay_store as many
-
-        raise SystemExit(many.serve(*given, report, identity, run_by))
-    raise SystemExit(serve_replay.serve(*given, report, identity))
+    endpoint, config = serving.Endpoint(listen, ca_dir, is_open), options.load_config(config_file)
+    raise SystemExit(serve_replay.run(source, endpoint, config, Settings(**settings), report, identity, run_by))

@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from samerun.cli import options
-from samerun_cassettes.words import counted
 
 
 @click.command()
@@ -20,16 +19,6 @@ def shape(source: Path, target: Path, identity: Path | None, config_file: Path |
     Example:
       samerun shape incident.cassette incident.shape.cassette
     """
-    from samerun.reports import terminal
-    from samerun_cassettes import config
-    from samerun_cassettes.formats import files
-    from samerun_cassettes.shape import shaped
-    from samerun_cassettes.store import sources
+    from samerun.commands import shape
 
-    settings = config.load(config_file)
-    cassette = sources.read(str(source), settings, identity)
-    if cassette.run.tier == "full":
-        options.spare(source, target, "OUT", "it is the same file as IN, whose content a shape cannot give back")
-    terminal.warn(cassette.caveats)
-    files.write(target, shaped(cassette, settings), settings)
-    terminal.say(f"wrote the shape of {counted(len(cassette.calls), 'call')} to {target}")
+    shape.run(source, target, options.load_config(config_file), identity)

@@ -32,7 +32,6 @@ def test(paths: tuple[str, ...], command: tuple[str, ...], config_file: Path | N
     if not command:
         raise click.UsageError("Missing the agent's command, which follows --.")
     from samerun.commands import test
-    from samerun_cassettes import config
 
     suite = suites.options_from(given)
-    raise SystemExit(test.run(paths, command, config.load(config_file), suite, **given))
+    raise SystemExit(test.run(paths, command, options.load_config(config_file), suite, **given))

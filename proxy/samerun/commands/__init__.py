@@ -1,1 +1,1 @@
-"""The work of each command, under its name. `cli` has only its options."""
+"""The work of each command, as `run` in the module of its name. `cli` has only its options."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from samerun.commands.test import error_of, values_of
+from samerun.commands.explaining import error_of, values_of
 from samerun.reports import files
 from samerun.reports.findings import CassetteReport, FindingKey, position_of
 from samerun.reports.summary import Summary

@@ -1,13 +1,18 @@
 """Two runs side by side, as `samerun diff` prints them."""
 
+from pathlib import Path
+
 from samerun.reports import terminal
-from samerun.reports.result import FINDING, difference_lines
+from samerun.reports.result import FINDING, MOST_SHOWN, difference_lines
 from samerun_cassettes import run_diff
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Cassette
+from samerun_cassettes.store import sources
 from samerun_cassettes.words import counted
 
-_MOST_SHOWN = 5
+
+def run(old: Path, new: Path, config: Config, identity: Path | None) -> int:
+    return show(sources.read(str(old), config, identity), sources.read(str(new), config, identity), config=config)
 
 
 def show(old: Cassette, new: Cassette, *, config: Config) -> int:
@@ -19,11 +24,11 @@ def show(old: Cassette, new: Cassette, *, config: Config) -> int:
         for side, found in (("request", step.request), ("answer", step.answer)):
             if found:
                 terminal.show((f"step {step.step}, {step.host}", "bold"), (f"  {side}", "dim"))
-            for difference in found[:_MOST_SHOWN]:
+            for difference in found[:MOST_SHOWN]:
                 for line in difference_lines(difference):
                     terminal.show(*line)
-            if len(found) > _MOST_SHOWN:
-                terminal.show((f"  and {len(found) - _MOST_SHOWN} more", "dim"))
+            if len(found) > MOST_SHOWN:
+                terminal.show((f"  and {len(found) - MOST_SHOWN} more", "dim"))
     ends_differ = len({old.exit_code, new.exit_code} - {None}) > 1
     if ends_differ:
         terminal.show(("outcome", "bold"), f"\n  the exit code was {old.exit_code}, is now {new.exit_code}")

@@ -1,4 +1,4 @@
-"""The doctor's visit from start to end, and what it prints."""
+"""`samerun doctor`: runs the agent once, and prints what is wrong."""
 
 import shlex
 from collections.abc import Sequence
@@ -11,12 +11,12 @@ from samerun.reports import terminal
 from samerun_cassettes.words import counted
 
 
-def visit(command: Sequence[str], *, seal: bool) -> int:
+def run(command: Sequence[str], *, seal: bool) -> int:
     if not seal:
         terminal.warn(["not sealed: a client that ignores the proxy goes live, and is seen only if it is Python's"])
     seen = examine(command, seal=seal)
 
-    from samerun.reports.result import FINDING
+    from samerun.reports.result import FINDING  # not before the agent has started
 
     found = advice.problems(seen, runtime_of(command), shlex.quote(str(environment.user_certificate())))
     for host, requests in seen.arrived.items():

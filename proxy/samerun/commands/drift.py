@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from samerun.commands.explaining import error_of
 from samerun.commands.resending import Sender
-from samerun.commands.test import error_of
 from samerun.reports import files
 from samerun.reports.findings import CassetteReport, FindingKey, position_of
 from samerun.reports.summary import Summary

@@ -2,23 +2,42 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from samerun.commands import record
+from samerun.commands.outputs import refuse_same_file
 from samerun.reports import terminal
 from samerun.session.session import Program, Session
 from samerun.session.settings import Forking, Settings
 from samerun_cassettes.config import Config
-from samerun_cassettes.forking import Branch
+from samerun_cassettes.forking import Branch, Setting
 from samerun_cassettes.model import Parent
 from samerun_cassettes.recording import Recording, new_run
+from samerun_cassettes.store import sources
 from samerun_cassettes.words import counted
 
 
-def run(branch: Branch, name: str, target: Path, command: Sequence[str], config: Config, settings: Settings) -> int:
+class Change(NamedTuple):
+    step: int
+    response: list[Setting]
+    request: list[Setting]
+
+
+def run(
+    file: Path,
+    change: Change,
+    target: Path,
+    command: Sequence[str],
+    config: Config,
+    settings: Settings,
+    identity: Path | None,
+) -> int:
+    refuse_same_file(file, target, "-o", "it is the cassette that is being forked, which would be lost")
+    branch = Branch(sources.read(str(file), config, identity), change.step, change.response, change.request)
     parent, settings = branch.parent.run, settings._replace(compare_answers=False)
-    recording = Recording(target, new_run(parent.labels, parent=Parent(parent.id or name, branch.step)), config)
+    recording = Recording(target, new_run(parent.labels, parent=Parent(parent.id or file.name, branch.step)), config)
     try:
         session = Session(branch.trunk, Program(command), config, settings, forking=Forking(branch, recording))
         verdict = session.in_foreground()
@@ -26,7 +45,7 @@ def run(branch: Branch, name: str, target: Path, command: Sequence[str], config:
         recording.discard()
         raise
 
-    from samerun.reports.result import print_result
+    from samerun.reports.result import print_result  # not before the agent has started
 
     result = verdict.result
     if result.divergence or result.error:

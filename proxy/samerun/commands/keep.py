@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote, urlsplit
 from samerun_cassettes.errors import SamerunError, reason
 
 
-def ask(proxy: str, run_id: str) -> str:
+def run(proxy: str, run_id: str) -> str:
     """Gives what to tell the user. The request goes straight to the proxy, whatever HTTP_PROXY says."""
     try:
         url = urlsplit(proxy if "://" in proxy else f"http://{proxy}")

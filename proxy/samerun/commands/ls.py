@@ -1,5 +1,6 @@
 """`samerun ls`."""
 
+import json
 import re
 import time
 from collections.abc import Iterator, Mapping
@@ -8,7 +9,8 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import Struct
+import click
+from msgspec import Struct, to_builtins
 
 from samerun.reports import terminal
 from samerun_cassettes.config import Config
@@ -18,6 +20,7 @@ from samerun_cassettes.model import Call, Cassette, Kept, Outcome
 from samerun_cassettes.store import encryption, names, sources
 from samerun_cassettes.store.base import Store
 from samerun_cassettes.store.names import StoredFile
+from samerun_cassettes.store.opening import store_at
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import events
 from samerun_cassettes.words import clip
@@ -108,7 +111,7 @@ def _row(
     return row, not wanted.grep or _has(cassette, wanted.grep)
 
 
-def rows(store: Store, wanted: Filter, config: Config, identity: Path | None) -> list[Row]:
+def _rows(store: Store, wanted: Filter, config: Config, identity: Path | None) -> list[Row]:
     """Each run that has not expired, once, oldest first."""
     if identity:
         encryption.identities(identity)  # one error, and not one for each run
@@ -126,7 +129,7 @@ def rows(store: Store, wanted: Filter, config: Config, identity: Path | None) ->
     return [row for row, has_text in made if has_text and wanted.labels.items() <= row.labels.items()]
 
 
-def print_table(found: list[Row]) -> None:
+def _print_table(found: list[Row]) -> None:
     def notes(row: Row) -> str:
         marks = {"inexact": row.inexact, "incomplete": row.lost, "encrypted": row.encrypted, "unreadable": row.error}
         return " ".join([*[f"{k}={v}" for k, v in row.labels.items()], *[f"({k})" for k, v in marks.items() if v]])
@@ -140,3 +143,11 @@ def print_table(found: list[Row]) -> None:
     widths = [min(max(map(len, column)), 40) for column in zip(*cells, strict=True)]
     for line in cells:
         terminal.show("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def run(location: str, wanted: Filter, config: Config, identity: Path | None, *, as_json: bool) -> None:
+    rows = _rows(store_at(location), wanted, config, identity)
+    if as_json:
+        click.echo(json.dumps(to_builtins(rows), indent=2))
+    else:
+        _print_table(rows)

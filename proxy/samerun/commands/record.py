@@ -1,4 +1,4 @@
-"""`samerun record`."""
+"""`samerun record`: the agent runs behind a `Recorder`, whose calls go to a `Recording` on disk."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,9 +21,22 @@ NO_CALLS = (
 )
 
 
-def into(sink: "Sink", command: Sequence[str], config: Config) -> Outcome:
+def run(target: Path, labels: dict[str, str], command: Sequence[str], config: Config) -> int:
+    command = with_labels(command, labels)
+    recording = Recording(target, new_run(labels), config)
+    try:
+        outcome = record_into(recording, command, config)
+    except BaseException:
+        if not recording.calls:
+            recording.discard()
+        raise
+    finish(recording, target, outcome)
+    return outcome.exit_code or 0
+
+
+def record_into(sink: "Sink", command: Sequence[str], config: Config) -> Outcome:
     with running_in_foreground(command, seal=False, live=True) as agent:
-        from samerun_addons.recording.recorder import Recorder
+        from samerun_addons.recording.recorder import Recorder  # not before the agent has started
 
         recorder = Recorder(sink, config)
         exited = agent.serve(recorder)
@@ -46,16 +59,3 @@ def finish(recording: Recording, target: Path, outcome: Outcome, ending: str = "
         calls = counted(recording.calls, "call")
         ending = ending or f"the agent exited {outcome.exit_code}"
         terminal.say(f"recorded {calls} to {target}; {ending}")
-
-
-def to_file(target: Path, labels: dict[str, str], command: Sequence[str], config: Config) -> int:
-    command = with_labels(command, labels)
-    recording = Recording(target, new_run(labels), config)
-    try:
-        outcome = into(recording, command, config)
-    except BaseException:
-        if not recording.calls:
-            recording.discard()
-        raise
-    finish(recording, target, outcome)
-    return outcome.exit_code or 0

@@ -20,7 +20,7 @@ from samerun_cassettes.store.opening import store_at
 _STORING = 60.0
 
 
-def to_store(location: str, labels: dict[str, str], command: Sequence[str], config: Config, spool: Path | None) -> int:
+def run(location: str, labels: dict[str, str], command: Sequence[str], config: Config, spool: Path | None) -> int:
     command, store, monitor = with_labels(command, labels), store_at(location), Monitor()
     if isinstance(store, Folder):
         with suppress(StoreError):  # the agent runs all the same, and the uploader says what is wrong
@@ -28,7 +28,7 @@ def to_store(location: str, labels: dict[str, str], command: Sequence[str], conf
     writer = SpoolWriter(store, config, monitor, labels, spool, Bounds())
     try:
         draft = writer.begin(os.urandom(8).hex())
-        outcome = record.into(draft, command, config)
+        outcome = record.record_into(draft, command, config)
         receipt = draft.end(Outcome(outcome.exit_code, draft.tally.failed(outcome.failed)), "exit", {})
     finally:
         writer.close(_STORING)

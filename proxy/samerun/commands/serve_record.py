@@ -77,7 +77,7 @@ async def _until(condition: Callable[[], bool], deadline: float) -> None:
         await asyncio.sleep(0.02)
 
 
-async def _run(
+async def _serve(
     writer: SpoolWriter,
     endpoint: serving.Endpoint,
     settings: RecorderOptions,
@@ -125,7 +125,7 @@ async def _run(
     recorder.stop()
 
 
-def serve(endpoint: serving.Endpoint, config: Config, settings: RecorderOptions) -> int:
+def run(endpoint: serving.Endpoint, config: Config, settings: RecorderOptions) -> int:
     listener, certificate = endpoint.open()
     ingresses = [(serving.bind(host or endpoint.address[0], port), url) for host, port, url in settings.ingress]
     for _, url in ingresses:
@@ -152,7 +152,7 @@ def serve(endpoint: serving.Endpoint, config: Config, settings: RecorderOptions)
                 monitor.error("store", str(error))
         writer = SpoolWriter(store, config, monitor, settings.labels, settings.spool, Bounds(settings.spool_size << 20))
         try:
-            asyncio.run(_run(writer, endpoint, settings, listener, ingresses, certificate))
+            asyncio.run(_serve(writer, endpoint, settings, listener, ingresses, certificate))
         finally:
             writer.close(_STORING)
     finally:

@@ -1,13 +1,13 @@
-"""`samerun serve replay FILE`."""
+"""`samerun serve replay`, of one file. A store goes on to `serve_replay_store`."""
 
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 
 from samerun.commands import serving
-from samerun.commands.replay import page_of
 from samerun.reports import files as reports
 from samerun.reports import terminal
-from samerun.reports.result import Result, print_divergence, print_result
+from samerun.reports.result import Result, page_of, print_divergence, print_result
 from samerun.session import playback
 from samerun.session.settings import Settings
 from samerun_cassettes.config import Config
@@ -16,14 +16,20 @@ from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.store import sources
 
 
-def serve(
+def run(
     source: str,
     endpoint: serving.Endpoint,
     config: Config,
     settings: Settings,
     report: Path | None,
     identity: Path | None,
+    run_by: Sequence[str],
 ) -> int:
+    if sources.is_many(source):
+        from samerun.commands import serve_replay_store
+
+        return serve_replay_store.run(source, endpoint, config, settings, report, identity, run_by)
+
     def write_report() -> Result:
         result, played = playback.result_so_far(replay), frozenset(replay.matcher.played)
         reports.write_report(report, result, lambda: page_of(source, result, cassette, played, config))
@@ -41,14 +47,14 @@ def serve(
     listener, certificate = endpoint.open()
     replay = playback.addon_for(cassette, config, settings, on_divergence=diverged)
 
-    async def run() -> None:
-        from samerun_addons.engine.server import Engine
+    async def listen() -> None:
+        from samerun_addons.engine.server import Engine  # once the port is open, so that clients can queue
 
         listening = await Engine(certificate.parent).listen(listener, replay, token=endpoint.token)
         terminal.say(f"replaying {source} at {serving.url_of(listener)}; clients trust {certificate}")
         await serving.until_stopped()
         await listening.close()
 
-    asyncio.run(run())
+    asyncio.run(listen())
     print_result(playback.conclude(replay, allow_unused=settings.allow_unused), with_divergence=False)
     return write_report().status

@@ -113,7 +113,7 @@ class _Server:
             self.monitor.say(f"warning: there is no run {run_id!r}" if run_id else "warning: a request had no run id")
 
 
-def serve(
+def run(
     store: str,
     endpoint: serving.Endpoint,
     config: Config,
@@ -128,7 +128,7 @@ def serve(
     server = _Server(catalog, config, settings, run_by, report)
     server.addon.control = Control({"POST /runs/ID/end": server.end}, endpoint.token, listener.getsockname()[1])
 
-    async def run() -> None:
+    async def listen() -> None:
         listening = await Engine(certificate.parent).listen(listener, server.addon, token=endpoint.token)
         reporting = asyncio.create_task(server.keep_reporting())
         server.monitor.say(f"replaying {store} at {serving.url_of(listener)}; clients trust {certificate}")
@@ -137,7 +137,7 @@ def serve(
         reporting.cancel()
 
     try:
-        asyncio.run(run())
+        asyncio.run(listen())
         for run_id, replay in server.addon.playing.items():
             server.conclude(run_id, replay)
         server.monitor.say(server.line())

@@ -7,11 +7,10 @@ from pathlib import Path, PurePath
 
 from msgspec.structs import asdict
 
+from samerun.commands.explaining import error_of, values_of
 from samerun.reports import files, terminal
 from samerun.reports.findings import CassetteReport, position_of
-from samerun.reports.result import divergence_lines
 from samerun.reports.summary import Summary
-from samerun.session.output import quoted_end
 from samerun.session.session import Program
 from samerun.session.suite import SuiteOptions, SuiteRunner, cassettes_in
 from samerun.session.verdict import Verdict
@@ -27,24 +26,6 @@ def shard_of(names: Sequence[str], index: int, count: int) -> list[str]:
     return plain[index - 1 :: count] + [
         name for name in hashed if zlib.crc32(PurePath(name).name.encode()) % count == index - 1
     ]
-
-
-def values_of(replayed: Verdict) -> tuple[str, ...]:
-    """The divergence in full; failing that, the end of what the agent printed."""
-    found = replayed.result.divergence
-    lines = ["".join(text for text, _ in line) for line in divergence_lines(found)] if found else []
-    is_quoted = replayed.result.error and not replayed.played  # by `error_of`
-    if (not found or found.kind == "unused") and not is_quoted:
-        lines += quoted_end(replayed.output)
-    return tuple(lines)
-
-
-def error_of(replayed: Verdict) -> str:
-    """Why the replay stopped. An agent that was given no answer has no recorded value to print, so it is quoted."""
-    error = replayed.result.error or ""
-    if replayed.played and replayed.output:
-        return f"{error}; --show-values gives the end of its output"
-    return "\n    ".join([error, *quoted_end(replayed.output)])
 
 
 def _judged(replayed: Verdict, timeout: float) -> tuple[str, str]:

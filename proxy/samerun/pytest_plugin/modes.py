@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from samerun.pytest_plugin.marker import Options
-from samerun.reports.result import divergence_lines
+from samerun.reports.result import divergence_text
 from samerun.session import playback
 from samerun.session.settings import Settings
 from samerun_addons.exchange import Addon
@@ -71,7 +71,7 @@ class Replaying:
             return MarkerVerdict(f"the replay of {self._name} stopped: {result.error}")
         if not result.divergence:
             return MarkerVerdict(note="\n".join(f"warning: {note}" for note in result.warnings))
-        lines = ["".join(text for text, _ in line) for line in divergence_lines(result.divergence)]
+        lines = divergence_text(result.divergence)
         lines += [f"warning: {note}" for note in result.warnings]
         accept = ", and the marker takes allow_unused=True" if result.divergence.kind == "unused" else ""
         lines += [f"{result.line()}, from {self._name}", f"Under pytest, --samerun-record records again{accept}."]

@@ -1,4 +1,4 @@
-"""How one replay ended: the record that `--report` writes, and its reading for a terminal."""
+"""How one replay ended: the record that `--report` writes, and its reading for a terminal or a page."""
 
 from typing import Literal
 
@@ -6,10 +6,11 @@ from msgspec import Struct
 
 from samerun.reports import terminal
 from samerun_cassettes import words
+from samerun_cassettes.config import Config
 from samerun_cassettes.diff.differences import Difference
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.divergence import Divergence
-from samerun_cassettes.model import Tier
+from samerun_cassettes.model import Cassette, Tier
 from samerun_cassettes.words import counted
 
 WENT_LIVE = 98
@@ -122,6 +123,10 @@ def divergence_lines(found: Divergence) -> list[list[terminal.Span]]:
     return lines + [[(line, "bold")] for line in rule]  # a rule is not indented, so that it can be pasted
 
 
+def divergence_text(found: Divergence) -> list[str]:
+    return ["".join(text for text, _ in line) for line in divergence_lines(found)]
+
+
 def print_divergence(found: Divergence) -> None:
     first, *rest = divergence_lines(found)
     for line in ([("samerun: ", "dim"), *first], *rest):
@@ -136,3 +141,18 @@ def print_result(result: Result, *, with_divergence: bool = True) -> None:
         terminal.say(f"the replay stopped: {result.error}", "red")
     else:
         terminal.say(result.line(), {"matched": "green", "diverged": "red", "went-live": "yellow"}[result.verdict])
+
+
+def page_of(name: str, result: Result, cassette: Cassette, played: frozenset[int], config: Config) -> bytes:
+    from samerun.reports import page
+
+    section = page.Section(
+        name=name,
+        verdict=result.verdict,
+        ok=result.verdict == "matched",
+        notes=[note for note in result.warnings if note not in cassette.caveats],
+        cassette=cassette,
+        divergence=result.divergence,
+        played=played,
+    )
+    return page.render(f"Replay of {name}", [result.error or result.line()], [section], config)

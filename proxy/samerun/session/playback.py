@@ -4,18 +4,14 @@ The addon is the policy for misses: a strict replay, one with live hosts, or a f
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from samerun.reports.result import MOST_SHOWN, Result
-from samerun.session.settings import Settings
+from samerun.session.settings import Forking, Settings
 from samerun_addons.refusals import describe
 from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.config import Config
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.model import Cassette, Request
-
-if TYPE_CHECKING:
-    from samerun.session.settings import Forking
 
 
 def addon_for(
@@ -23,7 +19,7 @@ def addon_for(
     config: Config,
     settings: Settings,
     *,
-    forking: "Forking | None" = None,
+    forking: Forking | None = None,
     on_divergence: Callable[[Divergence], None] | None = None,
     on_match: Callable[[int, Request], None] | None = None,
 ) -> Replay:

@@ -3,6 +3,7 @@
 What a replay changes in the agent's surroundings is decided in `Session.__init__`, and nowhere else.
 """
 
+import signal
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -85,7 +86,6 @@ class Session:
     ) -> "Verdict":
         """One of many in a warm proxy. The agent's output is captured, and nothing that it started outlives it."""
         import asyncio
-        import signal
         import tempfile
 
         from samerun.session import before, output

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,7 +109,7 @@ class SuiteRunner:
         async def worker() -> None:
             for name in pending:
                 try:
-                    entries[name] = await work(name, await in_thread(lambda name=name: self.read(name)))  # type: ignore[misc]
+                    entries[name] = await work(name, await in_thread(partial(self.read, name)))
                 except (CassetteError, RunError) as error:
                     entries[name] = CassetteReport(name, "error", ok=False, note=str(error))
                 advance()

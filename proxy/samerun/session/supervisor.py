@@ -7,11 +7,11 @@ is taken then, and what the service asks while it is being stopped is no part of
 import asyncio
 import signal
 import time
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from samerun.agent.launch import Agent
+from samerun.reports.result import Result
 from samerun.session import playback
 from samerun.session.agent_proxy import AgentExit
 from samerun.session.ports import relaying
@@ -19,9 +19,6 @@ from samerun.session.settings import Settings, Trigger
 from samerun.session.verdict import Verdict
 from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.config import Config
-
-if TYPE_CHECKING:
-    from samerun.reports.result import Result
 
 STOPPING = 5.0  # seconds between SIGTERM and SIGKILL
 
@@ -81,12 +78,12 @@ class Supervisor:
         self._timed_out = True
         self._agent.signal(signal.SIGKILL)
 
-    def _conclude(self, *, was_cut_short: bool = False) -> "Result":
+    def _conclude(self, *, was_cut_short: bool = False) -> Result:
         allow_unused = self._settings.allow_unused or self._timed_out or was_cut_short
         result = playback.conclude(self.replay, allow_unused=allow_unused)
         return replace(result, sealed=self._agent.sealed, allowed_ports=self._settings.allowed_ports)
 
-    def _verdict(self, result: "Result") -> Verdict:
+    def _verdict(self, result: Result) -> Verdict:
         matcher = self.replay.matcher
         is_kept = self._settings.keep_played and result.verdict == "matched"
         as_played = matcher.as_played() if is_kept else None
