@@ -4,16 +4,17 @@ import re
 import warnings
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache, reduce
+from functools import cache, cached_property, lru_cache, reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, field
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from samerun_cassettes import known
+from samerun_cassettes.defaults import newest, numbered
+from samerun_cassettes.defaults.table import Defaults
 from samerun_cassettes.errors import ConfigError, reason
-from samerun_cassettes.model import Request, Response
+from samerun_cassettes.model import Request, Response, Run
 from samerun_cassettes.syntax import jsonpaths, jsontext, schema
 
 DEFAULT_FILE = Path("samerun.yaml")
@@ -206,16 +207,32 @@ class Ingress(Struct, frozen=True):
 
 
 _NO_RULES = Rules()
-_BUILT_IN = {glob: Rules(skip=True) for glob in known.TRACE_UPLOADS}
-_BUILT_IN |= {glob: Rules(optional=True) for glob in known.CACHED_DOWNLOADS}
 
 
-class Config(Struct, frozen=True, dict=True):
+@cache
+def _built_in(table: Defaults) -> dict[str, Rules]:
+    skipped = {glob: Rules(skip=True) for glob in table.trace_uploads}
+    return skipped | {glob: Rules(optional=True) for glob in table.cached_downloads}
+
+
+class _File(Struct, frozen=True):
     hosts: dict[str, Rules] = {}
     secrets: Secrets = Secrets()
     shape: Shape = Shape()
     store: StorePolicy = StorePolicy()
     ingress: Ingress = Ingress()
+
+
+class Config(_File, frozen=True, dict=True):
+    """What the user wrote, on top of one version of the defaults: the newest, until `for_run` gives a cassette's."""
+
+    defaults: Defaults = field(default_factory=newest)
+
+    def for_run(self, run: Run) -> "Config":
+        return self.under(numbered(run.defaults))
+
+    def under(self, table: Defaults) -> "Config":
+        return self if table is self.defaults else replace(self, defaults=table)
 
     def rules(self, request: Request) -> Rules:
         """Every entry that covers the request, by its host or its `as` name, on top of the built-in ones."""
@@ -230,7 +247,7 @@ class Config(Struct, frozen=True, dict=True):
         names = (host, *aliases[-1:])
         own, built_in = (
             {glob: rules for glob, rules in entries.items() if any(host_matches(glob, name, path) for name in names)}
-            for entries in (self.hosts, _BUILT_IN)
+            for entries in (self.hosts, _built_in(self.defaults))
         )
         # A `mask` for a provider's prompts is not meant to bring back its trace uploads, so it overrides nothing.
         if any(
@@ -247,12 +264,12 @@ def parse(tree: Any) -> Config:
         raise ValueError("expected a mapping with keys such as 'hosts'")
     hosts = tree.get("hosts")
     if not isinstance(hosts, dict):
-        return schema.convert(tree, Config)
+        return Config(**asdict(schema.convert(tree, _File)))
     for glob in hosts:
         if not _HOST_GLOB.fullmatch(str(glob)):
             raise ValueError(f"hosts: {glob!r} is not a glob of HOST or HOST/PATH, such as '*.example.test/v1/*'")
     entries = {str(glob): schema.convert(rules or {}, Rules, f"hosts[{glob!r}]") for glob, rules in hosts.items()}
-    return replace(schema.convert(tree | {"hosts": None}, Config), hosts=entries)
+    return Config(**asdict(replace(schema.convert(tree | {"hosts": None}, _File), hosts=entries)))
 
 
 def load(path: Path | None = None) -> Config:

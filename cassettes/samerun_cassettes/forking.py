@@ -81,7 +81,7 @@ class Branch:
 
     def alongside(self, config: Config) -> set[tuple[str, str | None]]:
         """The host and hash of each later call that overlapped the trunk, and so may come before the trunk is done."""
-        spans, kept = timeline(self.parent.calls, config), self.kept
+        spans, kept = timeline(self.parent.calls, config.for_run(self.parent.run)), self.kept
         end = max((span.end for span in spans[:kept] if span.ordered and span.finish), default=0)
         later = zip(keys_of(self.parent, config)[kept:], spans[kept:], strict=True)
         return {(key.host, key.hash) for key, span in later if span.start < end and not span.shared}

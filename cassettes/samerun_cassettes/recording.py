@@ -13,6 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from samerun_cassettes.config import Config
+from samerun_cassettes.defaults import newest
 from samerun_cassettes.errors import CassetteError, LimitError, reason
 from samerun_cassettes.formats import atomic, files, lines
 from samerun_cassettes.model import Call, Outcome, Parent, Request, Run
@@ -23,7 +24,7 @@ _WORTH_REPACKING = range(16 << 10, 256 << 10)  # file sizes: a smaller one gains
 
 def new_run(labels: dict[str, str], *, run_id: str = "", parent: Parent | None = None) -> Run:
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time()))
-    return Run(run_id or os.urandom(8).hex(), now, "full", labels, parent, defaults=2)
+    return Run(run_id or os.urandom(8).hex(), now, "full", labels, parent, newest().number)
 
 
 class Recording:
@@ -32,7 +33,7 @@ class Recording:
         self.losses: list[str] = []
         self.forbidden_by = ""  # a host of tier `none` that the run has called
         self._target, self._config = target, config
-        self._scrubber = Scrubber(config.secrets)
+        self._scrubber = Scrubber(config.for_run(run))
         self._known_at_first: int | None = None
         self._write_error: OSError | None = None
         self._run = self._scrubber.run(run)
@@ -102,7 +103,7 @@ class Recording:
     def _publish(self) -> None:
         learned_late = self._known_at_first not in (None, len(self._scrubber.values))
         if learned_late or self._scrubber.run(self._run) != self._run:
-            cassette = scrubbed(files.read(self._path, None), self._config.secrets, self._scrubber)
+            cassette = scrubbed(files.read(self._path, None), self._config, self._scrubber)
             with atomic.replacing(self._path) as file:
                 lines.write(file, cassette)
         elif self._path.stat().st_size in _WORTH_REPACKING:

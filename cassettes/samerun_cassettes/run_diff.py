@@ -6,24 +6,20 @@ from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from samerun_cassettes import known
 from samerun_cassettes.canonical.form import body_of
 from samerun_cassettes.config import Config, Rules
 from samerun_cassettes.conversation import answer_of
+from samerun_cassettes.defaults import newest, providers
 from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import ABSENT, Change, Difference
 from samerun_cassettes.matching.keys import Keyer
-from samerun_cassettes.model import Call, Cassette, Request
+from samerun_cassettes.model import Call, Cassette
+from samerun_cassettes.model_calls import is_model_call
+from samerun_cassettes.privacy.credentials import shown
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import events
-
-
-def is_model_call(request: Request) -> bool:
-    tree = jsontext.parse(request.body)
-    if not isinstance(tree, dict) or tree.keys().isdisjoint(known.PROMPT_FIELDS):
-        return False
-    return "model" in tree or "/model" in request.path or "/deployments/" in request.path
 
 
 def _status(call: Call) -> int | str:
@@ -33,9 +29,9 @@ def _status(call: Call) -> int | str:
 
 
 def _payload(data: bytes, rules: Rules, is_from_model: bool) -> Any:
-    value = body_of((), data, rules).value
+    value = body_of((), data, rules, newest()).value
     if isinstance(value, dict) and (is_from_model or "jsonrpc" in value):
-        return {key: item for key, item in value.items() if key not in known.FRESH_ANSWER_FIELDS}
+        return {key: item for key, item in value.items() if key not in providers.FRESH_ANSWER_FIELDS}
     return value
 
 
@@ -45,7 +41,7 @@ def _content(call: Call, rules: Rules) -> Any:
         return [{message.sender: _payload(message.data, rules, False)} for message in call.messages]
     is_from_model = is_model_call(call.request)
     if is_from_model and (answer := answer_of(call)):
-        return body_of((), jsontext.dump(msgspec.to_builtins(answer, builtin_types=(Decimal,))), rules).value
+        return body_of((), jsontext.dump(msgspec.to_builtins(answer, builtin_types=(Decimal,))), rules, newest()).value
     payloads = [_payload(data, rules, is_from_model) for data in events.payloads(call.response)]
     return payloads[0] if len(payloads) == 1 else payloads
 
@@ -73,7 +69,8 @@ def _brief(call: Call | None, keyer: Keyer) -> Any:
 
 def between_runs(old: Cassette, new: Cassette, config: Config) -> Iterator[StepContrast]:
     """The steps at which the runs differ. Skipped and shared calls are left out, and the steps are the first run's."""
-    keyer = Keyer(config, "full")
+    old, new = shown(old, config), shown(new, config)
+    keyer = Keyer(config, replace(old.run, tier="full"))
     runs = [
         ((step, call) for step, call in enumerate(run.calls, 1) if not (call.shared or config.rules(call.request).skip))
         for run in (old, new)

@@ -21,6 +21,7 @@ from hypothesis import strategies as st
 from samerun_cassettes import call_list, limits
 from samerun_cassettes.canonical.form import form_of
 from samerun_cassettes.config import Config, Rules, Secrets
+from samerun_cassettes.defaults import newest
 from samerun_cassettes.diff import causes
 from samerun_cassettes.errors import CassetteError, SamerunError
 from samerun_cassettes.formats import entries, files, lines
@@ -254,7 +255,7 @@ def test_a_body_under_too_many_codings_stays_as_it_is():
 
 @pytest.mark.parametrize("body", [b"[" * 201 + b"]" * 201, b"[" * MIB, b"[%s]" % (b"9" * MIB)], ids=range(3))
 def test_json_past_a_limit_is_compared_as_bytes(body):
-    assert form_of(request(body=body), Rules()).body.kind == "bytes"
+    assert form_of(request(body=body), Rules(), newest()).body.kind == "bytes"
 
 
 def test_a_huge_exponent_is_never_multiplied_out():
@@ -278,12 +279,12 @@ RUNS = [
 @pytest.mark.parametrize(("mask", "unit", "hidden"), RUNS)
 def test_a_mask_passes_over_a_long_run(mask, unit, hidden):
     text = unit * 2_000_000 + "!"
-    assert form_of(request(body=[text + hidden]), Rules(mask=(mask,))).body.value == [text + "<masked>"]
+    assert form_of(request(body=[text + hidden]), Rules(mask=(mask,)), newest()).body.value == [text + "<masked>"]
 
 
 def test_a_secret_pattern_passes_over_a_long_run():
     text = "a." * 1_000_000 + " "
-    assert Scrubber(Secrets(patterns=(EMAIL,))).text(text + "a@b.test") == text + "samerun-redacted"
+    assert Scrubber(Config(secrets=Secrets(patterns=(EMAIL,)))).text(text + "a@b.test") == text + "samerun-redacted"
 
 
 _ATOMS = st.sampled_from(["a", "b", "1", r"\d", r"\w", ".", "[ab]", "[^a]", r"(\w+)", "(?:a|1b)", "(?i:A)"])
@@ -366,11 +367,11 @@ def test_lint_offers_no_mask_when_a_line_is_added_or_an_id_has_no_label(old, new
 
 def test_a_name_that_repeats_does_not_read_all_that_follows_it():
     text = "?authorization=" * 100_000
-    assert Scrubber(Secrets()).text(text + "Bearer%20abc") == text + "samerun-redacted"
+    assert Scrubber(Config()).text(text + "Bearer%20abc") == text + "samerun-redacted"
 
 
 def test_many_credentials_are_all_found_again_in_one_pass():
-    scrubber, values = Scrubber(Secrets()), [f"{number * 7919:0{16 + number % 9}}" for number in range(300)]
+    scrubber, values = Scrubber(Config()), [f"{number * 7919:0{16 + number % 9}}" for number in range(300)]
     scrubber.text("".join(f"&password={value}" for value in values))
 
     class Unsearchable(bytes):
@@ -385,4 +386,4 @@ def test_a_text_full_of_timestamps_is_one_finding():
 
 
 def test_a_path_that_repeats_a_route_is_searched_once():
-    assert dialect_of("/model/a" * 300_000, (), {"messages": []}).route is None
+    assert dialect_of("/model/a" * 300_000, (), {"messages": []}, newest()).route is None

@@ -18,6 +18,7 @@ from samerun_cassettes.config import Config, Rules, Secrets
 from samerun_cassettes.conversation import answer_of
 from samerun_cassettes.conversation.overview import overview_of
 from samerun_cassettes.conversation.steps import steps_of
+from samerun_cassettes.defaults import newest
 from samerun_cassettes.diff import causes, differences
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.formats import editable, files, har, lines, vcr  # noqa: F401 (vcr is imported to be traced)
@@ -54,7 +55,7 @@ def use(cassette, settings=PLAIN):
         assert diff.show(cassette, cassette, config=settings) == 0
         diff.show(cassette, _sample(), config=settings)
     render("run", [], [Section("run", cassette=cassette)], settings)
-    list(exposed.find(cassette, scrubbed(cassette, settings.secrets)))
+    list(exposed.find(cassette, scrubbed(cassette, settings)))
     list(fresh.find(cassette, settings))
     keys_of(shaped(cassette, settings), settings)
     lines.write(native := io.BytesIO(), cassette, level=1)
@@ -107,7 +108,7 @@ def _neighbour(data):
 def canonical(data):
     one, other = seeds.unpacked(data), seeds.unpacked(_neighbour(data))
     for rules in (Rules(), RULES):
-        old, new = form_of(one.request, rules), form_of(other.request, rules)
+        old, new = form_of(one.request, rules, newest()), form_of(other.request, rules, newest())
         changes = differences.between(old, new)
         assert (old.digest() == new.digest()) == (not changes)
         causes.explain("a.test", changes, old.body.value)
@@ -122,14 +123,14 @@ def canonical(data):
 
 def scrubber(data):
     for secrets in (Secrets(), Secrets(("x-passcode",), ("$..id",), ("ACME-[0-9A-F]{4}",))):
-        once = scrubbed(_run(seeds.unpacked(data)), secrets)
-        assert scrubbed(once, secrets) == once
+        once = scrubbed(_run(seeds.unpacked(data)), Config(secrets=secrets))
+        assert scrubbed(once, Config(secrets=secrets)) == once
         response = once.calls[0].response
         assert b"".join(codings.chunks_of(response)) == response.body
 
 
 def shape(data):
-    full = scrubbed(_run(seeds.unpacked(data)), Secrets())
+    full = scrubbed(_run(seeds.unpacked(data)), Config())
     once = shaped(full, PLAIN)
     assert keys_of(replace(full, run=once.run), PLAIN) == keys_of(once, PLAIN)
     assert shaped(once, PLAIN) == once
@@ -149,7 +150,7 @@ def configuration(data):
     except ValueError:  # which `config.load` words as a ConfigError
         return
     keys_of(shaped(_sample(), settings), settings)
-    keys_of(scrubbed(_sample(), settings.secrets), settings)
+    keys_of(scrubbed(_sample(), settings), settings)
 
 
 TARGETS = {

@@ -7,7 +7,8 @@ import httpx
 import pytest
 from msgspec.structs import replace
 
-from samerun_cassettes import config, known
+from samerun_cassettes import config
+from samerun_cassettes.defaults.v1 import V1
 from samerun_cassettes.formats import files
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit, Matcher
@@ -92,7 +93,7 @@ def other_requests(request):
     for field in query.split("&"):
         if field and not field.endswith(PLACEHOLDER.decode()):
             yield replace(request, url=f"{address}?{query.replace(field, field + 'x')}")
-    for name in known.KEY_HEADERS:
+    for name in V1.counted_headers:
         if value := header(request.headers, name):
             yield replace(request, headers=(*without(request.headers, name), (name, value + "x")))
     if (tree := jsontext.parse(request.body)) is not None:
@@ -129,7 +130,7 @@ def sdk_options(proxy, sdk, call):
     client = sdk.DefaultHttpxClient(proxy=proxy.url, verify=proxy.context)
     proxy.clients.append(client)
     # Today's SDK may name a newer version of the API than the one that was recorded.
-    pins = {name: value for name in known.KEY_HEADERS if (value := header(call.request.headers, name))}
+    pins = {name: value for name in V1.counted_headers if (value := header(call.request.headers, name))}
     query = dict(httpx.URL(call.request.url).params)
     return {"api_key": "test", "max_retries": 0, "http_client": client, "default_headers": pins, "default_query": query}
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from samerun_addons import messages
 from samerun_addons.exchange import Exchange, reply
-from samerun_cassettes import known
 from samerun_cassettes.config import Rules
+from samerun_cassettes.defaults import providers
 from samerun_cassettes.matching.keys import is_listening
 from samerun_cassettes.matching.timeline import Beat
 from samerun_cassettes.model import Call, Headers, Message, Response, header, without
@@ -47,7 +47,7 @@ def _is_sat_out(headers: Headers) -> bool:
     """Whether an SDK would sleep and retry. To shorten a wait at which it gave up would make it retry after all."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(ValueError):
-            return float(header(headers, name)) * unit <= known.LONGEST_RETRY_AFTER
+            return float(header(headers, name)) * unit <= providers.LONGEST_RETRY_AFTER
     return bool(header(headers, "retry-after"))  # a date
 
 

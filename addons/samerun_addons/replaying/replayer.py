@@ -44,7 +44,7 @@ class Replay:
         self.divergence: Divergence | None = None
         self.failure: Exception | None = None
         self.live_calls = 0
-        self._config, self._grace, self._pace, self._live = config, grace, pace, live
+        self._config, self._grace, self._pace, self._live = self.matcher.config, grace, pace, live
         self._on_divergence, self._on_match = on_divergence, on_match
         self._open: dict[int, IncomingCall] = {}
         self._timer: asyncio.TimerHandle | None = None

@@ -10,9 +10,9 @@ from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
 
-from samerun_cassettes import known
 from samerun_cassettes.canonical import jsonrpc
 from samerun_cassettes.config import Rules
+from samerun_cassettes.defaults.table import Defaults
 from samerun_cassettes.model import Headers, Request
 from samerun_cassettes.syntax import jsonpaths, jsontext, patterns
 from samerun_cassettes.syntax.jsonpaths import Location
@@ -102,22 +102,24 @@ def _without(fields: Any, names: frozenset[str] | set[str]) -> Any:
     return {name: value for name, value in fields.items() if name.lower() not in names}
 
 
-def _presigned_fields(query: dict[str, Any]) -> set[str]:
+def _presigned_fields(query: dict[str, Any], defaults: Defaults) -> set[str]:
     names = {name.lower() for name in query}
     return {
         field
-        for mark in names & known.PRESIGNED.keys()
-        if names.intersection(known.PRESIGNED_ONLY_WITH.get(mark, (mark,)))
-        for field in (mark, *known.PRESIGNED[mark])
+        for mark in names & defaults.presigned.keys()
+        if names.intersection(defaults.presigned_only_with.get(mark, (mark,)))
+        for field in (mark, *defaults.presigned[mark])
     }
 
 
-def body_of(headers: Headers, data: bytes, rules: Rules, tokens: frozenset[str] = frozenset()) -> Body:
+def body_of(
+    headers: Headers, data: bytes, rules: Rules, defaults: Defaults, tokens: frozenset[str] = frozenset()
+) -> Body:
     kind, value = _parsed(headers, data)
     bound, rpc_ids = {}, {}
     if kind != "bytes":
         value = _without(value, tokens)
-        rpc_ids = jsonrpc.take_ids(value)
+        rpc_ids = jsonrpc.take_ids(value, defaults.mcp_meta)
         if rules.bind:
             bound = jsonpaths.find(value, rules.bind)
             value = jsonpaths.edit(value, bound, lambda _: BOUND)
@@ -126,20 +128,22 @@ def body_of(headers: Headers, data: bytes, rules: Rules, tokens: frozenset[str] 
     return Body(kind, _mask(value, rules), bound, rpc_ids)
 
 
-def form_of(request: Request, rules: Rules) -> Form:
+def form_of(request: Request, rules: Rules, defaults: Defaults) -> Form:
     url = urlsplit(request.url)
-    counted = {*known.KEY_HEADERS, *[name.lower() for name in rules.match_headers]}
+    counted = {*defaults.counted_headers, *[name.lower() for name in rules.match_headers]}
     headers: dict[str, str] = {}
-    tokens = known.AWS_IDEMPOTENCY_TOKENS if ".amazonaws.com" in url.netloc else frozenset()
+    tokens = defaults.aws_idempotency_tokens if ".amazonaws.com" in url.netloc else frozenset()
     for name, value in request.headers:
         name = name.lower()
         if name in counted:
             headers[name] = f"{headers[name]}, {value.strip()}" if name in headers else value.strip()
-        if name in known.AWS_HEADERS:
-            tokens = known.AWS_IDEMPOTENCY_TOKENS
+        if name in defaults.aws_headers:
+            tokens = defaults.aws_idempotency_tokens
     query = _fields(url.query.encode(errors="replace")) if url.query else {}
     if query:
-        query = _without(query, {*tokens, *_presigned_fields(query), *[name.lower() for name in rules.ignore_query]})
+        query = _without(
+            query, {*tokens, *_presigned_fields(query, defaults), *[name.lower() for name in rules.ignore_query]}
+        )
     path = quote(url.path, safe=string.punctuation, errors="replace") or "/"
-    body = body_of(request.headers, request.body, rules, tokens)
+    body = body_of(request.headers, request.body, rules, defaults, tokens)
     return Form(request.method, _mask(path, rules), _mask(query, rules), _mask(headers, rules), body)

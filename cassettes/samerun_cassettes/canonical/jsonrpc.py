@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
-from samerun_cassettes import known
 from samerun_cassettes.syntax import jsontext
 
 Role = Literal["id", "progressToken"]
 Ids = dict[tuple[int, Role], str | int]  # by the message's position in its batch
+
+# In the `_meta` of a subscription's events: the id of the request that opened it.
+_SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 
 
 def _messages(tree: Any) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -21,7 +23,7 @@ def _params(message: dict[str, Any]) -> dict[str, Any]:
     return params if isinstance(params, dict) else {}
 
 
-def take_ids(tree: Any) -> Ids:
+def take_ids(tree: Any, fresh_meta: tuple[str, ...]) -> Ids:
     """Takes the client's ids out of its requests, in place. A reply to the server keeps the server's id."""
     ids: Ids = {}
     for position, message in _messages(tree):
@@ -35,7 +37,7 @@ def take_ids(tree: Any) -> Ids:
         if isinstance(meta := params.get("_meta"), dict):
             if isinstance(meta.get("progressToken"), str | int):
                 ids[position, "progressToken"], meta["progressToken"] = meta["progressToken"], "<id>"
-            for name in known.MCP_META:
+            for name in fresh_meta:
                 meta.pop(name, None)
             if not meta:
                 del params["_meta"]
@@ -49,7 +51,7 @@ def _echoes(message: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, Role
     yield (_params(message), "progressToken", "progressToken") if "method" in message else (message, "id", "id")
     content = message.get("params") or message.get("result")
     if isinstance(content, dict) and isinstance(meta := content.get("_meta"), dict):
-        yield meta, known.MCP_SUBSCRIPTION, "id"
+        yield meta, _SUBSCRIPTION, "id"
 
 
 def answer_with(payload: bytes, ids: Mapping[tuple[Role, str | int], str | int]) -> bytes:

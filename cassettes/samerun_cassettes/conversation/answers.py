@@ -4,8 +4,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from samerun_cassettes.conversation import prompts, replies
+from samerun_cassettes.conversation import replies
 from samerun_cassettes.model import Call
+from samerun_cassettes.model_calls import is_model_call
 from samerun_cassettes.syntax import jsontext
 
 
@@ -24,7 +25,7 @@ class Answer(Struct, frozen=True):
 
 def answer_of(call: Call) -> Answer | None:
     """None unless this is a model call that succeeded, with an answer in a known dialect."""
-    if call.response is None or call.response.status >= 300 or prompts.body_of(call.request) is None:
+    if call.response is None or call.response.status >= 300 or not is_model_call(call.request):
         return None
     reply = replies.reply_of(call.response)
     if reply is None:

@@ -1,35 +1,16 @@
-"""Tells a model call from any other, and reads what it asks."""
+"""Reads what a model call asks."""
 
 import re
 from typing import Any
 from urllib.parse import unquote
 
+from samerun_cassettes import model_calls
 from samerun_cassettes.conversation import blocks
 from samerun_cassettes.conversation.loose import items, text, value
 from samerun_cassettes.conversation.parts import Part, Prompt
 from samerun_cassettes.model import Request
-from samerun_cassettes.syntax import jsontext
 
 _MODEL_IN_PATH = re.compile(r"/(?:models?|deployments)/([^/:]+(?::\d+(?=/))?)")
-_GENERATES = re.compile(
-    r"(?i)(?:/(?:responses|completions?|complete|generate|chat|invoke(?:-with-response-stream)?)|generateContent)/?$"
-)
-_ONLY_COUNTS = re.compile(r"(?i)(?:count[-_]?tokens|input_tokens|tokenize)/?$")
-
-
-def body_of(request: Request) -> dict[str, Any] | None:
-    """The parsed body of a request for a model's answer. None for any other, such as one for embeddings."""
-    if request.method != "POST" or _ONLY_COUNTS.search(request.path):
-        return None
-    body = jsontext.parse(request.body)
-    if not isinstance(body, dict):
-        return None
-    has_turns = any(text(message, "role") for message in items(body, "messages"))
-    generates = _GENERATES.search(request.path)
-    if _model(request, body):
-        has_prompt = value(body, "contents", "input", "prompt", "inputText", "message", "previous_response_id")
-        return body if has_turns or (generates and has_prompt) else None
-    return body if has_turns and generates else None
 
 
 def _model(request: Request, body: Any) -> str:
@@ -46,7 +27,7 @@ def _tools(body: Any) -> list[str]:
 
 
 def prompt_of(request: Request) -> Prompt | None:
-    body = body_of(request)
+    body = model_calls.body_of(request)
     if body is None:
         return None
     system = value(body, "system", "instructions", "preamble", "systemInstruction.parts", "system_instruction.parts")

@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-from samerun_cassettes import known
+from samerun_cassettes.defaults import providers
 from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.syntax import patterns
 
@@ -82,19 +82,19 @@ def volatile_rules(change: Change) -> list[Rule]:
 
 
 def in_prompt(change: Change) -> bool:
-    return change.part == "body" and bool(change.location) and change.location[0] in known.PROMPT_FIELDS
+    return change.part == "body" and bool(change.location) and change.location[0] in providers.PROMPT_FIELDS
 
 
 def _in_tool_result(change: Change, body: Any) -> bool:
     node = body
     for part in change.location:
-        if part in known.TOOL_RESULT_MARKS:
+        if part in providers.TOOL_RESULT_MARKS:
             return True
         try:
             node = node[part]
         except (LookupError, TypeError):
             return False
-        if isinstance(node, dict) and any(node.get(key) in known.TOOL_RESULT_MARKS for key in ("type", "role")):
+        if isinstance(node, dict) and any(node.get(key) in providers.TOOL_RESULT_MARKS for key in ("type", "role")):
             return True
     return False
 
@@ -102,11 +102,11 @@ def _in_tool_result(change: Change, body: Any) -> bool:
 def _cause(change: Change, body: Any) -> Cause:
     top = change.location[0] if change.part == "body" and change.location else None
     if change.part == "path":
-        models = [re.split(known.MODEL_IN_PATH, path) for path in (change.recorded, change.replayed)]
+        models = [re.split(providers.MODEL_IN_PATH, path) for path in (change.recorded, change.replayed)]
         return "model" if len(models[0]) > 1 and models[0] == models[1] else "content"
     if top == "model":
         return "model"
-    if top in known.TOOL_FIELDS:
+    if top in providers.TOOL_FIELDS:
         return "tools"
     if in_prompt(change):
         return "tool-result" if _in_tool_result(change, body) else "prompt"

@@ -6,7 +6,7 @@ from glob import escape
 from pathlib import Path
 from typing import IO, Any
 
-from samerun_cassettes import limits
+from samerun_cassettes import defaults, limits
 from samerun_cassettes.call_list import CallList
 from samerun_cassettes.config import Config, Secrets
 from samerun_cassettes.errors import CassetteError, LimitError, reason
@@ -50,7 +50,7 @@ def _tree(file: IO[bytes], name: str, zipped: bool) -> Any:
         raise LimitError(f"the nesting is deeper than the limit of {limits.DEPTH}") from error
     except ValueError as error:
         stray = isinstance(error, json.JSONDecodeError) and error.doc.startswith(("```", "//", "/*", "#"), error.pos)
-        hint = "; remove the comment or Markdown fence there" * stray
+        hint = "; remove the comment or Markdown fence there" if stray else ""
         raise ValueError(f"it is not valid JSON: {str(error).partition('; use sys.')[0]}{hint}") from error
 
 
@@ -86,12 +86,6 @@ def _writable(cassette: Cassette) -> Cassette:
     return Cassette(run, calls, outcome)
 
 
-def _scrubbed(cassette: Cassette, config: Config) -> Cassette:
-    from samerun_cassettes.privacy.credentials import scrubbed  # late: an agent waits while its cassette is read
-
-    return scrubbed(cassette, config.secrets)
-
-
 def load(file: IO[bytes], name: str, config: Config | None) -> Cassette:
     """The run in a seekable file. With no configuration it is left as it is, credentials and all."""
     try:
@@ -103,10 +97,13 @@ def load(file: IO[bytes], name: str, config: Config | None) -> Cassette:
             raise ValueError("it is encrypted; give its identity with --identity FILE or SAMERUN_IDENTITY")
         native = start.startswith(lines.MAGIC)
         cassette = lines.read(file) if native else _writable(_from_tree(_tree(file, name, start.startswith(_GZIP))))
+        defaults.numbered(cassette.run.defaults)
         # A finished .cassette was scrubbed as it was written, under the built-in rules at least.
         if config is None or (native and cassette.outcome and config.secrets == Secrets()):
             return cassette
-        return _scrubbed(cassette, config)
+        from samerun_cassettes.privacy.credentials import scrubbed  # late: an agent waits while its cassette is read
+
+        return scrubbed(cassette, config)
     except OSError as error:
         raise CassetteError(f"cannot read {name}: {reason(error)}") from error
     except MemoryError as error:
@@ -136,8 +133,10 @@ def is_native(path: Path) -> bool:
 
 def write(path: Path, cassette: Cassette, config: Config) -> None:
     """Writes YAML or HAR for those suffixes, and a .cassette for any other."""
+    from samerun_cassettes.privacy.credentials import exportable
+
     try:
-        cassette = _scrubbed(cassette, config)
+        cassette = exportable(cassette, config)
         with atomic.replacing(path) as file:
             if is_native(path):
                 lines.write(file, cassette)
@@ -148,6 +147,7 @@ def write(path: Path, cassette: Cassette, config: Config) -> None:
                 _check_size(data)
                 file.write(data)
     except LimitError as error:
-        raise CassetteError(f"cannot write {path}: {error}{'; write a .cassette' * (not is_native(path))}") from error
+        hint = "" if is_native(path) else "; write a .cassette"
+        raise CassetteError(f"cannot write {path}: {error}{hint}") from error
     except OSError as error:
         raise CassetteError(f"cannot write {path}: {reason(error)}") from error

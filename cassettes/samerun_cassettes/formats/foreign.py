@@ -12,7 +12,8 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from samerun_cassettes import known, limits
+from samerun_cassettes import limits
+from samerun_cassettes.defaults.v1 import V1
 from samerun_cassettes.model import Headers, Request, Response, header, without
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import codings, events
@@ -30,7 +31,7 @@ _PLACEHOLDER = re.compile(
 )
 # A placeholder in one of these would be taken at its word, by the matcher or by the client.
 _ACTED_ON = (
-    *known.KEY_HEADERS,
+    *V1.counted_headers,
     *("content-", "transfer-encoding", "connection", "host", "date", "retry-after"),
     *("x-amz-crc32", "x-amz-checksum-", "x-amzn-bedrock-"),
 )

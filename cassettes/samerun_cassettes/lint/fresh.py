@@ -8,9 +8,9 @@ from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Any
 
-from samerun_cassettes import known
 from samerun_cassettes.canonical.form import Form, form_of
 from samerun_cassettes.config import Config
+from samerun_cassettes.defaults import providers
 from samerun_cassettes.diff import causes
 from samerun_cassettes.diff.differences import Change, Part
 from samerun_cassettes.lint.finding import LintFinding
@@ -34,7 +34,7 @@ def finding(
         return LintFinding("difference", (turn.step,), host, place, "it differs, and no narrow rule covers that.")
     if cures[0].cause == "timestamp":
         return LintFinding(
-            "timestamp", (turn.step,), host, place, f"a timestamp{f' ({stamp})' * bool(stamp)}.{note}", cures
+            "timestamp", (turn.step,), host, place, f"a timestamp{f' ({stamp})' if stamp else ''}.{note}", cures
         )
     if cures[0].cause == "random-id":
         return LintFinding("random-id", (turn.step,), host, place, f"a random id.{note}", cures)
@@ -80,7 +80,7 @@ def _is_clock_reading(stamp: str, before: str, change: Change, moment: datetime 
         return False
     if moment and _is_near(stamp, moment):
         return True
-    if change.part == "body" and change.location and change.location[0] in known.TOOL_FIELDS:
+    if change.part == "body" and change.location and change.location[0] in providers.TOOL_FIELDS:
         return False  # an example in a tool's description
     return has_time or moment is None or bool(_CLOCK.search(f"{name} {before}"))
 
@@ -105,7 +105,7 @@ def find(cassette: Cassette, config: Config, *, dates_only: bool = False) -> Ite
     for turn in transcript.turns:
         request = transcript.request(turn)
         rules = config.rules(request)
-        host, form = rules.alias or request.host, form_of(request, rules)
+        host, form = rules.alias or request.host, form_of(request, rules, config.defaults)
         to_bind = [str(value) for value in form.body.bound.values()]
         for change in _values(form):
             text = str(change.recorded)
@@ -124,7 +124,8 @@ def find(cassette: Cassette, config: Config, *, dates_only: bool = False) -> Ite
                     if is_time and not _is_clock_reading(value, before, change, moment):
                         continue
                     cures = tuple((value == text and causes.volatile_rules(_next_run(change))) or [mask])
-                    to_bind += [value] * (cures[0].name == "bind")
+                    if cures[0].name == "bind":
+                        to_bind.append(value)
                     yield finding(turn, host, change, cures, value)
                     break
         bound.update(to_bind)

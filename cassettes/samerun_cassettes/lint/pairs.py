@@ -15,9 +15,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from samerun_cassettes import config as configuration
-from samerun_cassettes import known
 from samerun_cassettes.canonical.form import form_of
 from samerun_cassettes.config import Config, Rules
+from samerun_cassettes.defaults import providers
 from samerun_cassettes.diff import causes, differences
 from samerun_cassettes.diff.causes import Rule
 from samerun_cassettes.diff.differences import ABSENT, Change
@@ -59,7 +59,7 @@ def _outlines(
     """Each request as the set of its values at their places, whatever its timestamps and ids."""
     for turn in turns:
         request = transcript.request(turn)
-        form = form_of(request, replace(config.rules(request), mask=()))
+        form = form_of(request, replace(config.rules(request), mask=()), config.defaults)
         values = leaves([form.path, form.query, form.headers, form.body.value])
         yield turn, {hash((at, _steady(str(value)))) for at, value in values}
 
@@ -142,7 +142,7 @@ class _Pair:
             return []
         if change.part == "query":
             return [Rule("ignore_query", str(change.location[0]), "content")]
-        steers = ("model", *known.PROMPT_FIELDS, *known.TOOL_FIELDS)
+        steers = ("model", *providers.PROMPT_FIELDS, *providers.TOOL_FIELDS)
         if change.part == "body" and change.location and change.location[0] not in steers and not change.inner:
             if WORD.fullmatch(str(old)) and isinstance(old, str) and isinstance(new, str) and _is_id(old, new):
                 return [Rule("bind", change.path, "random-id")]
@@ -160,7 +160,8 @@ class _Pair:
                 (value for value in values.get(pattern, ()) if not self._given(side, value))
                 for side, values in enumerate(sides)
             ]
-            masks += [Rule("mask", pattern, cause)] * any(starmap(ne, zip_longest(*made)))
+            if any(starmap(ne, zip_longest(*made))):
+                masks.append(Rule("mask", pattern, cause))
         return masks
 
     def _word_masks(self, old: str, new: str) -> list[Rule]:
@@ -198,7 +199,7 @@ def compare(first: Cassette, second: Cassette, config: Config) -> list[LintFindi
         requests = (old.request(old_turn), bindings.as_recorded(new.request(new_turn)))
         host = config.rules(requests[0]).alias or requests[0].host
         for rounds_left in reversed(range(_ROUNDS + 1)):
-            recorded, replayed = (form_of(request, tried.rules(request)) for request in requests)
+            recorded, replayed = (form_of(request, tried.rules(request), config.defaults) for request in requests)
             changes = [one for one in differences.between(recorded, replayed) if not pair.follows_the_answers(one)]
             have = by_host.get(host, set())
             cures = [(one, tuple(rule for rule in pair.cures(one) if rule not in have)) for one in changes]

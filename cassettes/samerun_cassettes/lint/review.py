@@ -11,7 +11,7 @@ from samerun_cassettes.diff import causes
 from samerun_cassettes.lint import exposed, fresh, pairs
 from samerun_cassettes.lint.finding import LintFinding, merged
 from samerun_cassettes.model import Cassette
-from samerun_cassettes.privacy.credentials import scrubbed
+from samerun_cassettes.privacy.credentials import exportable
 from samerun_cassettes.store import sources
 from samerun_cassettes.words import counted
 
@@ -46,7 +46,7 @@ class Review(Struct, frozen=True):
 
 def _fresh(cassette: Cassette, config: Config) -> list[LintFinding]:
     # A shape's dates and ids are stand-ins, and its requests are compared by structure.
-    return list(fresh.find(cassette, config)) if cassette.run.tier == "full" else []
+    return list(fresh.find(cassette, config.for_run(cassette.run))) if cassette.run.tier == "full" else []
 
 
 def review(paths: Sequence[Path], config: Config, identity: Path | None = None) -> Review:
@@ -56,7 +56,7 @@ def review(paths: Sequence[Path], config: Config, identity: Path | None = None) 
     two: list[Cassette] = []
     for path in paths:
         saved = sources.read(str(path), config, identity, as_saved=True)
-        clean = scrubbed(saved, config.secrets)
+        clean = exportable(saved, config)
         notes += [f"{path}: {caveat}" for caveat in clean.caveats]
         found = list(exposed.find(saved, clean))
         if len(paths) == 2:
@@ -66,7 +66,7 @@ def review(paths: Sequence[Path], config: Config, identity: Path | None = None) 
         findings += [(path, finding) for finding in merged(found)]
     if two:
         are_comparable = all(one.run.tier == "full" for one in two) and paths[0].resolve() != paths[1].resolve()
-        compared = pairs.compare(two[0], two[1], config) if are_comparable else None
+        compared = pairs.compare(two[0], two[1], config.for_run(two[0].run)) if are_comparable else None
         if compared is None:
             notes.append("these are not two full recordings with the same calls and labels, so each was linted alone")
             for path, cassette in zip(paths, two, strict=True):

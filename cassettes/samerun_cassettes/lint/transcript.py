@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from samerun_cassettes.canonical import form
 from samerun_cassettes.config import Config, Rules
+from samerun_cassettes.defaults import newest
 from samerun_cassettes.diff.causes import VOLATILE
 from samerun_cassettes.matching.keys import is_listening
 from samerun_cassettes.model import Cassette, Headers, Request, Response
@@ -33,7 +34,7 @@ def leaves(tree: Any, at: Location = ()) -> Iterator[tuple[Location, Any]]:
 
 def parsed(headers: Headers, data: bytes) -> Any:
     """A body as matching sees it, except that bytes which are not UTF-8 are read for the text among them."""
-    body = form.body_of(headers, data, Rules())
+    body = form.body_of(headers, data, Rules(), newest())
     return data.decode(errors="replace") if body.kind == "bytes" else body.value
 
 
@@ -71,7 +72,8 @@ class Transcript:
         for step, call in enumerate(cassette.calls, 1):
             rules = config.rules(call.request)
             counts = not (rules.skip or is_listening(call.request))
-            self.turns += [SentRequest(step)] * counts
+            if counts:
+                self.turns.append(SentRequest(step))
             if call.response:
                 # The clock in `date` agrees with the agent's by chance, and not because the agent read it.
                 headers = [value for name, value in call.response.headers if name.lower() != "date"]

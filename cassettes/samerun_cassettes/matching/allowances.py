@@ -2,7 +2,6 @@
 
 import re
 
-from samerun_cassettes import known
 from samerun_cassettes.diff.differences import ABSENT, Change
 from samerun_cassettes.model import Request
 from samerun_cassettes.privacy.credentials import Scrubber
@@ -46,7 +45,7 @@ def _fills_placeholders(change: Change, scrubber: Scrubber) -> bool:
 def is_allowed(change: Change, recorded: Request, scrubber: Scrubber, *, filtered: bool = False) -> bool:
     """`filtered` is for a run that samerun did not record: other recorders delete what they will not keep."""
     if change.part == "header" and change.recorded is ABSENT:
-        return (filtered or not recorded.headers) and change.location[0] in known.IMPLIED_HEADERS
+        return (filtered or not recorded.headers) and change.location[0] in scrubber.defaults.implied_headers
     if change.recorded is ABSENT:
         return filtered and change.replayed == _REMOVED
     return _fills_placeholders(change, scrubber)

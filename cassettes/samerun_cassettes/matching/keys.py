@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from samerun_cassettes.canonical.form import Body, Form, body_of, form_of
 from samerun_cassettes.config import Config, Rules
-from samerun_cassettes.model import Cassette, Headers, Request, Tier, header
+from samerun_cassettes.model import Cassette, Headers, Request, Run, header
 
 
 class Key(Struct, frozen=True):
@@ -29,11 +29,11 @@ def is_listening(request: Request) -> bool:
 
 
 class Keyer:
-    """Gives requests, which hold no credentials, the form by which a cassette of this tier compares them."""
+    """Gives requests, which hold no credentials, the form by which this run's tier and defaults compare them."""
 
-    def __init__(self, config: Config, tier: Tier) -> None:
-        self.config = config
-        self._tier = tier
+    def __init__(self, config: Config, run: Run) -> None:
+        self.config = config.for_run(run)
+        self._tier = run.tier
 
     def host(self, request: Request) -> str:
         return self.config.rules(request).alias or request.host
@@ -43,14 +43,14 @@ class Keyer:
             from samerun_cassettes.shape import structure
 
             return structure.form(request, self.config.rules(request), self.config)
-        return form_of(request, self.config.rules(request))
+        return form_of(request, self.config.rules(request), self.config.defaults)
 
     def message(self, headers: Headers, data: bytes, rules: Rules) -> Body:
         if self._tier == "shape":
             from samerun_cassettes.shape import structure
 
             return structure.message(headers, data, rules, self.config)
-        return body_of((), data, rules)
+        return body_of((), data, rules, self.config.defaults)
 
     def likeness(self, recorded: Request, replayed: Request) -> int:
         """Ranks recorded requests of one form. Only in a shape can those differ."""
@@ -60,7 +60,7 @@ class Keyer:
 
 
 def keys_of(cassette: Cassette, config: Config) -> list[Key]:
-    keyer, counts, keys = Keyer(config, cassette.run.tier), Counter[str](), []
+    keyer, counts, keys = Keyer(config, cassette.run), Counter[str](), []
     for step, call in enumerate(cassette.calls, 1):
         host = keyer.host(call.request)
         counts[host] += 1

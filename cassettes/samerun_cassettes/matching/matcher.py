@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from samerun_cassettes.canonical.form import Body, Form
 from samerun_cassettes.config import Config
+from samerun_cassettes.defaults import newest
 from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.matching import allowances, misses, played
@@ -39,6 +40,7 @@ class Skip:
 class Matcher:
     def __init__(self, cassette: Cassette, config: Config) -> None:
         self.cassette = cassette
+        self.config = config = config.for_run(cassette.run)
         self.keys = keys_of(cassette, config)
         self.spans = timeline(cassette.calls, config)
         self.bindings = Bindings()
@@ -46,8 +48,10 @@ class Matcher:
         self.is_starting = False  # the agent is a service that has not been sent its first request
         self._shared = SharedCalls(cassette)
         self._asked: dict[int, Request | None] = {}
-        self._keyer = Keyer(config, cassette.run.tier)
-        self._scrubber = Scrubber(config.secrets)
+        self._keyer = Keyer(config, cassette.run)
+        self._scrubber = Scrubber(config)
+        # An old run that has been exported since lacks what the newest defaults remove, too.
+        self._stricter = None if config.defaults is newest() else Scrubber(config.under(newest()))
         self._heard = Counter[int]()
         self._said: dict[int, list[Message]] = {}
         self._by_host: defaultdict[str, list[Key]] = defaultdict(list)
@@ -78,13 +82,17 @@ class Matcher:
         return sum(not span.skipped and (not span.optional or span.step in self.played) for span in self.spans)
 
     def ask(self, request: Request) -> Hit | Skip | Divergence:
-        if self._keyer.config.rules(request).skip:
+        if self.config.rules(request).skip:
             return Skip()
         request = self._scrubber.request(request)
         as_recorded = self.bindings.as_recorded(request)
         host, form = self._keyer.host(request), self._keyer.form(as_recorded)
         if step := self._equal(host, request, form):
             return self._play(step, as_recorded, form)
+        if self._stricter and (barer := self._stricter.request(as_recorded)) != as_recorded:
+            barer_form = self._keyer.form(barer)
+            if step := self._equal(host, request, barer_form):
+                return self._play(step, barer, barer_form)
         nearest: tuple[tuple[bool, bool, int], int, list[Change]] | None = None
         for step in self._candidates(host) + self._shared.nearest(host, request):
             recorded = self._request(step)
@@ -123,7 +131,7 @@ class Matcher:
         request, key = self._request(step), self.keys[step - 1]
         said, number = self._messages(step), self._heard[step]
         expected = said[number] if number < len(said) else None
-        call, rules = self.cassette.calls[step - 1], self._keyer.config.rules(request)
+        call, rules = self.cassette.calls[step - 1], self.config.rules(request)
         is_socket = call.response is not None and call.response.status == 101
         position = number + 1 + bool(request.body)  # gRPC's first message is the request
         if message.kind == "close":

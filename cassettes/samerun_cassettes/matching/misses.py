@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from samerun_cassettes import known, words
+from samerun_cassettes import words
 from samerun_cassettes.canonical.form import Body, Form
 from samerun_cassettes.config import host_matches
+from samerun_cassettes.defaults import newest, providers
 from samerun_cassettes.diff import causes, differences
 from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.matching.divergence import Divergence
@@ -47,7 +48,7 @@ def _explained(host: str, changes: Sequence[Change], body: Any, prefix: str = ""
 
 def hint(request: Request, played: Iterable[Call]) -> str:
     """What else could have made an unchanged agent send this request, if anything is known to."""
-    for glob, (library, way) in known.CACHED_DOWNLOADS.items():
+    for glob, (library, way) in newest().cached_downloads.items():
         if host_matches(glob, request.host, request.path):
             return f"{library} downloads this once, and had it cached in the recording. In the replay, {way}."
     refreshes = b"refresh_token" in request.body
@@ -55,7 +56,7 @@ def hint(request: Request, played: Iterable[Call]) -> str:
         is_same_service = call.request.host == request.host and (refreshes or call.request.path == request.path)
         answer = call.response.body[:16384].lower() if call.response and is_same_service else b""
         if b"token" in answer and (
-            field := next((name for name in known.EXPIRY_FIELDS if name.encode() in answer), "")
+            field := next((name for name in providers.EXPIRY_FIELDS if name.encode() in answer), "")
         ):
             return (
                 f"The likely cause is an expired token: an earlier answer from {request.host} has `{field}`, and the "

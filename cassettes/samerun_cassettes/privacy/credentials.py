@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from samerun_cassettes import known
 from samerun_cassettes.call_list import CallList
-from samerun_cassettes.config import Secrets
+from samerun_cassettes.config import Config
+from samerun_cassettes.defaults import newest
 from samerun_cassettes.model import Call, Cassette, Headers, Message, Outcome, Request, Response, Run, header
 from samerun_cassettes.privacy import positions
 from samerun_cassettes.privacy.known_values import PLACEHOLDER, SHORTEST, KnownValues, apart
@@ -29,8 +29,10 @@ def _is_protobuf(headers: Headers) -> bool:
 class Scrubber:
     """One run's scrubber. It remembers what it finds by position, and removes that from whatever it sees later."""
 
-    def __init__(self, secrets: Secrets) -> None:
-        self._headers = known.SECRET_HEADERS | {name.lower() for name in secrets.headers}
+    def __init__(self, config: Config) -> None:
+        self.defaults, secrets = config.defaults, config.secrets
+        self._positions = positions.positions_of(config.defaults)
+        self._headers = config.defaults.secret_headers | {name.lower() for name in secrets.headers}
         self._fields = secrets.fields
         self._names = frozenset(
             named[2].lower().encode() for named in map(_ONE_NAME.fullmatch, secrets.fields) if named
@@ -55,10 +57,10 @@ class Scrubber:
 
     def text(self, text: str) -> str:
         data = text.encode(errors="replace")
-        return events.spliced(data, self._edits(data, positions.in_text(data))).decode(errors="replace")
+        return events.spliced(data, self._edits(data, self._positions.in_text(data))).decode(errors="replace")
 
     def run(self, run: Run) -> Run:
-        secret = {*known.SECRET_FIELDS, *self._headers}
+        secret = {*self.defaults.secret_fields, *self._headers}
         labels = {key: _REMOVED if key.lower() in secret else self.text(value) for key, value in run.labels.items()}
         return replace(run, labels=labels)
 
@@ -79,7 +81,7 @@ class Scrubber:
     def _request(self, request: Request) -> Request:
         headers = self._header_values(request.headers)
         url = request.url.encode(errors="replace")
-        url = events.spliced(url, self._edits(url, positions.in_url(url, request.host, self._names)))
+        url = events.spliced(url, self._edits(url, self._positions.in_url(url, request.host, self._names)))
         return Request(request.method, url.decode(errors="replace"), headers, self._body(headers, request.body))
 
     def _response(self, response: Response) -> Response:
@@ -93,7 +95,7 @@ class Scrubber:
         return events.splice(response, self._body_edits(headers, response.body))
 
     def _payloads(self, headers: Headers, payloads: list[bytes]) -> list[bytes]:
-        if self._fields or self._edits(joined := b"\n".join(payloads), positions.in_text(joined)):
+        if self._fields or self._edits(joined := b"\n".join(payloads), self._positions.in_text(joined)):
             payloads = [self._body(headers, payload) for payload in payloads]
         return self.values.remove_fragments(payloads)
 
@@ -110,16 +112,16 @@ class Scrubber:
                 value = events.spliced(data, edits).decode("latin-1")
             elif lowered == "sec-websocket-protocol":
                 data = value.encode("latin-1", "replace")
-                value = events.spliced(data, self._edits(data, positions.in_subprotocols(data))).decode("latin-1")
+                value = events.spliced(data, self._edits(data, self._positions.in_subprotocols(data))).decode("latin-1")
             result.append((name, value))
         # Few headers quote a credential, so they are searched together before any is searched alone.
         joined = "\n".join([value for _, value in result]).encode("latin-1", "replace")
-        if self._edits(joined, positions.in_text(joined)):
+        if self._edits(joined, self._positions.in_text(joined)):
             for index, (name, value) in enumerate(result):
                 data = value.encode("latin-1", "replace")
                 result[index] = (
                     name,
-                    events.spliced(data, self._edits(data, positions.in_text(data))).decode("latin-1"),
+                    events.spliced(data, self._edits(data, self._positions.in_text(data))).decode("latin-1"),
                 )
         return tuple(result)
 
@@ -136,7 +138,7 @@ class Scrubber:
         return events.spliced(body, self._body_edits(headers, body))
 
     def _body_edits(self, headers: Headers, body: bytes) -> list[events.Edit]:
-        edits = self._edits(body, positions.in_body(headers, body, self._names)) if body else []
+        edits = self._edits(body, self._positions.in_body(headers, body, self._names)) if body else []
         if edits and _is_protobuf(headers):  # its fields carry their lengths
             return [(start, end, PLACEHOLDER.ljust(end - start, b"-")[: end - start]) for start, end, _ in edits]
         return edits
@@ -149,7 +151,8 @@ class Scrubber:
         for pattern in self._patterns:
             for start, end in pattern.spans(data.decode("latin-1")):
                 self._learn(data[start:end])
-                spans += [(start, end)] * (end > start)
+                if end > start:
+                    spans.append((start, end))
         spans = apart(spans + self.values.spans(data))
         return [(start, end, PLACEHOLDER) for start, end in spans if data[start:end] != PLACEHOLDER]
 
@@ -167,9 +170,9 @@ class Scrubber:
         self.values.add(value)
 
 
-def scrubbed(cassette: Cassette, secrets: Secrets, scrubber: Scrubber | None = None) -> Cassette:
+def scrubbed(cassette: Cassette, config: Config, scrubber: Scrubber | None = None) -> Cassette:
     """The run with every credential removed, also from the calls before the one that showed it."""
-    scrubber = scrubber or Scrubber(secrets)
+    scrubber = scrubber or Scrubber(config.for_run(cassette.run))
     outcome = cassette.outcome and scrubber.outcome(cassette.outcome)
     calls, known_at_first = CallList(), None
     for call in cassette.calls:
@@ -178,3 +181,13 @@ def scrubbed(cassette: Cassette, secrets: Secrets, scrubber: Scrubber | None = N
     if len(scrubber.values) != known_at_first:
         calls = CallList(scrubber.call(call) for call in calls)
     return Cassette(scrubber.run(cassette.run), calls, outcome and scrubber.outcome(outcome))
+
+
+def exportable(cassette: Cassette, config: Config) -> Cassette:
+    """The run scrubbed under the newest defaults, as whatever is written from it has to be."""
+    return scrubbed(cassette, config, Scrubber(config.under(newest())))
+
+
+def shown(cassette: Cassette, config: Config) -> Cassette:
+    """As `exportable`, for a run that was scrubbed under its own defaults as it was read."""
+    return cassette if cassette.run.defaults == newest().number else exportable(cassette, config)

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from samerun_cassettes.known import protocols
+from samerun_cassettes.defaults import places as known
 from samerun_cassettes.model import Headers, Piece, Response, header
 from samerun_cassettes.shape import names, protobuf
 from samerun_cassettes.shape.filling import Filler
@@ -43,7 +43,7 @@ def is_form(headers: Headers, body: bytes) -> bool:
 def _amazon_event(body: bytes, event: Event) -> Event:
     split = event.start + 12 + int.from_bytes(body[event.start + 4 : event.start + 8])
     head, kept = body[event.start + 12 : split], b""
-    for name in protocols.AMAZON_EVENT_HEADERS:
+    for name in known.AMAZON_EVENT_HEADERS:
         mark = bytes([len(name)]) + name + b"\x07"
         rest = head.partition(mark)[2]
         value = rest[2 : 2 + int.from_bytes(rest[:2])]
@@ -146,7 +146,7 @@ class Bodies:
     def _sse_field(self, name: bytes, value: bytes) -> bytes:
         text = value.decode(errors="replace")
         if name == b"event":
-            is_known = text in protocols.EVENT_NAMES or (self._dialect.model_places and names.is_protocol_word(text))
+            is_known = text in known.EVENT_NAMES or (self._dialect.model_places and names.is_protocol_word(text))
             return value if is_known else str(self._filler.field("event", text)).encode()
         if name == b"retry":
             return b"1"

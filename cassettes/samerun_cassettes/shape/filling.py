@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-from samerun_cassettes import known
 from samerun_cassettes.config import Config
-from samerun_cassettes.known.protocols import Places
+from samerun_cassettes.defaults import providers
+from samerun_cassettes.defaults.places import Places
 from samerun_cassettes.model import Request
 from samerun_cassettes.shape import names, standins
 from samerun_cassettes.shape.places import NOWHERE
@@ -42,7 +42,7 @@ class Filler(Walk):
             return self._string(value, is_id, depth)
         if isinstance(value, int) and is_id:
             return self.standins.identifier(value)
-        if value > 0 and key.lower() in known.EXPIRY_FIELDS:
+        if value > 0 and key.lower() in providers.EXPIRY_FIELDS:
             return _NEVER
         return standins.number(value)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from samerun_cassettes.known.protocols import CHANNEL_FIELDS, HERE, Places
+from samerun_cassettes.defaults.places import CHANNEL_FIELDS, HERE, Places
 from samerun_cassettes.shape.filling import Filler
 from samerun_cassettes.shape.places import under
 from samerun_cassettes.shape.trees import Final

@@ -2,7 +2,7 @@
 
 import re
 
-from samerun_cassettes.known import protocols
+from samerun_cassettes.defaults import places as known
 from samerun_cassettes.model import Headers
 from samerun_cassettes.shape import names
 from samerun_cassettes.shape.filling import Filler
@@ -11,9 +11,9 @@ BOUNDARY = "samerun-boundary"
 
 _KEPT = {
     name: re.compile(rf"(?:^|,)\s*({pattern})(?=[\s,;:]|$)", re.IGNORECASE)
-    for name, pattern in protocols.HEADER_VALUES.items()
+    for name, pattern in known.HEADER_VALUES.items()
 }
-_DROPPED = re.compile(protocols.DROPPED_HEADERS)
+_DROPPED = re.compile(known.DROPPED_HEADERS)
 _VENDORS_JSON = re.compile(r"^application/(?!grpc)[\w.-]+\+json")
 _WEB_LINK = re.compile(r'<([^<>]*)>\s*;\s*rel="?(next|prev|first|last)\b')
 
@@ -32,7 +32,7 @@ def _value(name: str, value: str, filler: Filler) -> str:
         return f"{kept}; charset=utf-8" if "charset=" in value.lower() else kept
     if name in ("cookie", "set-cookie"):
         return f"x={names.REMOVED}"
-    if name in protocols.NUMBER_HEADERS:
+    if name in known.NUMBER_HEADERS:
         return "1" if value.strip("0. ") else "0"
     if name == "link" and (links := _WEB_LINK.findall(value)):
         return ", ".join([f'<{filler.text(url)}>; rel="{relation}"' for url, relation in links])

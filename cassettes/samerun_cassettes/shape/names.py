@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from samerun_cassettes.known import protocols
+from samerun_cassettes.defaults import places as known
 from samerun_cassettes.privacy.known_values import PLACEHOLDER
 
 REMOVED = PLACEHOLDER.decode()
@@ -12,7 +12,7 @@ REMOVED = PLACEHOLDER.decode()
 _IDENTIFIER = re.compile(r"_*[A-Za-z][A-Za-z_]*(?:(?:\d|(?<!_)(?:\d\d|128|256|512))[A-Za-z_]*)?", re.ASCII)
 _LONGEST = 64
 _WORDS = re.compile(r"[A-Z]{2,4}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_SHORT_WORDS = frozenset(protocols.SHORT_WORDS.split("|"))
+_SHORT_WORDS = frozenset(known.SHORT_WORDS.split("|"))
 _UNSPEAKABLE = re.compile(r"[^aeiouy]{7}|.{25}", re.IGNORECASE)
 _UNLIKE_A_WORD = re.compile(r"^[^aeiouy]+$|[^aeiouy]{5}|q[^u]|j[^aeiou]|[^aeiouy][xz][^aeiouy]")
 _NUMBER_IN_A_WORD = re.compile(r"\d(?:[a-z]{3}|[A-Z]{3}(?![a-z]))")
@@ -38,7 +38,7 @@ def _is_identifier(key: str) -> bool:
 
 
 def is_plain_key(key: str) -> bool:
-    return key in protocols.STANDARD_KEYS or (len(key) <= _LONGEST and _is_identifier(key))
+    return key in known.STANDARD_KEYS or (len(key) <= _LONGEST and _is_identifier(key))
 
 
 def is_plain_name(name: str) -> bool:

@@ -1,15 +1,17 @@
 """Which known protocol a request speaks, and so where its values and those of its answer are kept."""
 
 import re
+from functools import cache
 from typing import Any, NamedTuple
 
-from samerun_cassettes.known import protocols
-from samerun_cassettes.known.protocols import Places
+from samerun_cassettes.defaults import places as known
+from samerun_cassettes.defaults.places import Places
+from samerun_cassettes.defaults.table import Defaults, ModelApi
 from samerun_cassettes.model import Headers, header
 
 NOWHERE: Places = {}
 
-_MCP_METHOD = re.compile(protocols.MCP_METHOD)
+_MCP_METHOD = re.compile(known.MCP_METHOD)
 
 
 def _folded(key: str) -> str:
@@ -21,12 +23,16 @@ def _prepared(places: Places, done: dict[int, Places]) -> Places:
     if id(places) not in done:
         result = done[id(places)] = {}
         for key, inner in places.items():
-            result[_folded(key)] = inner if key == protocols.HERE else _prepared(inner, done)
+            result[_folded(key)] = inner if key == known.HERE else _prepared(inner, done)
     return done[id(places)]
 
 
-_PROTOCOLS = [(re.compile(one.path + "/?$"), one.marks, _prepared(one.places, {})) for one in protocols.PROTOCOLS]
-_JSON_RPC, _MCP = _prepared(protocols.JSON_RPC, {}), _prepared(protocols.MCP, {})
+@cache
+def _model_apis(defaults: Defaults) -> list[tuple[ModelApi, Places]]:
+    return [(api, _prepared(api.places, {})) for api in defaults.model_apis if api.places]
+
+
+_JSON_RPC, _MCP = _prepared(known.JSON_RPC, {}), _prepared(known.MCP, {})
 
 
 def under(places: Places, key: str) -> Places:
@@ -64,11 +70,11 @@ class Dialect(NamedTuple):
         return self._replace(is_mcp=True) if b'"protocolVersion"' in body else self
 
 
-def dialect_of(path: str, headers: Headers, body: Any) -> Dialect:
+def dialect_of(path: str, headers: Headers, body: Any, defaults: Defaults) -> Dialect:
     """`body` is the request's JSON, or None."""
     if isinstance(body, dict):
-        for pattern, marks, places in _PROTOCOLS:
-            if all(mark in body for mark in marks) and (route := pattern.search(path)):
+        for api, places in _model_apis(defaults):
+            if route := api.route_in(path, body):
                 return Dialect(places, route)
     in_session = header(headers, "mcp-session-id") or header(headers, "mcp-protocol-version")
     is_socket = header(headers, "sec-websocket-protocol") == "mcp"

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
-from samerun_cassettes import known
 from samerun_cassettes.config import Config, host_matches
-from samerun_cassettes.known import protocols
+from samerun_cassettes.defaults import places as known
 from samerun_cassettes.model import Request, header
 from samerun_cassettes.shape import names
 
@@ -18,7 +17,7 @@ _GRPC_METHOD = re.compile(r"/[A-Za-z][\w.]*/[A-Z]\w*", re.ASCII)
 
 
 def method_of(request: Request) -> str:
-    return request.method if request.method in protocols.METHODS else "OTHER"
+    return request.method if request.method in known.METHODS else "OTHER"
 
 
 def _first_name(segments: list[str]) -> Iterator[tuple[int, str]]:
@@ -40,7 +39,7 @@ def _listed(segments: list[str], config: Config) -> dict[int, str] | None:
 def _in_host_globs(segments: list[str], request: Request, config: Config) -> Iterator[tuple[int, str]]:
     """The words that an entry of `hosts` looks for in this path, so that it covers the shape too."""
     hosts = (request.host, config.rules(request).alias or request.host)
-    for glob in (*config.hosts, *known.TRACE_UPLOADS, *known.CACHED_DOWNLOADS):
+    for glob in (*config.hosts, *config.defaults.trace_uploads, *config.defaults.cached_downloads):
         covers_path = "/" in glob and fnmatchcase(request.path, glob[glob.index("/") :])  # the quicker half first
         if covers_path and any(host_matches(glob, host, request.path) for host in hosts):
             for part in glob.split("/")[1:]:

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from samerun_cassettes.call_list import CallList
 from samerun_cassettes.config import Config
-from samerun_cassettes.known import protocols
+from samerun_cassettes.defaults import newest
+from samerun_cassettes.defaults import places as known
 from samerun_cassettes.model import Call, Cassette, Headers, Message, Parent, Request, Response, Run, header
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.shape.bodies import Bodies, json_in
@@ -43,12 +44,12 @@ def _message(message: Message, headers: Headers, bodies: Bodies) -> Message:
 
 
 def _error(error: str) -> str:
-    return next((kind for kind in protocols.CONNECTION_ERRORS if kind in error.lower()), "failed") if error else ""
+    return next((kind for kind in known.CONNECTION_ERRORS if kind in error.lower()), "failed") if error else ""
 
 
 def _call(call: Call, filler: Filler, config: Config) -> Call:
     request = call.request
-    dialect = dialect_of(request.path, request.headers, json_in(request.body))
+    dialect = dialect_of(request.path, request.headers, json_in(request.body), config.defaults)
     bodies = Bodies(filler, dialect)
     url = filler.url(request, route_of(request, config, dialect.route))
     body = bodies.whole(request.headers, request.body)
@@ -81,7 +82,8 @@ def shaped(cassette: Cassette, config: Config) -> Cassette:
     def kept() -> Iterator[Call]:
         return (call for call in cassette.calls if call.shared != "overlap")
 
-    scrubber, filler = Scrubber(config.secrets), Filler(config, (call.request for call in kept()))
+    scrubber, config = Scrubber(config.under(newest())), config.for_run(cassette.run)
+    filler = Filler(config, (call.request for call in kept()))
     outcome = cassette.outcome
     if outcome:
         ingress = outcome.ingress and _call(scrubber.call(outcome.ingress), filler, config)

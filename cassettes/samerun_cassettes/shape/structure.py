@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from samerun_cassettes.canonical.form import Body, Form, body_of, form_of
 from samerun_cassettes.config import Config, Rules
-from samerun_cassettes.known.protocols import Places
+from samerun_cassettes.defaults.places import Places
 from samerun_cassettes.model import Headers, Request, header
 from samerun_cassettes.shape.bodies import is_form, json_in, kept_type
 from samerun_cassettes.shape.headers import protocol_value
@@ -74,8 +74,8 @@ class _Types(Walk):
 
 
 def form(request: Request, rules: Rules, config: Config) -> Form:
-    exact, types = form_of(request, replace(rules, mask=())), _Types(config)
-    dialect = dialect_of(request.path, request.headers, json_in(request.body))
+    exact, types = form_of(request, replace(rules, mask=()), config.defaults), _Types(config)
+    dialect = dialect_of(request.path, request.headers, json_in(request.body), config.defaults)
     return Form(
         method_of(request),
         "/".join(route_of(request, config, dialect.route)),
@@ -86,7 +86,8 @@ def form(request: Request, rules: Rules, config: Config) -> Form:
 
 
 def message(headers: Headers, data: bytes, rules: Rules, config: Config) -> Body:
-    return _Types(config).body(body_of((), data, replace(rules, mask=())), (), data, dialect_of("", headers, None))
+    body = body_of((), data, replace(rules, mask=()), config.defaults)
+    return _Types(config).body(body, (), data, dialect_of("", headers, None, config.defaults))
 
 
 def likeness(recorded: Request, replayed: Request) -> int:

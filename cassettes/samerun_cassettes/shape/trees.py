@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from samerun_cassettes.config import Config
-from samerun_cassettes.known.protocols import HERE, Places
+from samerun_cassettes.defaults.places import HERE, Places
 from samerun_cassettes.shape import names
 from samerun_cassettes.shape.places import NOWHERE, under
 from samerun_cassettes.syntax import jsonpaths, jsontext

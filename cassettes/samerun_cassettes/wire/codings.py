@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from samerun_cassettes import known, limits
+from samerun_cassettes import limits
+from samerun_cassettes.defaults import providers
 from samerun_cassettes.errors import LimitError
 from samerun_cassettes.model import Headers, Piece, Request, Response, header, without
 
@@ -67,7 +68,7 @@ def _undo(coding: str, chunks: Sequence[bytes]) -> list[bytes]:
 
 def without_checksums(headers: Headers) -> Headers:
     """For a body that is no longer the bytes that were sent, which a client would otherwise take for damaged."""
-    return tuple([pair for pair in headers if not pair[0].lower().startswith(known.BODY_CHECKSUMS)])
+    return tuple([pair for pair in headers if not pair[0].lower().startswith(providers.BODY_CHECKSUMS)])
 
 
 def decode(headers: Headers, chunks: Sequence[bytes]) -> tuple[Headers, Sequence[bytes]]:

@@ -24,6 +24,7 @@ from samerun_cassettes.diff.differences import Difference
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.keys import is_listening
 from samerun_cassettes.model import Call, Cassette, Request, header
+from samerun_cassettes.model_calls import is_model_call
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.privacy.known_values import PLACEHOLDER
 
@@ -47,7 +48,7 @@ class _Prober:
 
     def __init__(self, sender: Sender, allowed: Sequence[tuple[str, str]], config: Config, has_agent: bool) -> None:
         self._sender, self._allowed, self._config, self._has_agent = sender, allowed, config, has_agent
-        self._scrubber = Scrubber(config.secrets)
+        self._scrubber = Scrubber(config)
         self._sessions: dict[str, str] = {}
 
     def _why_not(self, recorded: Call, request: Request) -> str:
@@ -92,7 +93,7 @@ class _Prober:
                 )
         changes = run_diff.between_answers(recorded, self._scrubber.call(live), self._config)
         shown = tuple(differences.shown(change) for change in changes[:_MOST_LISTED])
-        return step("drifted" if shown else "same", "", shown, run_diff.is_model_call(asked))
+        return step("drifted" if shown else "same", "", shown, is_model_call(asked))
 
 
 def _lines(steps: Sequence[Probe]) -> tuple[str, ...]:
@@ -151,7 +152,8 @@ def run(
     async def drift(name: str, cassette: Cassette) -> CassetteReport:
         if cassette.run.tier == "shape":
             return CassetteReport(name, "not-compared", True, "a shape holds filler, which is not sent to any service")
-        prober, steps, found = _Prober(sender, allowed, config, bool(command)), [], None
+        own = config.for_run(cassette.run)
+        prober, steps, found = _Prober(sender, allowed, own, bool(command)), [], None
         asked: dict[int, Request] = {}
         if command:
             replayed = await runner.replay(cassette, Program(command), suite.settings, asked.__setitem__)
@@ -161,7 +163,7 @@ def run(
         for number, call in enumerate(cassette.calls, 1):
             # An overlap call may be another session's, and a process's call need not be one that this run needs.
             is_foreign = number not in asked and (call.shared == "overlap" or (call.shared and command))
-            if not (is_foreign or config.rules(call.request).skip):
+            if not (is_foreign or own.rules(call.request).skip):
                 recorded = replayed.replay.matcher.answer(number) if command else call
                 steps.append(await prober.probe(number, recorded, asked.get(number) if command else call.request))
         return _entry(name, cassette, steps, found)

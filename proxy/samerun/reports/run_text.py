@@ -15,6 +15,7 @@ from samerun_cassettes.conversation.parts import Part
 from samerun_cassettes.conversation.steps import Line, Step, steps_of
 from samerun_cassettes.matching.keys import keys_of
 from samerun_cassettes.model import Call, Cassette
+from samerun_cassettes.privacy import credentials
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.words import counted
 
@@ -109,6 +110,7 @@ def _sections(cassette: Cassette, steps: list[Step], config: Config) -> list[tup
 
 
 def print_run(cassette: Cassette, config: Config) -> None:
+    cassette = credentials.shown(cassette, config)
     run, width = cassette.run, _width()
     steps = steps_of(islice(cassette.calls, cassette.overlap_starts), config, run.tier)
     overview = overview_of(cassette, steps)
@@ -155,11 +157,12 @@ def _print_wire(name: str, head: list[str], *bodies: str) -> None:
 
 
 def print_step(cassette: Cassette, config: Config, number: int) -> None:
+    recorded, cassette = cassette, credentials.shown(cassette, config)
     calls, index = (cassette.calls, number - 1) if number else (_ingress(cassette), 0)
     call, step = calls[index], steps_of(calls, config, cassette.run.tier)[index]
     _print_heading(step, str(number or "in"), _width())
     if number:
-        terminal.show(_label("key"), (str(keys_of(cassette, config)[index]), "dim"))
+        terminal.show(_label("key"), (str(keys_of(recorded, config)[index]), "dim"))
     for label, text, style in _conversation(step, brief=False):
         terminal.show(_label(label), (_lines(text).replace("\n", "\n" + " " * _MARGIN), style))
     _print_wire("Request", spelling.request_head(call.request), spelling.request_body(call.request))

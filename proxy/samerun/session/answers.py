@@ -28,7 +28,8 @@ def is_comparable(recorded: Call) -> bool:
 
 def difference(cassette: Cassette, turn: int, recorded: Call, replayed: Call, config: Config) -> Divergence | None:
     """The status, the body and a drop count, under the rules of the request's host. `turn` is 0 for the run's own."""
-    request, scrubber, keyer = recorded.request, Scrubber(config.secrets), Keyer(config, cassette.run.tier)
+    config = config.for_run(cassette.run)
+    request, scrubber, keyer = recorded.request, Scrubber(config), Keyer(config, cassette.run)
     pair = (recorded.response, scrubber.call(replayed).response)
     rules = config.rules(request)
     old, new = (keyer.message(one.headers if one else (), one.body if one else b"", rules) for one in pair)

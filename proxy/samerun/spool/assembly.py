@@ -12,7 +12,7 @@ from itertools import accumulate, chain
 
 from msgspec.structs import replace
 
-from samerun.spool.journal import Begun, Called, Ended, InMemory, Record
+from samerun.spool.journal import Called, Ended, InMemory, Record, begun
 from samerun.spool.overlap_log import Logged, OverlapLog, Packed, log_call
 from samerun.spool.process_calls import ProcessCalls
 from samerun.spool.spooled_run import SpooledRun
@@ -50,7 +50,7 @@ class Assembly:
         self._missing_shared = 0
         self._choose_process_calls(process_calls)
         self._choose_overlap_calls(log, open_calls)
-        self._scrubber = Scrubber(config.secrets)
+        self._scrubber = Scrubber(config)
         secrets = [turn.secrets for turn in self._turns] + [one.secrets for one in self._of_process]
         for secret in chain(*secrets, *[call.secrets for call in self._overlap]):
             self._scrubber.values.add(secret)
@@ -71,7 +71,7 @@ class Assembly:
         """The journal of a new pack. Once that is safe, call `mark_packed`."""
         latest = max(call.ended for call in self.unpacked)
         self._pack = Run(time=names.iso(time.time() - (time.monotonic() - latest)), defaults=self._run.run.defaults)
-        yield Begun(self._pack)
+        yield begun(self._pack)
         for step, logged in enumerate(self.unpacked, 1):
             at = round(logged.started - self.unpacked[0].started, 6)
             yield Called(step, replace(self._scrubber.call(logged.call()), at=at, shared="overlap"))
@@ -87,7 +87,7 @@ class Assembly:
 
     def records(self) -> Iterator[Record]:
         run = self._scrubber.run(self._run.run)
-        yield Begun(run)
+        yield begun(run)
         last_step = count = 0
         lost = self._run.outcome.lost + sum(turn.outcome.lost for turn in self._turns[:-1])
         earlier = []
@@ -133,7 +133,7 @@ class Assembly:
         found: set[Logged] = set()
         if windows and self._run.tier == "full":
             notes = InMemory()
-            unended = [log_call(call, notes, self._config.secrets) for call in open_calls if call.tier == "full"]
+            unended = [log_call(call, notes, self._config) for call in open_calls if call.tier == "full"]
             for around in windows:
                 found.update(log.during(around.addresses, around.started, around.ended))
                 found.update(call for call in unended if call.overlaps(around.addresses, around.started, around.ended))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from samerun import threads
-from samerun.spool.journal import Begun, Called, InMemory, Journal
+from samerun.spool.journal import Begun, Called, InMemory, Journal, NewerJournalError
 from samerun.spool.monitor import Monitor
 from samerun.spool.uploader import Uploader
 from samerun_addons.fleet.archive import INGRESS_STEP
@@ -78,6 +78,9 @@ class Encoder:
         while kept := self._queue.get():
             try:
                 self._encode(kept)
+            except NewerJournalError:
+                self._monitor.error("spool", "a newer samerun left a run in the spool; it stays there for that release")
+                continue
             except (OSError, StoreError) as error:
                 why = str(error) if isinstance(error, StoreError) else f"cannot read the spool: {error.strerror}"
                 self._monitor.error("spool", why)
@@ -165,7 +168,7 @@ class Encoder:
         else:
             return None, ()
         if kept.is_inherited:
-            cassette = scrubbed(cassette, self._config.secrets)
+            cassette = scrubbed(cassette, self._config)
         if ended and ended.is_pack:
             return cassette, ("shared",) if tier == "full" else ()
         return cassette, _TIERS[tier]

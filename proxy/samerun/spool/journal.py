@@ -2,6 +2,7 @@
 
 Invariants:
 - A record is its length, its CRC-32 and a MessagePack body. Reading stops at the first that is not whole.
+- The first record is `Begun`, whose second field is the journal's version. Every version keeps that much.
 - A record that could not be written is overwritten by the next, so a full disk leaves no hole.
 - A file's suffix says what a restart does with it: `.run` is stored, and any other is deleted.
 """
@@ -18,13 +19,28 @@ import msgspec
 
 from samerun_cassettes.model import Call, Outcome, Run
 
+VERSION = 2
 RUN, HELD, DRAFT = ".run", ".held", ".new"
 
 _FRAME = struct.Struct("<II")
 
 
+class NewerJournalError(Exception):
+    """A later release wrote it, and only such a release can tell what it holds."""
+
+
+class _AnyBegun(msgspec.Struct, tag="Begun", array_like=True):
+    run: msgspec.Raw
+    version: int = 1
+
+
 class Begun(msgspec.Struct, tag=True, array_like=True):
     run: Run
+    version: int = 1  # of the journal; the first release wrote none
+
+
+def begun(run: Run) -> Begun:
+    return Begun(run, VERSION)
 
 
 class Called(msgspec.Struct, tag=True, array_like=True):
@@ -132,6 +148,9 @@ class OnDisk:
                 left -= _FRAME.size + size
                 if left < 0 or not size or zlib.crc32(body := file.read(size)) != crc:
                     return
+                is_first = file.tell() == _FRAME.size + size
+                if is_first and msgspec.msgpack.decode(body, type=_AnyBegun).version > VERSION:
+                    raise NewerJournalError
                 yield _DECODER.decode(body)
 
     def fill(self, frames: Iterable[bytes]) -> None:

@@ -13,7 +13,7 @@ from samerun.threads import Room
 from samerun_addons.fleet.archive import SharedCall
 from samerun_addons.fleet.router import ANYWHERE
 from samerun_cassettes import limits
-from samerun_cassettes.config import Secrets
+from samerun_cassettes.config import Config
 from samerun_cassettes.model import Call
 from samerun_cassettes.privacy.credentials import Scrubber
 
@@ -57,8 +57,8 @@ class _Segment:
     calls: list[Logged] = field(default_factory=list)
 
 
-def log_call(shared: SharedCall, journal: Journal, secrets: Secrets) -> Logged:
-    scrubber = Scrubber(secrets)
+def log_call(shared: SharedCall, journal: Journal, config: Config) -> Logged:
+    scrubber = Scrubber(config)
     frame = framed(Called(0, scrubber.call(shared.call)))
     ended = shared.started + shared.call.took
     return Logged(
@@ -67,8 +67,8 @@ def log_call(shared: SharedCall, journal: Journal, secrets: Secrets) -> Logged:
 
 
 class OverlapLog:
-    def __init__(self, new_journal: Callable[[], Journal], room: Room, secrets: Secrets) -> None:
-        self._new_journal, self._room, self._secrets = new_journal, room, secrets
+    def __init__(self, new_journal: Callable[[], Journal], room: Room, config: Config) -> None:
+        self._new_journal, self._room, self._config = new_journal, room, config
         self._segments: deque[_Segment] = deque()
         self._size = self._calls = 0
 
@@ -80,7 +80,7 @@ class OverlapLog:
             last = _Segment(self._new_journal(), now)
             last.journal.mark(HELD)
             self._segments.append(last)
-        logged = log_call(shared, last.journal, self._secrets)
+        logged = log_call(shared, last.journal, self._config)
         last.calls.append(logged)
         last.ended = now
         self._room.take(logged.size)

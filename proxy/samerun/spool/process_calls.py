@@ -99,9 +99,10 @@ class ProcessCalls:
             if is_new_allowed and len(client.withheld) < MOST_REQUESTS:
                 client.withheld.add(route)
             return 0
-        scrubber = Scrubber(self._config.secrets)
+        scrubber = Scrubber(self._config)
         call = scrubber.call(shared.call)
-        key = _Key(call.request.host, form_of(call.request, self._config.rules(call.request)).digest(), shared.tier)
+        form = form_of(call.request, self._config.rules(call.request), self._config.defaults)
+        key = _Key(call.request.host, form.digest(), shared.tier)
         if not (is_new_allowed or key in client.answers):
             return 0
         size, dropped = client.size, client.dropped

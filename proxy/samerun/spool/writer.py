@@ -25,7 +25,7 @@ from samerun.spool.assembly import Assembly
 from samerun.spool.draft import Conclusion, Draft
 from samerun.spool.encoder import Encoder, KeptRun
 from samerun.spool.held import HeldRuns
-from samerun.spool.journal import Begun, Called, InMemory, Journal, OnDisk, Record, framed
+from samerun.spool.journal import Called, InMemory, Journal, OnDisk, Record, begun, framed
 from samerun.spool.monitor import Monitor
 from samerun.spool.overlap_log import OverlapLog
 from samerun.spool.process_calls import ProcessCalls
@@ -95,7 +95,7 @@ class SpoolWriter:
         self.held = HeldRuns[SpooledRun]()
         self._hold_time = min(seconds(config.store.hold), seconds(config.store.retain.full))
         self._process_calls = ProcessCalls(config)
-        self._overlap = OverlapLog(lambda: self._new_journal(names.new_token()), self.room, config.secrets)
+        self._overlap = OverlapLog(lambda: self._new_journal(names.new_token()), self.room, config)
         self._settled: OrderedDict[str, Receipt] = OrderedDict()  # for a run that is asked about once it is not held
         self._jobs = threads.Inbox[tuple[Callable[[], None], int] | None]()
         for token, size in self.spool.journals.items():
@@ -111,7 +111,7 @@ class SpoolWriter:
 
     def begin(self, run_id: str) -> Draft:
         token, run = names.new_token(), new_run(self._labels, run_id=run_id)
-        return Draft(self, SpooledRun(run, token, self._new_journal(token), Scrubber(self.config.secrets)))
+        return Draft(self, SpooledRun(run, token, self._new_journal(token), Scrubber(self.config)))
 
     def share(self, shared: SharedCall) -> None:
         if self.has_room:
@@ -190,7 +190,7 @@ class SpoolWriter:
             frame = framed(Called(step, call))
             self._make_room(len(frame))
             if not spooled.journal.size:
-                self._append(spooled.journal, framed(Begun(spooled.scrubber.run(spooled.run))))
+                self._append(spooled.journal, framed(begun(spooled.scrubber.run(spooled.run))))
             self._append(spooled.journal, frame)
             spooled.records += 1
             spooled.has_ingress |= step == INGRESS_STEP

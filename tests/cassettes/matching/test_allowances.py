@@ -1,6 +1,6 @@
 import pytest
 
-from samerun_cassettes.config import Secrets
+from samerun_cassettes.config import Config
 from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.matching.allowances import is_allowed
 from samerun_cassettes.privacy.credentials import Scrubber
@@ -21,4 +21,4 @@ KEY = "made-up-key-0123456789"
 )
 def test_only_a_credential_may_stand_where_each_one_was_removed(replayed, allowed):
     change = Change("body", ("note",), "use samerun-redacted-samerun-redacted now", replayed)
-    assert is_allowed(change, request(), Scrubber(Secrets())) is allowed
+    assert is_allowed(change, request(), Scrubber(Config())) is allowed

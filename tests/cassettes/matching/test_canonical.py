@@ -8,7 +8,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from samerun_cassettes.canonical.form import form_of
-from samerun_cassettes.config import Rules, Secrets
+from samerun_cassettes.config import Config, Rules
+from samerun_cassettes.defaults import newest
 from samerun_cassettes.diff import differences
 from samerun_cassettes.matching.matcher import Hit
 from samerun_cassettes.privacy.credentials import Scrubber
@@ -85,7 +86,7 @@ DIFFERENT = {
 
 def ask(recorded, replayed, rules=None):
 
-    return matcher(Scrubber(Secrets()).request(recorded), rules=rules).ask(replayed)
+    return matcher(Scrubber(Config()).request(recorded), rules=rules).ask(replayed)
 
 
 @pytest.mark.parametrize(("recorded", "replayed"), SAME.values(), ids=SAME)
@@ -143,7 +144,7 @@ def test_a_hand_written_call_need_not_state_the_version_that_an_sdk_always_sends
 
 
 def test_the_hash_of_a_known_request_does_not_change_between_releases():
-    assert form_of(request(f"{URL}a?b=c", {"d": 1.5}), Rules()).digest() == "0ba45dc11a1857fb"
+    assert form_of(request(f"{URL}a?b=c", {"d": 1.5}), Rules(), newest()).digest() == "0ba45dc11a1857fb"
 
 
 numbers = st.integers(-(10**30), 10**30) | st.decimals(allow_nan=False, allow_infinity=False, places=25)
@@ -176,7 +177,7 @@ def typed(value):
 
 @given(values, st.randoms(use_true_random=False))
 def test_every_spelling_of_a_value_has_one_hash(value, random):
-    one, other = (form_of(request(body=spelled([value], random)), Rules()) for _ in range(2))
+    one, other = (form_of(request(body=spelled([value], random)), Rules(), newest()) for _ in range(2))
     assert one.digest() == other.digest()
     assert not differences.between(one, other)
 
@@ -184,6 +185,8 @@ def test_every_spelling_of_a_value_has_one_hash(value, random):
 @given(values, values, values, st.randoms(use_true_random=False))
 def test_any_change_of_a_value_alters_the_hash_and_is_found(around, old, new, random):
     assume(typed(old) != typed(new))
-    one, other = (form_of(request(body=spelled([around, {"x": value}], random)), Rules()) for value in (old, new))
+    one, other = (
+        form_of(request(body=spelled([around, {"x": value}], random)), Rules(), newest()) for value in (old, new)
+    )
     assert one.digest() != other.digest()
     assert differences.between(one, other)[0].path.startswith("$[1].x")

@@ -22,7 +22,7 @@ FORM = "application/x-www-form-urlencoded"
 
 
 def clean(*calls, secrets=None):
-    return scrubbed(run(*calls), secrets or Secrets())
+    return scrubbed(run(*calls), Config(secrets=secrets or Secrets()))
 
 
 def text_of(cassette):
@@ -68,7 +68,7 @@ def test_a_credential_is_found_by_its_position_however_short(place):
     assert SHORT in text_of(run(place(SHORT)))
     once = clean(place(SHORT))
     assert SHORT not in text_of(once)
-    assert list(scrubbed(once, Secrets()).calls) == list(once.calls)
+    assert list(scrubbed(once, Config()).calls) == list(once.calls)
 
 
 @pytest.mark.parametrize("place", PLACES.values(), ids=PLACES)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 from markupsafe import Markup
+from msgspec.structs import replace
 
 from samerun.reports.page.lanes import Timeline, timeline_of
 from samerun.reports.page.raw import RawBodies
@@ -25,6 +26,7 @@ from samerun_cassettes.config import Config
 from samerun_cassettes.conversation import spelling
 from samerun_cassettes.conversation.overview import Overview, overview_of
 from samerun_cassettes.conversation.steps import Step, steps_of
+from samerun_cassettes.privacy import credentials
 
 # Characters that the calls of one page share. Each text is cut at its share, within the bounds that follow.
 _RAW = (32_000_000, 4_000, 1_000_000)
@@ -125,6 +127,7 @@ def render(
     table: Sequence[Sequence[str]] = (),
 ) -> bytes:
     """The page, in UTF-8. The table's first row is its header. Sections that are not ok come first."""
+    sections = [replace(one, cassette=one.cassette and credentials.shown(one.cassette, config)) for one in sections]
     calls = sum(len(section.cassette.calls) for section in sections if section.cassette)
     bodies = RawBodies(_share(_RAW, calls))
     shown = [

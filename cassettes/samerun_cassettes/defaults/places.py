@@ -2,9 +2,12 @@
 
 Places are a tree that follows a body's keys and passes through its arrays. A key also stands for its spellings in other
 cases (`stop_reason`, `stopReason`), `*` stands for any key, and HERE says what a value at that very place is.
+
+A released shape is compared by these values, so they never change: a test holds their digest. A new or changed protocol
+gets a tree of its own, which only the newest defaults name.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 Places = dict[str, Any]
 
@@ -40,7 +43,7 @@ _BLOCK = _keep("type name is_error") | {
     "content": _keep("type error_code tool_name") | {"source": _keep("type media_type"), "content": _TYPED},
 }
 _MESSAGE = _keep("type role model stop_reason") | {"content": _BLOCK, "usage": _keep("service_tier")}
-_ANTHROPIC = {
+ANTHROPIC = {
     **_MESSAGE,
     **_ERROR,
     **_keep("stream index anthropic_version"),
@@ -69,7 +72,7 @@ _TURN = {
     "annotations": _TYPED,
     "reasoning_details": _TYPED,
 }
-_CHAT = {
+CHAT = {
     **_ERROR,
     **_keep("model stream object service_tier reasoning_effort"),
     "messages": _TURN,
@@ -99,7 +102,7 @@ _RESPONSE = {
     "reasoning": _keep("effort summary context mode"),
     "incomplete_details": _keep("reason"),
 }
-_RESPONSES = {
+RESPONSES = {
     **_RESPONSE,
     **_keep("type name sequence_number output_index content_index summary_index annotation_index"),
     "response": _RESPONSE,
@@ -121,7 +124,7 @@ _CONTENT = {
     },
 }
 _MODALITIES = ("prompt_tokens_details", "candidates_tokens_details", "cache_tokens_details")
-_GEMINI = {
+GEMINI = {
     **_ERROR,
     "model_version": KEEP,
     "contents": _CONTENT,
@@ -145,7 +148,7 @@ _CONVERSE_TURN = {
         **{name: _keep("format") for name in ("image", "document", "video")},
     },
 }
-_CONVERSE = {
+CONVERSE = {
     **_keep("role stop_reason content_block_index"),
     "messages": _CONVERSE_TURN,
     "output": {"message": _CONVERSE_TURN},
@@ -157,42 +160,20 @@ _CONVERSE = {
     "delta": {"text": FRAGMENT, "tool_use": {"input": FRAGMENT}, "reasoning_content": {"text": FRAGMENT}},
 }
 # InvokeModel carries each model's own format.
-_INVOKE = {
-    **_CHAT,
-    **_CONVERSE,
-    **_ANTHROPIC,
+INVOKE = {
+    **CHAT,
+    **CONVERSE,
+    **ANTHROPIC,
     **_keep("completion_reason"),
     **dict.fromkeys(("output_text", "generation"), FRAGMENT),
     "results": _keep("completion_reason"),
-    "content_block_start": _CONVERSE,
-    "content_block_delta": _CONVERSE,
-    "content_block_stop": _CONVERSE,
-    "message_start": _CONVERSE,
-    "message_stop": _CONVERSE,
+    "content_block_start": CONVERSE,
+    "content_block_delta": CONVERSE,
+    "content_block_stop": CONVERSE,
+    "message_start": CONVERSE,
+    "message_stop": CONVERSE,
 }
 
-
-class Protocol(NamedTuple):
-    path: str  # a pattern for the end of the path, which is kept; its group, if it has one, is the model
-    marks: tuple[str, ...]  # the request's body has all of these fields
-    places: Places
-
-
-_BEDROCK_MODEL = r"/model/((?:(?!/model/).){1,2048})"  # an ARN has slashes; the bounds keep a search linear
-
-PROTOCOLS = (
-    Protocol(r"(?:/v1)?/messages(?:/count_tokens)?", ("model", "messages"), _ANTHROPIC),
-    Protocol(r"/models/([^/]+):(?:rawPredict|streamRawPredict)", ("anthropic_version", "messages"), _ANTHROPIC),
-    Protocol(r"(?:/v1)?/chat/completions", ("messages",), _CHAT),
-    Protocol(r"(?:/v1)?/responses", ("model", "input"), _RESPONSES),
-    Protocol(r"/v1/responses", ("input",), _RESPONSES),
-    Protocol(r"/models/([^/]+):(?:generateContent|streamGenerateContent|countTokens)", ("contents",), _GEMINI),
-    Protocol(_BEDROCK_MODEL + "/converse(?:-stream)?", ("messages",), _CONVERSE),
-    *[
-        Protocol(_BEDROCK_MODEL + "/invoke(?:-with-response-stream)?", (mark,), _INVOKE)
-        for mark in ("messages", "prompt", "inputText")
-    ],
-)
 
 # MCP has no path of its own: each message is told by its `jsonrpc` field and its method.
 JSON_RPC = _keep("jsonrpc") | {"error": _keep("code")}

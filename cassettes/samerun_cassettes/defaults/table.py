@@ -1,0 +1,66 @@
+"""The built-in rules that decide how a run is recorded, scrubbed, shaped and matched. Names are lower case."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from samerun_cassettes.defaults.places import Places
+
+
+class ModelApi(NamedTuple):
+    """One way to ask a model."""
+
+    path: str  # a pattern for the end of the path; its group, if it has one, is the model
+    marks: tuple[str, ...]  # the body has all of these fields; `a.b` is a list `a` in which some item has `b`
+    places: Places | None = None  # where a shape keeps its values; with None it keeps neither these nor the path
+
+    def route_in(self, path: str, body: dict[str, Any]) -> re.Match[str] | None:
+        return re.search(self.path + "/?$", path) if all(_has(body, mark) for mark in self.marks) else None
+
+
+def _has(body: dict[str, Any], mark: str) -> bool:
+    name, _, inner = mark.partition(".")
+    if not inner:
+        return name in body
+    items = body.get(name)
+    return isinstance(items, list) and any(isinstance(item, dict) and inner in item for item in items)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Defaults:
+    """Compared and hashed by identity, so that what is compiled from it can be cached."""
+
+    number: int
+
+    # Headers that change what a request means.
+    counted_headers: tuple[str, ...]
+    # Of those, the ones that an SDK adds to every request, and that a hand-written call may leave out.
+    implied_headers: tuple[str, ...]
+    # A query with one of these fields is presigned. Its signature and dates then do not count; the first is a secret.
+    presigned: Mapping[str, tuple[str, ...]]
+    # `signature` and `sig` are ordinary words, so they mark a presigned URL only beside one of these.
+    presigned_only_with: Mapping[str, tuple[str, ...]]
+    # A request with one of these headers is to AWS, whose SDKs make up these fields.
+    aws_headers: frozenset[str]
+    aws_idempotency_tokens: frozenset[str]
+    # The trace context in MCP's `_meta`, which is new on every run.
+    mcp_meta: tuple[str, ...]
+
+    secret_headers: frozenset[str]
+    # A WebSocket client that cannot set headers offers its key as a subprotocol, after one of these.
+    secret_subprotocols: tuple[str, ...]
+    # In a query, a form or JSON. Narrow on purpose: requests that differ only in one of these match.
+    secret_fields: tuple[str, ...]
+    # Form fields that are secret in an OAuth token request, which has a `grant_type`.
+    oauth_fields: tuple[str, ...]
+    # Hosts on which `?key=` is a credential.
+    key_query_hosts: tuple[str, ...]
+
+    # Globs that are skipped: forwarded but not recorded, and answered with an empty success in replay.
+    trace_uploads: tuple[str, ...]
+    # Optional: a library fetches these once and then reads its cache. Each has the library, and how to do without it.
+    cached_downloads: Mapping[str, tuple[str, str]]
+
+    # What is a model call. The first entry that fits counts.
+    model_apis: tuple[ModelApi, ...]
