@@ -7,7 +7,7 @@ from tests.harness.commands import python
 
 _MEGABYTES_KEPT = """
 import asyncio, ctypes, mmap, sys
-from samerun.production import memory
+from samerun.spool import memory
 from samerun.threads import in_thread
 
 def resident():
