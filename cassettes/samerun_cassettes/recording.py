@@ -17,6 +17,7 @@ from samerun_cassettes.defaults import newest
 from samerun_cassettes.errors import CassetteError, LimitError, reason
 from samerun_cassettes.formats import atomic, files, lines
 from samerun_cassettes.model import Call, Outcome, Parent, Request, Run
+from samerun_cassettes.privacy import tiers
 from samerun_cassettes.privacy.credentials import Scrubber, scrubbed
 
 _WORTH_REPACKING = range(16 << 10, 256 << 10)  # file sizes: a smaller one gains nothing, and a larger one takes long
@@ -46,7 +47,7 @@ class Recording:
             raise CassetteError(f"cannot write {target}: {reason(error)}") from error
 
     def asked(self, request: Request) -> None:
-        if not self.forbidden_by and self._config.rules(request).tier == "none":
+        if not self.forbidden_by and not tiers.may_store(tiers.of_host(self._config.rules(request))):
             self.forbidden_by = request.host
             self.discard()
 

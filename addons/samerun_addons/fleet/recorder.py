@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import partial
 
 import msgspec
 
@@ -26,7 +26,7 @@ from samerun_addons.recording.tee import Tee
 from samerun_cassettes.config import Config, StoreTier, seconds
 from samerun_cassettes.ingress import value_at
 from samerun_cassettes.model import Call, Outcome
-from samerun_cassettes.store.policy import stricter
+from samerun_cassettes.privacy import tiers
 
 MOST_RUNS = 10_000
 
@@ -87,23 +87,20 @@ class FleetRecorder:
             return
         exchange.forward(headers=carrying.removed(exchange.request.headers))
         rules = self._config.rules(exchange.request)
-        if rules.skip and rules.tier in (None, "full"):
+        tier = tiers.of_host(rules)
+        if rules.skip and not tiers.is_restricted(tier):
             return
         run_id, address = id_of(exchange, ["header"]), address_of(exchange.caller.address)
         if not self._router.is_from_ingress(run_id):
             run_id = id_of(exchange, self._run_by)
         routed = self._router.join(run_id, trace_of(exchange), address)
         owners = self._router.at(address) if routed.shared or not routed.run else [routed.run]
-        if rules.tier:
-            for owner in owners:
-                self._restrict(owner, rules.tier)
+        for owner in owners:
+            self._restrict(owner, tier)
         if not rules.skip:
-            # It may quote whatever its possible owners have read.
-            tier: StoreTier = "full"
-            tier = reduce(stricter, [self._restricted.get(owner.id) for owner in owners], tier)
-            self._watch(
-                exchange, routed, SharedCall("overlap", Call(exchange.request), address, tier, time.monotonic())
-            )
+            quoted = tiers.strictest(*map(self._restriction, owners))  # it may quote what any of them has read
+            origin = SharedCall("overlap", Call(exchange.request), address, quoted, time.monotonic())
+            self._watch(exchange, routed, origin)
         elif routed.run and self._live(routed.run):
             self._quiet(routed.run)
 
@@ -118,7 +115,7 @@ class FleetRecorder:
             exchange.forward(headers=carrying.added(exchange.request.headers, run.id))
         finally:
             exchange.forward()  # which does nothing unless a fault came first
-        self._restrict(run, rules.tier)
+        self._restrict(run, tiers.of_host(rules))
         if live := self._live(run):
             live.ingress = Tee(exchange.request, live.capture.started, lambda call: self._answered(run, call))
             self._meter.around(exchange).watch(live.ingress)
@@ -159,7 +156,7 @@ class FleetRecorder:
             session.add(live.draft.token)
             live.turn = session.count
             self._restrict(run, session.tier)
-            self._restrict(run, live.draft.tally.tier)
+            self._restrict(run, live.draft.tally.tier.current)
 
     def _has_room(self) -> bool:
         if len(self.runs) >= MOST_RUNS:
@@ -176,19 +173,23 @@ class FleetRecorder:
                 self._router.end(run)  # so that the rest of the run is known to be only a part
                 return None
             draft = self._archive.begin(run.id)
-            draft.tally.tier = stricter(draft.tally.tier, self._restricted.get(run.id))
+            draft.tally.tier.restrict(self._restriction(run))
             self.runs[run] = _Live(draft, Capture(draft, lambda: self._quiet(run)))
         return self.runs[run]
 
-    def _restrict(self, run: OpenRun, tier: StoreTier | None) -> None:
+    def _restriction(self, run: OpenRun) -> StoreTier:
+        return self._restricted.get(run.id, "full")
+
+    def _restrict(self, run: OpenRun, tier: StoreTier) -> None:
+        if not tiers.is_restricted(tier):
+            return
         if live := self.runs.get(run):
-            live.draft.tally.tier = stricter(live.draft.tally.tier, tier)
+            live.draft.tally.tier.restrict(tier)
             if live.session:
-                live.session.tier = stricter(live.session.tier, tier)
-        if tier and tier != "full":
-            self._restricted[run.id] = stricter(tier, self._restricted.get(run.id))
-            if len(self._restricted) > _REMEMBERED:
-                self._restricted.popitem(last=False)
+                live.session.tier = tiers.strictest(live.session.tier, tier)
+        self._restricted[run.id] = tiers.strictest(self._restriction(run), tier)
+        if len(self._restricted) > _REMEMBERED:
+            self._restricted.popitem(last=False)
 
     def _quiet(self, run: OpenRun) -> None:
         live = self.runs.get(run)
@@ -240,7 +241,8 @@ class FleetRecorder:
             return await self._receipt(run_id, self._archive.revise(run_id, None, True, {}, self._sharing.open_calls))
         tally = self.runs[run].draft.tally
         tally.wanted = "asked"
-        return json_answer(200, {"run": run_id, "kept": tally.tier != "none", "failed": None, "in_flight": True})
+        is_kept = tiers.may_store(tally.tier.current)
+        return json_answer(200, {"run": run_id, "kept": is_kept, "failed": None, "in_flight": True})
 
     async def _receipt(self, run_id: str, coming: "Future[Receipt] | Future[Receipt | None]") -> RouteAnswer:
         waiting: asyncio.Future[Receipt | None] = asyncio.wrap_future(coming)  # type: ignore[arg-type]

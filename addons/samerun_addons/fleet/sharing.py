@@ -8,8 +8,9 @@ from samerun_addons import refusals, run_id
 from samerun_addons.exchange import Exchange
 from samerun_addons.fleet.archive import Archive, SharedCall
 from samerun_addons.recording.tee import Tee
-from samerun_cassettes.config import Config, StoreTier
+from samerun_cassettes.config import Config
 from samerun_cassettes.model import Call, Request, Shared
+from samerun_cassettes.privacy import tiers
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import forms
 
@@ -81,6 +82,5 @@ class Sharing:
             self._archive.share(origin._replace(call=result))
 
     def _share_cached(self, shared: SharedCall) -> None:
-        # What a process caches quotes no run, so only its own host's tier holds for it.
-        tier: StoreTier = self._config.rules(shared.call.request).tier or "full"
+        tier = tiers.of_host(self._config.rules(shared.call.request))  # it quotes no run
         self._archive.share(shared._replace(kind="process", tier=tier))

@@ -12,6 +12,7 @@ from samerun_addons.recording.spacing import Spacer
 from samerun_addons.recording.tee import Tee
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Call, Request
+from samerun_cassettes.privacy import tiers
 
 
 class Sink(Protocol):
@@ -81,7 +82,7 @@ class Recorder:
 
     def watch(self, exchange: Exchange) -> None:
         rules = self._config.rules(exchange.request)
-        if rules.tier:
+        if tiers.is_restricted(tiers.of_host(rules)):
             self._sink.asked(exchange.request)
         if not rules.skip:
             self._capture.watch(exchange)

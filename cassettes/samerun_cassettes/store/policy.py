@@ -1,15 +1,10 @@
-"""Whether a run failed, whether it is kept, and in which tier. Nothing here reads a clock or does I/O."""
+"""Whether a run failed, and whether it is kept. Nothing here reads a clock or does I/O."""
 
 import hashlib
 
-from samerun_cassettes.config import Config, StoreTier, host_matches
-from samerun_cassettes.model import Call, Kept, Request
-
-_STRICTNESS: tuple[StoreTier | None, ...] = (None, "full", "shape", "none")
-
-
-def stricter(one: StoreTier, other: StoreTier | None) -> StoreTier:
-    return other if other and _STRICTNESS.index(other) > _STRICTNESS.index(one) else one
+from samerun_cassettes.config import Config, host_matches
+from samerun_cassettes.model import Call, Kept
+from samerun_cassettes.privacy import tiers
 
 
 def is_sampled(run_id: str, rate: float) -> bool:
@@ -17,29 +12,20 @@ def is_sampled(run_id: str, rate: float) -> bool:
     return int.from_bytes(hashlib.sha256(run_id.encode(errors="replace")).digest()[:6]) < rate * (1 << 48)
 
 
-def may_wait_on_disk(config: Config) -> bool:
-    """Whether every payload could be stored as it is, whatever the run goes on to call."""
-    tiers = {config.store.tier, *[rules.tier or "full" for rules in config.hosts.values()]}
-    return tiers == {"full"} and not config.store.recipients
-
-
 class Tally:
     """What the policy needs to know of one run."""
 
     def __init__(self, config: Config) -> None:
-        self.tier = config.store.tier
+        self.tier = tiers.RunTier(config)
         self.calls = 0
         self.wanted: Kept = ""  # a reason to keep the run however it ends
         self._config = config
         self._last: dict[str, tuple[int, bool]] = {}
 
-    def asked(self, request: Request) -> None:
-        self.tier = stricter(self.tier, self._config.rules(request).tier)
-
     def add(self, step: int, call: Call) -> None:
         request = call.request
         host, status = request.host, call.response and call.response.status
-        self.asked(request)
+        self.tier.asked(request)
         self.calls += 1
         self._last[host] = max(self._last.get(host, (0, False)), (step, call.failed))
         for rule in self._config.store.keep_if:
@@ -57,7 +43,7 @@ class Tally:
 
     def reason(self, run_id: str, failed: bool | None) -> Kept:
         """Why the run is kept; empty if it is not."""
-        if self.tier == "none":
+        if not tiers.may_store(self.tier.current):
             return ""
         if failed:
             return "failed"

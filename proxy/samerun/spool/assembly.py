@@ -20,9 +20,9 @@ from samerun_addons.fleet.archive import INGRESS_STEP, SharedCall
 from samerun_cassettes import limits
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Call, Outcome, Pack, Run
+from samerun_cassettes.privacy import tiers
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.store import names
-from samerun_cassettes.store.policy import stricter
 
 MOST_OVERLAP_CALLS = 20_000
 MOST_OVERLAP_BYTES = 64 * limits.MIB
@@ -125,15 +125,15 @@ class Assembly:
         needed, gone = process_calls.needed(around.addresses, around.started, around.ended)
         tokens = {turn.token for turn in self._turns}
         others = [one for one in needed if one.shared.owner not in tokens]
-        self._of_process = [one for one in others if stricter(tier, one.shared.tier) == tier]
+        self._of_process = [one for one in others if tiers.may_carry(tier, one.shared.tier)]
         self._missing_shared += gone + len(others) - len(self._of_process)
 
     def _choose_overlap_calls(self, log: OverlapLog, open_calls: Sequence[SharedCall]) -> None:
         windows = [turn.surroundings for turn in self._turns if turn.surroundings.overlapped]
         found: set[Logged] = set()
-        if windows and self._run.tier == "full":
+        if windows and tiers.may_share_overlap(self._run.tier):
             notes = InMemory()
-            unended = [log_call(call, notes, self._config) for call in open_calls if call.tier == "full"]
+            unended = [log_call(call, notes, self._config) for call in open_calls if tiers.may_share_overlap(call.tier)]
             for around in windows:
                 found.update(log.during(around.addresses, around.started, around.ended))
                 found.update(call for call in unended if call.overlaps(around.addresses, around.started, around.ended))

@@ -14,6 +14,7 @@ from samerun_addons.fleet.archive import INGRESS_STEP, OpenCalls, Receipt, Share
 from samerun_cassettes.call_list import size_of
 from samerun_cassettes.config import Config, StoreTier
 from samerun_cassettes.model import Call, Outcome, Request
+from samerun_cassettes.privacy import tiers
 from samerun_cassettes.store import names, policy
 
 _NOWHERE = Surroundings()
@@ -59,14 +60,14 @@ class Draft:
         return is_old or self._spooled.journal.size > self._writer.room.limit // 4
 
     def asked(self, request: Request) -> None:
-        self.tally.asked(request)
+        self.tally.tier.asked(request)
 
     def add(self, step: int, call: Call) -> None:
         if step == INGRESS_STEP:
             self._was_given_work = bool(call.request.body) or "?" in call.request.url
         else:
             self.tally.add(step, call)
-        if self.tally.tier == "none":
+        if not tiers.may_store(self.tally.tier.current):
             return
         if self._writer.has_room:
             self._writer.submit(lambda: self._writer.write(self._spooled, step, call), size_of(call))
@@ -93,7 +94,7 @@ class Draft:
         why = "" if is_empty else tally.reason(self._spooled.run.id, outcome.failed)
         outcome = replace(outcome, lost=self._lost, kept=why)
         unended = open_calls() if why and surroundings.overlapped else ()
-        conclusion = Conclusion(outcome, labels, tally.tier, tally.calls, how, is_empty, surroundings, unended)
+        conclusion = Conclusion(outcome, labels, tally.tier.current, tally.calls, how, is_empty, surroundings, unended)
         writer.monitor.count("runs", names.ending_of(outcome))
         writer.submit(lambda: writer.conclude(self._spooled, conclusion, receipt.set_result), urgent=bool(why))
         if not why:

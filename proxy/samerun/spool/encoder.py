@@ -17,16 +17,15 @@ from samerun_cassettes.call_list import CallList
 from samerun_cassettes.config import Config, StoreTier
 from samerun_cassettes.errors import LimitError
 from samerun_cassettes.model import Call, Cassette
+from samerun_cassettes.privacy import tiers
 from samerun_cassettes.privacy.credentials import scrubbed
 from samerun_cassettes.store import names
 from samerun_cassettes.store.base import StoreError
 from samerun_cassettes.store.encoding import FileEncoder
 from samerun_cassettes.store.names import Kind
-from samerun_cassettes.store.policy import stricter
 
 _MOST_WAITING = 50_000
 _PAUSE = 1.0
-_TIERS: dict[StoreTier, tuple[Kind, ...]] = {"full": ("shape", "full"), "shape": ("shape",), "none": ()}
 
 
 @dataclass
@@ -148,7 +147,7 @@ class Encoder:
             if isinstance(record, Begun):
                 run = record.run
             elif isinstance(record, Called):
-                tier = stricter(tier, self._config.rules(record.call.request).tier)
+                tier = tiers.strictest(tier, tiers.of_host(self._config.rules(record.call.request)))
                 if record.step == INGRESS_STEP:
                     ingress = record.call
                 else:
@@ -170,5 +169,5 @@ class Encoder:
         if kept.is_inherited:
             cassette = scrubbed(cassette, self._config)
         if ended and ended.is_pack:
-            return cassette, ("shared",) if tier == "full" else ()
-        return cassette, _TIERS[tier]
+            return cassette, ("shared",) if tiers.may_share_overlap(tier) else ()
+        return cassette, tiers.files_for(tier)

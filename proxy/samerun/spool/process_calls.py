@@ -15,6 +15,7 @@ from samerun_cassettes.call_list import size_of
 from samerun_cassettes.canonical.form import form_of
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Call, Request
+from samerun_cassettes.privacy import tiers
 from samerun_cassettes.privacy.credentials import Scrubber
 
 MOST_REQUESTS = 500  # for one client
@@ -95,7 +96,7 @@ class ProcessCalls:
             return 0
         client = self._clients.setdefault(shared.address, _Client())
         self._clients.move_to_end(shared.address)
-        if shared.tier == "none":
+        if not tiers.may_store(shared.tier):
             if is_new_allowed and len(client.withheld) < MOST_REQUESTS:
                 client.withheld.add(route)
             return 0

@@ -38,9 +38,10 @@ from samerun_cassettes.call_list import size_of
 from samerun_cassettes.config import Config, seconds
 from samerun_cassettes.errors import LimitError, reason
 from samerun_cassettes.model import Call, Kept
+from samerun_cassettes.privacy import tiers
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.recording import new_run
-from samerun_cassettes.store import names, policy
+from samerun_cassettes.store import names
 from samerun_cassettes.store.base import Store
 from samerun_cassettes.store.encoding import FileEncoder
 
@@ -85,7 +86,7 @@ class SpoolWriter:
         self.config, self.monitor, self._labels, self._bounds = config, monitor, labels, bounds
         file_encoder = FileEncoder(config)
         self.spool = directory.Spool(directory.home_of(store, folder))
-        self.on_disk = policy.may_wait_on_disk(config) and not self.spool.problem
+        self.on_disk = tiers.may_wait_on_disk(config) and not self.spool.problem
         if self.spool.problem:
             monitor.error("spool", f"{self.spool.problem}; runs wait in memory, so give another with --spool DIR")
         self.room = threads.Room(bounds.spool // 2 if self.on_disk else bounds.memory)
@@ -202,7 +203,7 @@ class SpoolWriter:
     def _share(self, shared: SharedCall) -> None:
         try:
             dropped = self._process_calls.add(shared)
-            if shared.kind == "overlap" and policy.stricter(self.config.store.tier, shared.tier) == "full":
+            if shared.kind == "overlap" and tiers.may_share_overlap(self.config.store.tier, shared.tier):
                 self._make_room(size_of(shared.call))
                 dropped += self._overlap.add(shared, time.monotonic())
                 self.monitor.count("calls")
@@ -224,14 +225,14 @@ class SpoolWriter:
             f"ended={conclusion.how} exact={'no' if outcome.inexact else 'yes'} tier={tier} kept={outcome.kept or 'no'}"
         )
         for piece in self.held.pieces(run_id):  # of this run, from before a pause
-            piece.tier = policy.stricter(piece.tier, tier)
-            if tier == "none":
+            piece.tier = tiers.strictest(piece.tier, tier)
+            if not tiers.may_store(tier):
                 self._discard(self.held.take(piece))
             elif outcome.kept and outcome.inexact and not piece.revision:
                 self._keep(piece, "related", conclusion.open_calls, _nobody_waits)
         if outcome.kept:
             self._keep(spooled, outcome.kept, conclusion.open_calls, give)
-        if tier == "none" or conclusion.is_empty:
+        if not tiers.may_store(tier) or conclusion.is_empty:
             self._discard(spooled)
             self._settle(run_id, Receipt(False, outcome.failed))
         else:
