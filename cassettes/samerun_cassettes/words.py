@@ -1,6 +1,7 @@
 """Words for reports: counts, and what changed between two texts, in time that grows only with their length."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 Mark = Literal["same", "removed", "added"]
@@ -27,13 +28,20 @@ def _shared_ends(old: str, new: str) -> tuple[int, int]:
     start = _shared_start(old, new)
     end = _shared_start(old[start:][::-1], new[start:][::-1])
     for _ in range(_CONTEXT):
-        start -= start > 0 and old[start - 1].isalnum()
-        end -= end > 0 and old[-end].isalnum()
+        if start > 0 and old[start - 1].isalnum():
+            start -= 1
+        if end > 0 and old[-end].isalnum():
+            end -= 1
     return start, end
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def first_few(numbers: Sequence[int], most: int) -> str:
+    shown = ", ".join(map(str, numbers[:most]))
+    return f"{shown}, ..." if len(numbers) > most else shown
 
 
 def clip(text: str, most: int) -> str:

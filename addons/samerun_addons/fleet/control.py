@@ -39,7 +39,7 @@ def refusal(status: int, message: str) -> RouteAnswer:
 
 
 def _send(exchange: Exchange, answer: RouteAnswer) -> None:
-    challenge = [("www-authenticate", 'Bearer realm="samerun"')] * (answer.status == 401)
+    challenge = [("www-authenticate", 'Bearer realm="samerun"')] if answer.status == 401 else []
     reply(exchange, answer.status, "", answer.body, (("content-type", answer.kind), *challenge))
 
 

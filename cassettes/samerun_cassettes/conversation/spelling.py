@@ -55,7 +55,8 @@ def response_body(response: Response) -> str:
 
 
 def message(one: Message) -> str:
-    return f"{one.sender}{' closes' * (one.kind == 'close')}: {_text(one.data)}"
+    who = f"{one.sender} closes" if one.kind == "close" else one.sender
+    return f"{who}: {_text(one.data)}"
 
 
 def _lines(headers: Headers) -> list[str]:

@@ -70,7 +70,8 @@ class Writer:
         opened = msgspec.json.encode(record)[:-1]
         size = len(opened) + _SUFFIX_SIZE
         # Calls stop short of the limit, so that the outcome still fits.
-        _check_sizes(size, self._size + size + 1 + limits.LINE * isinstance(record, entries.CallEntry))
+        reserved = limits.LINE if isinstance(record, entries.CallEntry) else 0
+        _check_sizes(size, self._size + size + 1 + reserved)
         jsontext.check_values(opened)
         self._size += size + 1
         self._crc = zlib.crc32(opened, self._crc)

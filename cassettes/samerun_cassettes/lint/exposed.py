@@ -82,7 +82,12 @@ def _was_real(where: str, saved: str, scrubbed: str) -> bool:
     gone: list[str] = []
     position = 0
     for kept in scrubbed.split(_REMOVED):
-        end = saved.find(kept, position) if kept else len(saved) * bool(gone)
+        if kept:
+            end = saved.find(kept, position)
+        elif gone:  # nothing was kept after this placeholder, so it stands for all the rest
+            end = len(saved)
+        else:
+            end = 0
         gone.append(saved[position:end])
         position = end + len(kept)
     values = [_SCHEME.sub("", value, count=1) for value in gone[1:]]

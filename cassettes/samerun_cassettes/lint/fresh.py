@@ -29,7 +29,7 @@ def finding(
 ) -> LintFinding:
     """An id is never shown, since a credential of an unknown kind looks the same."""
     place = change.path if turn.message < 0 else f"{change.path} of a message"
-    note = f" {causes.CACHE_NOTE}" * causes.in_prompt(change)
+    note = f" {causes.CACHE_NOTE}" if causes.in_prompt(change) else ""
     if not cures:
         return LintFinding("difference", (turn.step,), host, place, "it differs, and no narrow rule covers that.")
     if cures[0].cause == "timestamp":

@@ -13,7 +13,7 @@ from samerun_cassettes.lint.finding import LintFinding, merged
 from samerun_cassettes.model import Cassette
 from samerun_cassettes.privacy.credentials import exportable
 from samerun_cassettes.store import sources
-from samerun_cassettes.words import counted
+from samerun_cassettes.words import counted, first_few
 
 _MOST_STEPS = 5
 
@@ -35,8 +35,8 @@ class Review(Struct, frozen=True):
         for path, finding in self.findings:
             place = finding.host
             if finding.steps:
-                steps = ", ".join(map(str, finding.steps[:_MOST_STEPS])) + ", ..." * (len(finding.steps) > _MOST_STEPS)
-                place = f"step{'s' * (len(finding.steps) > 1)} {steps} ({finding.host})"
+                noun = "steps" if len(finding.steps) > 1 else "step"
+                place = f"{noun} {first_few(finding.steps, _MOST_STEPS)} ({finding.host})"
             yield f"{path}: " + exposed.hidden(f"{place}: {finding.place}: {finding.problem}")
 
     @property

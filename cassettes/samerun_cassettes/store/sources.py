@@ -38,7 +38,7 @@ def is_many(name: str) -> bool:
 def _refuse_expired(name: str, config: Config) -> None:
     entry = names.parse(name if name.startswith(S3) else os.path.realpath(name))
     if entry and entry.is_expired(config):
-        twin = "; `samerun ls` gives its shape twin while that lives" * (entry.tier == "full")
+        twin = "; `samerun ls` gives its shape twin while that lives" if entry.tier == "full" else ""
         raise CassetteError(f"cannot read {name}: it expired at {names.iso(entry.expires(config))}{twin}")
 
 

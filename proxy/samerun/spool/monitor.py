@@ -70,7 +70,7 @@ class Monitor:
         class Figures:
             def collect(self) -> Iterator[Any]:
                 for name, (meaning, label, values) in _COUNTERS.items():
-                    family = CounterMetricFamily(f"samerun_{name}", meaning, labels=[label] * bool(label))
+                    family = CounterMetricFamily(f"samerun_{name}", meaning, labels=[label] if label else [])
                     for value in values:
                         family.add_metric([value], counts[name, value])
                     yield family

@@ -66,7 +66,9 @@ def _encoded(saved: Body, kind: str, creator: str) -> bytes:
     unnamed = "latin-1" if by_mitmproxy and not _UTF8_TO_MITMPROXY.search(kind) else "utf-8"
     likely = [named[1] if named else unnamed]
     if size and not text.isascii():
-        likely += [_WIDER.get(likely[0].lower(), "utf-8"), "utf-8", *["utf-8-sig"] * by_mitmproxy]
+        likely += [_WIDER.get(likely[0].lower(), "utf-8"), "utf-8"]
+        if by_mitmproxy:
+            likely.append("utf-8-sig")
         if "json" not in kind and (declared := _DECLARED.search(text, 0, 1024)):
             likely += [declared[1], _WIDER.get(declared[1].lower(), "utf-8")]
     if by_mitmproxy and size and isinstance(saved.compression, int):  # its size is that of the compressed body

@@ -25,6 +25,7 @@ from samerun_cassettes.formats.har.records import (
     stamp_of,
 )
 from samerun_cassettes.model import Call, Cassette, Headers, Message, Outcome, Request, Response, Run
+from samerun_cassettes.words import first_few
 
 _OTHER_SCHEME = re.compile(r"(?!(?:http|ws)s?:)[a-z][a-z0-9+-]*:", re.IGNORECASE)
 
@@ -46,14 +47,13 @@ def read(tree: Any) -> Cassette:
             elif entry.request.method != "CONNECT" and not _OTHER_SCHEME.match(entry.request.url):
                 starts.append(_start(entry))
                 calls.append(_foreign_call(entry, starts[-1], creator))
-                bodiless += [number] * (
-                    lacks_upload(entry, calls[-1], creator) or lacks_answer(entry, calls[-1], creator)
-                )
+                if lacks_upload(entry, calls[-1], creator) or lacks_answer(entry, calls[-1], creator):
+                    bodiless.append(number)
     if log.own:
         return Cassette(log.own.run, calls, _own_outcome(log.own))
     outcome = Outcome()
     if bodiless:
-        entries = ", ".join(map(str, bodiless[:10])) + ", ..." * (len(bodiless) > 10)
+        entries = first_few(bodiless, 10)
         outcome = Outcome(inexact=f"the HAR file was saved without some bodies, or with only a part (entry {entries})")
     times = [start for start in starts if start]
     if not calls or len(times) < len(calls):
