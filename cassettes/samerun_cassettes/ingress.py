@@ -1,13 +1,20 @@
-"""Reads a run's session and labels out of the request that started it."""
+"""The request that started a run: the session and labels that it names, and what of it is sent again."""
 
 from collections.abc import Mapping
 
 from samerun_cassettes.config import header_named
-from samerun_cassettes.model import Request, header
+from samerun_cassettes.model import Headers, Request, header, without
 from samerun_cassettes.syntax import jsonpaths, jsontext
 from samerun_cassettes.words import clip
 
 LONGEST_LABEL = 200
+
+_FRAMING = ("content-length", "transfer-encoding", "connection", "expect", "keep-alive", "te", "upgrade")
+
+
+def headers_to_send(request: Request) -> Headers:
+    """All but those that frame it, which the client that sends it again sets for itself."""
+    return without(request.headers, *_FRAMING)
 
 
 def value_at(source: str, request: Request) -> str:

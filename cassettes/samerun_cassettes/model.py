@@ -51,6 +51,12 @@ class Request(Struct, frozen=True):
     def path(self) -> str:
         return urlsplit(self.url).path or "/"
 
+    @property
+    def target(self) -> str:
+        """The path and the query."""
+        query = urlsplit(self.url).query
+        return f"{self.path}?{query}" if query else self.path
+
 
 class Piece(Struct, frozen=True, array_like=True):
     """The next `size` bytes of a streamed body, and when they came."""

@@ -1,7 +1,5 @@
 """Calls and their measures as text, the same on the page and in the terminal. The text is as recorded: not yet safe."""
 
-from urllib.parse import urlsplit
-
 from samerun_cassettes.conversation.parts import Usage
 from samerun_cassettes.model import Call, Headers, Message, Request, Response, header
 from samerun_cassettes.wire import codings, events, forms
@@ -23,11 +21,6 @@ def duration(seconds: float) -> str:
 def tokens(usage: Usage) -> str:
     cached = f" ({usage.cached:,} cached)" if usage.cached else ""
     return f"{usage.input:,} in{cached}, {usage.output:,} out"
-
-
-def target(request: Request) -> str:
-    query = urlsplit(request.url).query
-    return f"{request.path}?{query}" if query else request.path
 
 
 def status(call: Call) -> str:

@@ -83,7 +83,7 @@ class _Reader:
             kind="http",
             host=host,
             method=call.request.method,
-            target=spelling.target(call.request),
+            target=call.request.target,
             status=spelling.status(call),
             failed=call.failed and call.end != "open",
             error=call.error,

@@ -16,9 +16,9 @@ from samerun_cassettes.syntax import jsontext
 
 UNFINISHED = ".unfinished"
 SUFFIXES = (".cassette", ".yaml", ".yml", ".har", ".json", ".yaml.gz")
+AGE_MAGIC = b"age-encryption.org/"
 
 _GZIP = b"\x1f\x8b"
-_AGE = b"age-encryption.org/"
 
 
 def _check_size(data: bytes) -> None:
@@ -89,11 +89,11 @@ def _writable(cassette: Cassette) -> Cassette:
 def load(file: IO[bytes], name: str, config: Config | None) -> Cassette:
     """The run in a seekable file. With no configuration it is left as it is, credentials and all."""
     try:
-        start = file.read(len(_AGE))
+        start = file.read(len(AGE_MAGIC))
         file.seek(0)
         if not start:
             raise ValueError("it is empty")
-        if start == _AGE:
+        if start == AGE_MAGIC:
             raise ValueError("it is encrypted; give its identity with --identity FILE or SAMERUN_IDENTITY")
         native = start.startswith(lines.MAGIC)
         cassette = lines.read(file) if native else _writable(_from_tree(_tree(file, name, start.startswith(_GZIP))))

@@ -6,8 +6,6 @@ from typing import Any
 
 from samerun_cassettes.errors import CassetteError, ConfigError, SamerunError, reason
 
-MAGIC = b"age-encryption.org/"
-
 _SECRET = "AGE-SECRET-KEY-"
 
 

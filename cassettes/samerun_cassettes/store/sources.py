@@ -43,7 +43,7 @@ def _refuse_expired(name: str, config: Config) -> None:
 
 
 def load(data: bytes, name: str, config: Config | None, identity: Path | None) -> Cassette:
-    if identity and data.startswith(encryption.MAGIC):
+    if identity and data.startswith(files.AGE_MAGIC):
         data = encryption.decrypted(data, name, identity)
     return files.load(io.BytesIO(data), name, config)
 
@@ -52,8 +52,8 @@ def _encrypted(path: Path) -> bytes | None:
     try:
         if path.is_file():
             with path.open("rb") as file:
-                if file.read(len(encryption.MAGIC)) == encryption.MAGIC:
-                    return encryption.MAGIC + file.read()
+                if file.read(len(files.AGE_MAGIC)) == files.AGE_MAGIC:
+                    return files.AGE_MAGIC + file.read()
     except OSError as error:
         raise CassetteError(f"cannot read {path}: {reason(error)}") from error
     return None

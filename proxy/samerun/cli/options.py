@@ -1,9 +1,10 @@
 """Options that several commands share."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -11,6 +12,19 @@ if TYPE_CHECKING:
     from samerun_cassettes.config import Config
 
 PATH = click.Path(path_type=Path, readable=False)  # whoever opens it reports the fault, with exit code 125
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Several options as one decorator."""
+
+    def decorate(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
 
 
 class Seconds(click.FloatRange):

@@ -1,17 +1,15 @@
 """The options for replaying a service, which `replay`, `test`, `compare`, `drift` and `fork` share."""
 
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from samerun.cli.options import Seconds
+from samerun.cli.options import Seconds, together
 
 if TYPE_CHECKING:
     from samerun.session.settings import Settings
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 MOST_PORTS = 32
 _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*:([\t -~\xa0-\xff]*)", re.ASCII)
@@ -26,37 +24,33 @@ def _headers(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
     return tuple(headers)
 
 
-def options(function: F) -> F:
-    decorators = [
-        click.option(
-            "--trigger", metavar="URL", help="The command is a service at this URL: send it the ingress requests."
-        ),
-        click.option(
-            "--trigger-header",
-            "headers",
-            multiple=True,
-            metavar="'NAME: VALUE'",
-            callback=_headers,
-            help="Set a header of those requests, such as a credential.",
-        ),
-        click.option(
-            "--answer-timeout",
-            type=Seconds(),
-            help="Fail an answer that takes longer; 0 is never.  [default: 120 more than recorded]",
-        ),
-        click.option(
-            "--allow-port",
-            "allowed_ports",
-            multiple=True,
-            type=click.IntRange(1, 65535),
-            metavar="PORT",
-            help="Let the sealed agent reach this port on this machine's loopback.",
-        ),
-        click.option("--before", metavar="COMMAND", help="Run this in a shell, outside the seal, before each replay."),
-    ]
-    for decorator in reversed(decorators):
-        function = decorator(function)
-    return function
+options = together(
+    click.option(
+        "--trigger", metavar="URL", help="The command is a service at this URL: send it the ingress requests."
+    ),
+    click.option(
+        "--trigger-header",
+        "headers",
+        multiple=True,
+        metavar="'NAME: VALUE'",
+        callback=_headers,
+        help="Set a header of those requests, such as a credential.",
+    ),
+    click.option(
+        "--answer-timeout",
+        type=Seconds(),
+        help="Fail an answer that takes longer; 0 is never.  [default: 120 more than recorded]",
+    ),
+    click.option(
+        "--allow-port",
+        "allowed_ports",
+        multiple=True,
+        type=click.IntRange(1, 65535),
+        metavar="PORT",
+        help="Let the sealed agent reach this port on this machine's loopback.",
+    ),
+    click.option("--before", metavar="COMMAND", help="Run this in a shell, outside the seal, before each replay."),
+)
 
 
 def settings_from(given: dict[str, Any]) -> "Settings":

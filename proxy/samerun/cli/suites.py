@@ -1,7 +1,6 @@
 """What `test`, `compare` and `drift` have in common on the command line."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,8 +8,6 @@ from samerun.cli import options, service
 
 if TYPE_CHECKING:
     from samerun.session.suite import SuiteOptions
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class PathsThenCommand(click.Command):
@@ -23,35 +20,31 @@ class PathsThenCommand(click.Command):
         return rest
 
 
-def shared(function: F) -> F:
-    decorators = [
-        click.option(
-            "-j",
-            "--jobs",
-            type=click.IntRange(1, 256),
-            metavar="N",
-            help="Runs at once.  [default: the cores, or 1 if runs share a port or --before]",
-        ),
-        click.option(
-            "--timeout",
-            type=options.Seconds(),
-            default=300,
-            show_default=True,
-            help="Kill a run after this; 0 is never.",
-        ),
-        click.option(
-            "--preload", multiple=True, metavar="MODULE", help="Import this once, and fork a Python agent for each run."
-        ),
-        options.grace,
-        options.seal,
-        service.options,
-        options.report,
-        options.identity,
-        options.config,
-    ]
-    for decorator in reversed(decorators):
-        function = decorator(function)
-    return function
+shared = options.together(
+    click.option(
+        "-j",
+        "--jobs",
+        type=click.IntRange(1, 256),
+        metavar="N",
+        help="Runs at once.  [default: the cores, or 1 if runs share a port or --before]",
+    ),
+    click.option(
+        "--timeout",
+        type=options.Seconds(),
+        default=300,
+        show_default=True,
+        help="Kill a run after this; 0 is never.",
+    ),
+    click.option(
+        "--preload", multiple=True, metavar="MODULE", help="Import this once, and fork a Python agent for each run."
+    ),
+    options.grace,
+    options.seal,
+    service.options,
+    options.report,
+    options.identity,
+    options.config,
+)
 
 
 show_values = click.option("--show-values", is_flag=True, help="Also print recorded values and the agent's output.")

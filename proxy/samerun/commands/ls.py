@@ -16,6 +16,7 @@ from samerun.reports import terminal
 from samerun_cassettes.config import Config
 from samerun_cassettes.conversation import replies
 from samerun_cassettes.errors import SamerunError
+from samerun_cassettes.formats import files
 from samerun_cassettes.model import Call, Cassette, Kept, Outcome
 from samerun_cassettes.store import encryption, names, sources
 from samerun_cassettes.store.base import Store
@@ -94,7 +95,7 @@ def _row(
     row = Row("", store.name(entry), started, entry.tier, entry.ending, {}, expires, twin and store.name(twin))
     try:
         data = store.get(entry)
-        row.encrypted = data.startswith(encryption.MAGIC)
+        row.encrypted = data.startswith(files.AGE_MAGIC)
         if row.encrypted and not identity and twin:
             data = store.get(twin)
         cassette = sources.load(data, row.path, config, identity)

@@ -1,11 +1,9 @@
 """What the `samerun_run` fixture gives a test."""
 
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
-from samerun_cassettes.model import Cassette, Request, header, without
-
-_FRAMING = ("content-length", "transfer-encoding", "connection", "expect", "keep-alive", "te", "upgrade")
+from samerun_cassettes.ingress import headers_to_send
+from samerun_cassettes.model import Cassette, Request, header
 
 
 class IngressRequest(NamedTuple):
@@ -24,9 +22,8 @@ class RecordedRun(NamedTuple):
 
 
 def _to_send(request: Request) -> IngressRequest:
-    query = urlsplit(request.url).query
-    headers = {name.lower(): header(request.headers, name.lower()) for name, _ in without(request.headers, *_FRAMING)}
-    return IngressRequest(request.method, f"{request.path}?{query}" if query else request.path, headers, request.body)
+    headers = {name.lower(): header(request.headers, name.lower()) for name, _ in headers_to_send(request)}
+    return IngressRequest(request.method, request.target, headers, request.body)
 
 
 def run_of(cassette: Cassette) -> RecordedRun:

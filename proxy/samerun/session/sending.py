@@ -6,7 +6,6 @@ import ssl
 import time
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse
-from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
@@ -14,22 +13,20 @@ from samerun.agent.launch import RunError
 from samerun.session.settings import Trigger
 from samerun.threads import in_thread
 from samerun_cassettes import limits
+from samerun_cassettes.ingress import headers_to_send
 from samerun_cassettes.model import Call, Request, Response, without
 from samerun_cassettes.wire import codings
 
 ANSWERING = 120.0  # seconds for an answer, beyond those that it took in the recording
 
-_FRAMING = ("content-length", "transfer-encoding", "connection", "expect", "keep-alive", "te", "upgrade")
-
 
 def _put_head(connection: HTTPConnection, request: Request, trigger: Trigger) -> None:
     replaced = [name.lower() for name, _ in trigger.headers]
     # Decoded, as the recording is, so that the lengths of a partial answer can be compared.
-    headers = (*without(request.headers, *_FRAMING, *replaced, "accept-encoding"), *trigger.headers)
+    headers = (*without(headers_to_send(request), *replaced, "accept-encoding"), *trigger.headers)
     has_host = any(name.lower() == "host" for name, _ in headers)
-    query = urlsplit(request.url).query
     try:
-        connection.putrequest(request.method, f"{request.path}?{query}" if query else request.path, has_host)
+        connection.putrequest(request.method, request.target, has_host)
         for name, value in headers:
             connection.putheader(name, value)
     except (ValueError, HTTPException) as error:
