@@ -1,31 +1,26 @@
 """The 599: one answer that every provider SDK shows in its exception, and that none of them retries."""
 
 from samerun_addons.exchange import Exchange, reply
-from samerun_addons.messages import grpc_status, is_grpc
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.divergence import Divergence
-from samerun_cassettes.model import header
+from samerun_cassettes.protocols import grpc, mcp
 from samerun_cassettes.syntax import jsontext
-
-_FAILED_PRECONDITION = 9  # a gRPC status that clients do not retry
 
 
 def refuse(exchange: Exchange, kind: str, reason: str, message: str, **more: object) -> None:
     headers = (("x-should-retry", "false"), ("x-amzn-errortype", kind))
-    if is_grpc(exchange.request):
-        status = grpc_status(_FAILED_PRECONDITION, message)
+    if exchange.request.protocol == "grpc":
+        status = grpc.status(grpc.FAILED_PRECONDITION, message)
         if exchange.answered:
             exchange.finish(status)
         else:
-            reply(exchange, 599, reason, b"", (("content-type", "application/grpc"), *headers, *status))
+            reply(exchange, 599, reason, b"", (grpc.CONTENT_TYPE, *headers, *status))
         return
     if exchange.answered:
         exchange.drop(message)
         return
     error = {"type": kind, "message": message, "code": 599, "status": kind.upper()}
-    accepted = header(exchange.request.headers, "accept")
-    if "application/json" in accepted and "text/event-stream" in accepted:
-        more |= {"jsonrpc": "2.0", "id": None}  # MCP's client shows only an error that is JSON-RPC's too
+    more |= mcp.error_fields(exchange.request)
     body = jsontext.dump({"type": "error", "message": message, "error": error, **more})
     reply(exchange, 599, reason, body, (("content-type", "application/json"), *headers))
 

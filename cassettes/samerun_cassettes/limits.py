@@ -15,6 +15,11 @@ DEPTH = 200  # nesting of JSON or YAML
 ALIASED_NODES = 1_000_000  # values that YAML aliases may add to a document
 
 
+def check_body(size: int) -> None:
+    if size > BODY:
+        raise LimitError(f"a body is past the limit of {BODY // MIB} MiB")
+
+
 def check_calls(calls: int) -> None:
     if calls > CALLS:
         raise LimitError(f"the run is past the limit of {CALLS:,} calls")

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 Headers = tuple[tuple[str, str], ...]
 Tier = Literal["full", "shape"]
+Protocol = Literal["http", "websocket", "grpc"]  # `protocols` has what is particular to each
 End = Literal["complete", "dropped", "open"]
 # A `process` call serves every run of its process, as a token does. An `overlap` call had no run id, and was made while
 # this run and others were in flight: it may be any of theirs.
@@ -33,6 +34,15 @@ def header(headers: Headers, name: str) -> str:
 
 def without(headers: Headers, *names: str) -> Headers:
     return tuple([pair for pair in headers if pair[0].lower() not in names])
+
+
+def is_upgrade(status: int) -> bool:
+    """Whether an answer with this status makes its connection a WebSocket."""
+    return status == 101
+
+
+def has_body(method: str, status: int) -> bool:
+    return not (is_upgrade(status) or status in (204, 304) or method == "HEAD")
 
 
 class Request(Struct, frozen=True):
@@ -56,6 +66,16 @@ class Request(Struct, frozen=True):
         """The path and the query."""
         query = urlsplit(self.url).query
         return f"{self.path}?{query}" if query else self.path
+
+    @property
+    def protocol(self) -> Protocol:
+        """What the agent asks to speak. Whether it got its WebSocket is told by `Call.protocol`."""
+        kind = header(self.headers, "content-type")
+        if kind.startswith("application/grpc") and not kind.startswith("application/grpc-web"):
+            return "grpc"
+        if self.url[:2].lower() == "ws" or header(self.headers, "upgrade"):
+            return "websocket"
+        return "http"
 
 
 class Piece(Struct, frozen=True, array_like=True):
@@ -105,10 +125,22 @@ class Call(Struct, frozen=True):
     turn: int = 0  # the earlier turn that made it, from 1; 0 for the run itself
 
     @property
+    def is_upgraded(self) -> bool:
+        return self.response is not None and is_upgrade(self.response.status)
+
+    @property
+    def protocol(self) -> Protocol:
+        """What was spoken. A WebSocket that the service did not grant is plain HTTP."""
+        if self.is_upgraded:
+            return "websocket"
+        asked = self.request.protocol
+        return "http" if asked == "websocket" else asked
+
+    @property
     def is_repeatable(self) -> bool:
         """Whether its whole answer can be given at once, to anyone who asks the same."""
         is_dialogue = any(message.kind != "close" for message in self.messages)
-        return self.end == "complete" and self.response is not None and self.response.status != 101 and not is_dialogue
+        return self.end == "complete" and self.response is not None and not self.is_upgraded and not is_dialogue
 
     @property
     def failed(self) -> bool:

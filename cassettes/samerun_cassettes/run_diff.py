@@ -18,6 +18,7 @@ from samerun_cassettes.matching.keys import Keyer
 from samerun_cassettes.model import Call, Cassette
 from samerun_cassettes.model_calls import is_model_call
 from samerun_cassettes.privacy.credentials import shown
+from samerun_cassettes.protocols import mcp
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import events
 
@@ -30,14 +31,14 @@ def _status(call: Call) -> int | str:
 
 def _payload(data: bytes, rules: Rules, is_from_model: bool) -> Any:
     value = body_of((), data, rules, newest()).value
-    if isinstance(value, dict) and (is_from_model or "jsonrpc" in value):
+    if isinstance(value, dict) and (is_from_model or mcp.is_message(value)):
         return {key: item for key, item in value.items() if key not in providers.FRESH_ANSWER_FIELDS}
     return value
 
 
 def _content(call: Call, rules: Rules) -> Any:
     assert call.response
-    if call.messages and call.response.status == 101:
+    if call.messages and call.protocol == "websocket":
         return [{message.sender: _payload(message.data, rules, False)} for message in call.messages]
     is_from_model = is_model_call(call.request)
     if is_from_model and (answer := answer_of(call)):

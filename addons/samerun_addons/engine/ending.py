@@ -10,6 +10,8 @@ from collections.abc import Callable
 from mitmproxy.proxy import events
 from mitmproxy.proxy.layers.http import _events
 
+from samerun_cassettes.model import is_upgrade
+
 _FROM_SERVICE = (
     _events.ResponseHeaders,
     _events.ResponseData,
@@ -34,7 +36,7 @@ class Ending:
 
     def _is_last(self, event: events.Event) -> bool:
         if isinstance(event, _events.ResponseHeaders):
-            if event.response.status_code == 101:
+            if is_upgrade(event.response.status_code):
                 return False
             length = event.response.headers.get("content-length", "")
             if event.end_stream:

@@ -15,7 +15,7 @@ from samerun_addons.engine.heads import fields_of, phrase_of
 from samerun_addons.engine.stream import Stream
 from samerun_addons.exchange import Addon, Exchange, Watcher
 from samerun_cassettes import limits
-from samerun_cassettes.model import Headers
+from samerun_cassettes.model import Headers, is_upgrade
 
 _showing: set[asyncio.Task[None]] = set()  # asyncio keeps only a weak reference to a task
 
@@ -77,7 +77,7 @@ class _Mirror(Watcher):
     def response_head(self, status: int, reason: str, headers: Headers) -> None:
         version, phrase = self._flow.request.data.http_version, phrase_of(status, reason)
         self._flow.response = http.Response(version, status, phrase, fields_of(headers), None, None, time.time(), None)
-        if status == 101:  # only the handshake is shown
+        if is_upgrade(status):  # only the handshake is shown
             self.response_end(())
 
     def response_data(self, data: bytes) -> None:

@@ -46,14 +46,13 @@ from samerun_addons.engine.ending import Ending
 from samerun_addons.engine.heads import Target, fields_of, headers_of, phrase_of
 from samerun_addons.engine.route import route
 from samerun_addons.exchange import Addon, Caller, Watcher
-from samerun_addons.messages import grpc_status, is_grpc
 from samerun_addons.upstream import Upstream
-from samerun_cassettes.model import Headers, Request, header
+from samerun_cassettes.model import Headers, Request, has_body, header, is_upgrade
+from samerun_cassettes.protocols import grpc
 
 # mitmproxy 12 names the ways to end a stream; 11 has numbers for them.
 _KILL: Any = _events.ErrorCode.KILL if hasattr(_events, "ErrorCode") else 444
 _CANCEL: Any = _events.ErrorCode.CANCEL if hasattr(_events, "ErrorCode") else 499
-_UNAVAILABLE = 14
 
 
 @dataclass
@@ -135,8 +134,7 @@ class Stream(layer.Layer):
 
     def respond(self, status: int, reason: str, headers: Headers, *, empty: bool = False) -> None:
         fields, request = fields_of(headers), self.head.request
-        has_body = status not in (101, 204, 304) and request.method != "HEAD"
-        if has_body and request.http_version == "HTTP/1.1" and "content-length" not in fields:
+        if has_body(request.method, status) and request.http_version == "HTTP/1.1" and "content-length" not in fields:
             if empty:
                 fields["content-length"] = "0"
             else:
@@ -172,12 +170,12 @@ class Stream(layer.Layer):
         if self._stage != "closed":
             self._tell(lambda watcher: watcher.dropped(error))
             was_reset = "stream reset" in error and "REFUSED_STREAM" not in error
-            if self.head.request.is_http2 and is_grpc(self.request) and not was_reset:
+            if self.head.request.is_http2 and self.request.protocol == "grpc" and not was_reset:
                 # gRPC takes a reset stream for INTERNAL, but a lost connection for UNAVAILABLE, which it may retry.
                 self._watchers = []
-                status = grpc_status(_UNAVAILABLE, error)
+                status = grpc.status(grpc.UNAVAILABLE, error)
                 if not self.answered:  # with no head before it, the status leaves the call open to a retry
-                    self.respond(200, "", (("content-type", "application/grpc"), *status), empty=True)
+                    self.respond(200, "", (grpc.CONTENT_TYPE, *status), empty=True)
                     status = ()
                 self.finish(status)
             else:
@@ -271,7 +269,7 @@ class Stream(layer.Layer):
     def _fail(self, error: str) -> None:
         self.server, self._held, self._failure = None, None, error
         # The drop waits for the rest of the request, so that it is recorded whole. gRPC's may wait for the answer.
-        is_duplex = "grpc" in header(self.request.headers, "content-type")
+        is_duplex = grpc.has_frames(header(self.request.headers, "content-type"))
         if self._answer != "finished" and (self._stage == "asked" or self.answered or is_duplex):
             self.drop(error)
 
@@ -284,7 +282,7 @@ class Stream(layer.Layer):
         for name, value in fields_of(self._added).fields if self._added else ():
             response.headers[name] = value
         self._to_agent(_events.ResponseHeaders(self._id, response, empty))
-        if response.status_code == 101:
+        if is_upgrade(response.status_code):
             self._answer = "upgraded"
             self._to_agent(_events.ResponseEndOfMessage(self._id))
 

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from samerun_addons.exchange import Watcher
-from samerun_addons.messages import GrpcReader, Sender, WebSocketEnd, check_size, is_grpc
-from samerun_cassettes.model import Call, End, Headers, Message, Request, Response, header, without
+from samerun_cassettes import limits, protocols
+from samerun_cassettes.model import Call, End, Headers, Message, Request, Response, header, is_upgrade, without
+from samerun_cassettes.protocols import websocket
+from samerun_cassettes.protocols.websocket_frames import Sender, WebSocketEnd
 from samerun_cassettes.wire import codings
 
 _SLOW = 0.25  # a body of known length that takes this long is a stream too; else its pieces are only TCP's
@@ -20,7 +22,7 @@ class Tee(Watcher):
         self._at = round(self._started - run_started, 6)
         self._request = replace(request, headers=without(request.headers, "proxy-authorization", "proxy-connection"))
         self._done: Callable[[Call | Exception | None], None] | None = done
-        self._grpc = GrpcReader() if is_grpc(request) else None
+        self._reader = protocols.reader_for(request)
         self._sockets: dict[Sender, WebSocketEnd] = {}
         self._asked: list[bytes] = []
         self._response: Response | None = None
@@ -36,10 +38,10 @@ class Tee(Watcher):
             self._frames("agent", data)
             return
         self._count("agent", data)
-        if self._grpc is None:
+        if self._reader is None:
             self._asked.append(data)
             return
-        for message in self._grpc.read(data):
+        for message in self._reader.read(data):
             if self._asked or self._response:
                 self._messages.append(Message("agent", "binary", message, self._now()))
             else:
@@ -47,17 +49,17 @@ class Tee(Watcher):
 
     def request_end(self) -> None:
         self._request_ended = True
-        if self._grpc:
+        if self._reader:
             if not (self._asked or self._messages):
-                self._asked.append(bytes(self._grpc.rest))
+                self._asked.append(bytes(self._reader.rest))
             self._messages.append(Message("agent", "close", b"", self._now()))
         if self._ended_at is not None:
             self.close("complete")
 
     def response_head(self, status: int, reason: str, headers: Headers) -> None:
         self._response = Response(status, headers, b"", reason, self._now())
-        if status == 101:
-            extensions = header(headers, "sec-websocket-extensions")
+        if is_upgrade(status):
+            extensions = websocket.extensions(headers)
             self._sockets = {"agent": WebSocketEnd("agent", extensions), "service": WebSocketEnd("service", extensions)}
 
     def response_data(self, data: bytes) -> None:
@@ -72,7 +74,7 @@ class Tee(Watcher):
         self._ended_at = self._now()
         if trailers and self._response:
             self._response = replace(self._response, trailers=trailers)
-        if self._request_ended or self._grpc:
+        if self._request_ended or self._reader:
             self.close("complete")
 
     def dropped(self, error: str) -> None:
@@ -96,7 +98,7 @@ class Tee(Watcher):
 
     def so_far(self, end: End = "open", error: str = "") -> Call | None:
         """The call, if it were to end now. None if the agent has not finished asking."""
-        if not (self._request_ended or self._response or self._grpc):
+        if not (self._request_ended or self._response or self._reader):
             return None
         took = self._now() if self._ended_at is None else self._ended_at
         return Call(self.request, self._answer(end), end, error, tuple(self._messages), self._at, took)
@@ -109,10 +111,10 @@ class Tee(Watcher):
         is_slow = bool(self._times) and self._times[-1] - response.at > _SLOW
         has_events = "text/event-stream" in header(headers, "content-type")  # even one event has its time
         in_pieces = (len(chunks) > 1 or has_events) and not header(headers, "content-length")
-        is_stream = is_slow or in_pieces or end != "complete" or (self._grpc and not self._request_ended)
+        is_stream = is_slow or in_pieces or end != "complete" or (self._reader and not self._request_ended)
         pieces = codings.pieces_of(self._times, chunks) if is_stream or len(self._messages) > 1 else ()
         # An answer that came whole has one time, the call's `took`. Times are what a cassette cannot compress.
-        at = response.at if pieces or end != "complete" or response.status == 101 else 0.0
+        at = response.at if pieces or end != "complete" or is_upgrade(response.status) else 0.0
         return replace(response, headers=headers, body=b"".join(chunks), pieces=pieces, at=at)
 
     def _frames(self, sender: Sender, data: bytes) -> None:
@@ -123,7 +125,7 @@ class Tee(Watcher):
 
     def _count(self, sender: Sender, data: bytes) -> None:
         self._sizes[sender] += len(data) + 16  # an endless stream of tiny pieces takes memory too
-        check_size(self._sizes[sender] - (1 << 20))
+        limits.check_body(self._sizes[sender] - (1 << 20))
 
     def _now(self) -> float:
         return round(time.monotonic() - self._started, 6)

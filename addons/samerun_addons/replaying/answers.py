@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from samerun_addons import messages
 from samerun_addons.exchange import Exchange, reply
+from samerun_cassettes import protocols
 from samerun_cassettes.config import Rules
 from samerun_cassettes.defaults import providers
-from samerun_cassettes.matching.keys import is_listening
 from samerun_cassettes.matching.timeline import Beat
-from samerun_cassettes.model import Call, Headers, Message, Response, header, without
+from samerun_cassettes.model import Call, Headers, Message, Response, has_body, header, is_upgrade, without
+from samerun_cassettes.protocols import mcp, websocket
+from samerun_cassettes.protocols.websocket_frames import WebSocketEnd
 from samerun_cassettes.wire import codings
 
 _OF_ONE_CONNECTION = ("transfer-encoding", "keep-alive", "proxy-connection", "trailer")
@@ -21,11 +22,11 @@ def to_skipped(exchange: Exchange, rules: Rules) -> None:
         fixed = rules.answer.response()
         body = b"" if fixed.status in (204, 304) else fixed.body
         reply(exchange, fixed.status, "", body, without(fixed.headers, "content-length", *_OF_ONE_CONNECTION))
-    elif messages.is_grpc(exchange.request):
-        exchange.respond(200, "", (("content-type", "application/grpc"),))
-        exchange.send(bytes(5))
-        exchange.finish((("grpc-status", "0"),))
-    elif is_listening(exchange.request):
+    elif empty := protocols.TRAITS[exchange.request.protocol].empty_answer:
+        exchange.respond(empty.status, "", empty.headers)
+        exchange.send(empty.body)
+        exchange.finish(empty.trailers)
+    elif mcp.is_listening(exchange.request):
         reply(exchange, 405, "", b"")  # MCP's way to say that there is no such stream; an empty one is opened again
     elif "json" in header(exchange.request.headers, "accept"):
         reply(exchange, 200, "", b"{}", (("content-type", "application/json"),))
@@ -59,7 +60,7 @@ class AnswerPlayer:
         self._chunks: list[bytes] = []
         self._sent = 0
         self._length_is_fixed = False
-        self.socket: messages.WebSocketEnd | None = None
+        self.socket: WebSocketEnd | None = None
 
     def play(self, beat: Beat) -> None:
         call = self._current()
@@ -92,15 +93,15 @@ class AnswerPlayer:
         return self._call
 
     def _has_body(self, response: Response) -> bool:
-        return response.status not in (101, 204, 304) and self._exchange.request.method != "HEAD"
+        return has_body(self._exchange.request.method, response.status)
 
     def _head(self, call: Call, response: Response, *, is_last: bool) -> None:
         headers = without(response.headers, *_OF_ONE_CONNECTION)
         recorded = header(headers, "content-length")
         length: int | None = len(response.body)
-        if response.status == 101:
-            headers, length = messages.handshake(self._exchange.request, headers), None
-            self.socket = messages.WebSocketEnd("agent")
+        if is_upgrade(response.status):
+            headers, length = websocket.handshake(self._exchange.request, headers), None
+            self.socket = WebSocketEnd("agent")
         elif not self._has_body(response):
             length = int(recorded) if recorded.isdecimal() and response.status != 204 else None
         elif call.end != "complete":  # the client has to notice that the rest is missing

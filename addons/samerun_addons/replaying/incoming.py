@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from samerun_addons import refusals
 from samerun_addons.exchange import Exchange, Watcher
-from samerun_addons.messages import GrpcReader, check_size, is_grpc
 from samerun_addons.replaying.answers import AnswerPlayer
+from samerun_cassettes import limits, protocols
 from samerun_cassettes.model import Message, Request
 from samerun_cassettes.wire import codings
 
@@ -32,20 +32,24 @@ class IncomingCall(Watcher):
         self.answer: AnswerPlayer | None = None
         self._listener = listener
         self._body: bytearray | None = bytearray()  # None once it has been passed on
-        self._grpc = GrpcReader() if is_grpc(exchange.request) else None
+        self._reader = protocols.reader_for(exchange.request)
         # A gRPC client may wait for the service to speak first. Its request is then empty.
-        self._patience = asyncio.get_running_loop().call_later(grace / 2, self.ask_empty) if self._grpc else None
+        self._patience = asyncio.get_running_loop().call_later(grace / 2, self.ask_empty) if self._reader else None
+
+    @property
+    def may_open_empty(self) -> bool:
+        return self._reader is not None
 
     def request_data(self, data: bytes) -> None:
-        if self._grpc:
-            for frame in self._grpc.read(data):
+        if self._reader:
+            for frame in self._reader.read(data):
                 if self._body is None:
                     self._listener.said(self, Message("agent", "binary", frame))
                 else:
                     self._ask(frame)
         elif self._body is not None:
             self._body += data
-            check_size(len(self._body))
+            limits.check_body(len(self._body))
         elif self.answer and self.answer.socket:
             for message in self.answer.socket.read(data):
                 if isinstance(message, Message):
@@ -55,8 +59,8 @@ class IncomingCall(Watcher):
 
     def request_end(self) -> None:
         if self._body is not None:
-            self._ask(bytes(self._grpc.rest if self._grpc else self._body))
-        if self._grpc:
+            self._ask(bytes(self._reader.rest if self._reader else self._body))
+        if self._reader:
             self._listener.said(self, Message("agent", "close"))
 
     def left(self) -> None:

@@ -13,7 +13,6 @@ from functools import lru_cache
 
 from samerun_addons import refusals, run_id
 from samerun_addons.exchange import Exchange, reply
-from samerun_addons.messages import is_grpc
 from samerun_addons.recording import spacing
 from samerun_addons.replaying import answers
 from samerun_addons.replaying.incoming import IncomingCall
@@ -62,7 +61,7 @@ class Replay:
             reply(exchange, 200 if exchange.request.path == "/health" else 404, "", b"samerun is replaying\n")
         else:
             exchange.watch(incoming := IncomingCall(exchange, self, self._grace))
-            if is_grpc(exchange.request) and self.matcher.opens_empty(exchange.request):
+            if incoming.may_open_empty and self.matcher.opens_empty(exchange.request):
                 incoming.ask_empty()
 
     def asked(self, incoming: IncomingCall, request: Request) -> None:

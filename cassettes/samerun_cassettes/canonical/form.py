@@ -10,10 +10,10 @@ from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
 
-from samerun_cassettes.canonical import jsonrpc
 from samerun_cassettes.config import Rules
 from samerun_cassettes.defaults.table import Defaults
 from samerun_cassettes.model import Headers, Request
+from samerun_cassettes.protocols import mcp
 from samerun_cassettes.syntax import jsonpaths, jsontext, patterns
 from samerun_cassettes.syntax.jsonpaths import Location
 from samerun_cassettes.wire import codings, forms
@@ -28,7 +28,7 @@ class Body(Struct, frozen=True):
     kind: str
     value: Any
     bound: dict[Location, Any] = {}
-    rpc_ids: jsonrpc.Ids = {}
+    rpc_ids: mcp.Ids = {}
 
 
 class Form(Struct, frozen=True):
@@ -119,7 +119,7 @@ def body_of(
     bound, rpc_ids = {}, {}
     if kind != "bytes":
         value = _without(value, tokens)
-        rpc_ids = jsonrpc.take_ids(value, defaults.mcp_meta)
+        rpc_ids = mcp.take_ids(value, defaults.mcp_meta)
         if rules.bind:
             bound = jsonpaths.find(value, rules.bind)
             value = jsonpaths.edit(value, bound, lambda _: BOUND)

@@ -9,8 +9,8 @@ from samerun_cassettes.canonical import form
 from samerun_cassettes.config import Config, Rules
 from samerun_cassettes.defaults import newest
 from samerun_cassettes.diff.causes import VOLATILE
-from samerun_cassettes.matching.keys import is_listening
 from samerun_cassettes.model import Cassette, Headers, Request, Response
+from samerun_cassettes.protocols.mcp import is_listening
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.syntax.jsonpaths import Location
 from samerun_cassettes.wire import events

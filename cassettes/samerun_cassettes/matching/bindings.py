@@ -6,16 +6,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from samerun_cassettes.canonical import jsonrpc
 from samerun_cassettes.canonical.form import Body
 from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.model import Call, Headers, Request
+from samerun_cassettes.protocols import mcp
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import events
 
 _DISTINCTIVE = 8  # a shorter value, such as 7, is changed only in a JSON field of the same name
 
-_RpcIds = dict[tuple[jsonrpc.Role, str | int], str | int]
+_RpcIds = dict[tuple[mcp.Role, str | int], str | int]
 
 
 def _spelled(name: str | int, value: Any) -> bytes:
@@ -95,7 +95,7 @@ class Bindings:
         ids = ChainMap(self._ids_by_step[step], self._ids_by_host[host])
 
         def change(payload: bytes) -> bytes:
-            return jsonrpc.answer_with(self._to_replayed.apply(payload), ids)
+            return mcp.answer_with(self._to_replayed.apply(payload), ids)
 
         response = events.rewrite(call.response, lambda payloads: [change(payload) for payload in payloads])
         response = replace(response, headers=self._to_replayed.in_headers(response.headers))

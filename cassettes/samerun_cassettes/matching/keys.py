@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from samerun_cassettes.canonical.form import Body, Form, body_of, form_of
 from samerun_cassettes.config import Config, Rules
-from samerun_cassettes.model import Cassette, Headers, Request, Run, header
+from samerun_cassettes.model import Cassette, Headers, Request, Run
 
 
 class Key(Struct, frozen=True):
@@ -17,15 +17,6 @@ class Key(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.host}:{self.index}:{self.hash}"
-
-
-def is_listening(request: Request) -> bool:
-    """Whether this is the GET that an MCP client opens in the background, if it gets to it before it is done."""
-    return (
-        request.method == "GET"
-        and "text/event-stream" in header(request.headers, "accept")
-        and bool(header(request.headers, "mcp-session-id") or header(request.headers, "mcp-protocol-version"))
-    )
 
 
 class Keyer:

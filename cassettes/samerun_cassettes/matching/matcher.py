@@ -20,11 +20,12 @@ from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.matching import allowances, misses, played
 from samerun_cassettes.matching.bindings import Bindings
 from samerun_cassettes.matching.divergence import Divergence
-from samerun_cassettes.matching.keys import Key, Keyer, is_listening, keys_of
+from samerun_cassettes.matching.keys import Key, Keyer, keys_of
 from samerun_cassettes.matching.shared import SharedCalls
 from samerun_cassettes.matching.timeline import timeline
 from samerun_cassettes.model import Call, Cassette, Message, Request, Shared, header
 from samerun_cassettes.privacy.credentials import Scrubber
+from samerun_cassettes.protocols.mcp import is_listening
 
 _MOST_CANDIDATES = 200
 
@@ -132,7 +133,7 @@ class Matcher:
         said, number = self._messages(step), self._heard[step]
         expected = said[number] if number < len(said) else None
         call, rules = self.cassette.calls[step - 1], self.config.rules(request)
-        is_socket = call.response is not None and call.response.status == 101
+        is_socket = call.protocol == "websocket"
         position = number + 1 + bool(request.body)  # gRPC's first message is the request
         if message.kind == "close":
             if is_socket or expected is None or expected.kind == "close":

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from samerun_cassettes.config import Config, Rules
-from samerun_cassettes.matching.keys import is_listening
 from samerun_cassettes.model import Call, Shared
+from samerun_cassettes.protocols.mcp import is_listening
 
 _TICK = 1e-7  # keeps apart events that have one time, or none; recorded times are whole microseconds
 _BEFORE_ALL = -1e6  # where a shared call starts, so that no part of its answer waits for another call
@@ -48,12 +48,15 @@ def _events(call: Call, start: float) -> tuple[list[Beat], list[float], float]:
     beats: list[Beat] = []
     said: list[float] = []
     offsets: list[tuple[float, Literal["head", "piece", "message", "said"], int]] = []
-    streamed = response and (response.pieces or response.status == 101 or call.end != "complete")
+    streamed = response and (response.pieces or call.is_upgraded or call.end != "complete")
     if response and streamed:
         offsets.append((response.at, "head", 0))
-        for number, at in enumerate([piece.at for piece in response.pieces] or [response.at] * bool(response.body)):
+        times = [piece.at for piece in response.pieces]
+        if response.body and not times:
+            times = [response.at]
+        for number, at in enumerate(times):
             offsets.append((max(at, offsets[-1][0]), "piece", number))
-    latest = response.at if response and response.status == 101 else 0.0
+    latest = response.at if response and call.is_upgraded else 0.0
     for number, message in enumerate(call.messages):
         latest = max(latest, message.at)
         offsets.append((latest, "said" if message.sender == "agent" else "message", number))

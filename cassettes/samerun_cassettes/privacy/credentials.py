@@ -13,17 +13,13 @@ from samerun_cassettes.defaults import newest
 from samerun_cassettes.model import Call, Cassette, Headers, Message, Outcome, Request, Response, Run, header
 from samerun_cassettes.privacy import positions
 from samerun_cassettes.privacy.known_values import PLACEHOLDER, SHORTEST, KnownValues, apart
+from samerun_cassettes.protocols import grpc, websocket
 from samerun_cassettes.syntax import jsonpaths, jsontext, patterns
 from samerun_cassettes.wire import events
 
 _REMOVED = PLACEHOLDER.decode()
 # A path such as $.pin names a query or form field too, and in any letter case.
 _ONE_NAME = re.compile(r"""\$\.{0,2}(\[['"])?([\w-]+)(?(1)['"]\])""")
-
-
-def _is_protobuf(headers: Headers) -> bool:
-    kind = header(headers, "content-type")
-    return ("grpc" in kind or "protobuf" in kind) and "json" not in kind
 
 
 class Scrubber:
@@ -110,7 +106,7 @@ class Scrubber:
                 data = value.encode("latin-1", "replace")
                 edits = self._edits(data, positions.in_cookies(data, first_only=lowered == "set-cookie"))
                 value = events.spliced(data, edits).decode("latin-1")
-            elif lowered == "sec-websocket-protocol":
+            elif lowered == websocket.SUBPROTOCOLS:
                 data = value.encode("latin-1", "replace")
                 value = events.spliced(data, self._edits(data, self._positions.in_subprotocols(data))).decode("latin-1")
             result.append((name, value))
@@ -139,7 +135,7 @@ class Scrubber:
 
     def _body_edits(self, headers: Headers, body: bytes) -> list[events.Edit]:
         edits = self._edits(body, self._positions.in_body(headers, body, self._names)) if body else []
-        if edits and _is_protobuf(headers):  # its fields carry their lengths
+        if edits and grpc.is_protobuf(header(headers, "content-type")):
             return [(start, end, PLACEHOLDER.ljust(end - start, b"-")[: end - start]) for start, end, _ in edits]
         return edits
 

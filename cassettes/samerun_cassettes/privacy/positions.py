@@ -11,6 +11,7 @@ import msgspec
 
 from samerun_cassettes.defaults.table import Defaults
 from samerun_cassettes.model import Headers
+from samerun_cassettes.protocols import websocket
 from samerun_cassettes.wire import forms
 
 # One pass finds a name in a query, in XML, or in JSON at any depth of escaping. The 6 ends `\u0026`, JSON's `&`.
@@ -82,8 +83,7 @@ class Positions:
         names = b"|".join(re.escape(name) for name in sorted({*self._always, *self._only_with, b"key"}))
         self._named = re.compile(rb'([%s])(%s)(?:(=)|(>)|(\\*+)"\s*+:\s*+\5")' % (_OPENERS, names))
         self._maybe_named = re.compile(rb'"(?:%s)[=>\\"]' % names.translate(_AS_QUOTES))
-        prefixes = "|".join(map(re.escape, defaults.secret_subprotocols)).encode()
-        self._subprotocol = re.compile(rb"(?:%s)([^,\s]+)" % prefixes)
+        self._subprotocol = websocket.key_pattern(defaults.secret_subprotocols)
 
     def in_text(self, data: bytes, *, key_is_secret: bool = False) -> Iterator[Found]:
         """The values of secret fields in any text: a URL, JSON, XML, or prose that quotes one of them."""

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from samerun_cassettes.defaults import places as known
 from samerun_cassettes.model import Headers, Piece, Response, header
+from samerun_cassettes.protocols import grpc
 from samerun_cassettes.shape import names, protobuf
 from samerun_cassettes.shape.filling import Filler
 from samerun_cassettes.shape.fragments import cuts, fill_fragments
@@ -55,7 +56,9 @@ def _amazon_event(body: bytes, event: Event) -> Event:
         if is_wrapped:
             return events.amazon_frame(kept, b'{"bytes":"%s"}' % base64.b64encode(payload))
         # Filler is valid base64. The space keeps it from being read as a wrapped event where the original was none.
-        return events.amazon_frame(kept, b" " * payload.startswith(b'{"bytes":"') + payload)
+        if payload.startswith(b'{"bytes":"'):
+            payload = b" " + payload
+        return events.amazon_frame(kept, payload)
 
     return Event(event.start, event.end, event.payload, wrap)
 
@@ -78,8 +81,8 @@ class Bodies:
             return response
         if (tree := json_in(body)) is not None:
             new = self._json(tree)
-        elif "grpc" in kind:
-            return events.splice(response, protobuf.grpc_edits(body))
+        elif grpc.has_frames(kind):
+            return events.splice(response, grpc.shape_edits(body, protobuf.shaped_message))
         elif "protobuf" in kind:
             new = protobuf.shaped_message(body)
         elif is_form(headers, body):
@@ -133,7 +136,7 @@ class Bodies:
         if not body.endswith((b"data:", b"data: "), 0, found[0].start):
             return self._filled(found)
         slots, edits = [], []
-        for line in _SSE_LINE.finditer(body, len(_BOM) * body.startswith(_BOM)):
+        for line in _SSE_LINE.finditer(body, len(_BOM) if body.startswith(_BOM) else 0):
             field = _SSE_FIELD.match(line[0])
             start = line.start() + (field.end() if field else 0)
             value = body[start : line.end()]

@@ -85,7 +85,8 @@ class Filler(Walk):
             segments.append(kept)
         origin = f"{parts.scheme}://{request.host}" if parts.scheme else ""
         query = self.form(parts.query.encode(errors="replace"), depth)
-        return f"{origin}{'/'.join(segments)}{'?' * bool(query)}{query}"
+        url = origin + "/".join(segments)
+        return f"{url}?{query}" if query else url
 
     def _string(self, text: str, is_id: bool, depth: int) -> str:
         if text == names.REMOVED:

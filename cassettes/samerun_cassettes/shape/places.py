@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from samerun_cassettes.defaults import places as known
 from samerun_cassettes.defaults.places import Places
 from samerun_cassettes.defaults.table import Defaults, ModelApi
-from samerun_cassettes.model import Headers, header
+from samerun_cassettes.model import Headers
+from samerun_cassettes.protocols import mcp
 
 NOWHERE: Places = {}
 
@@ -48,7 +49,7 @@ def _first(tree: Any) -> dict[str, Any]:
 
 
 def _has_mcp_method(message: dict[str, Any]) -> bool:
-    return "jsonrpc" in message and bool(_MCP_METHOD.fullmatch(str(message.get("method"))))
+    return mcp.is_message(message) and bool(_MCP_METHOD.fullmatch(str(message.get("method"))))
 
 
 class Dialect(NamedTuple):
@@ -60,7 +61,7 @@ class Dialect(NamedTuple):
 
     def places(self, tree: Any) -> Places:
         message = _first(tree)
-        if self.model_places or "jsonrpc" not in message:
+        if self.model_places or not mcp.is_message(message):
             return self.model_places
         is_mcp = _has_mcp_method(message) if "method" in message else self.is_mcp
         return _MCP if is_mcp else _JSON_RPC
@@ -76,6 +77,4 @@ def dialect_of(path: str, headers: Headers, body: Any, defaults: Defaults) -> Di
         for api, places in _model_apis(defaults):
             if route := api.route_in(path, body):
                 return Dialect(places, route)
-    in_session = header(headers, "mcp-session-id") or header(headers, "mcp-protocol-version")
-    is_socket = header(headers, "sec-websocket-protocol") == "mcp"
-    return Dialect(is_mcp=bool(in_session) or is_socket or _has_mcp_method(_first(body)))
+    return Dialect(is_mcp=mcp.is_in_session(headers) or mcp.is_socket(headers) or _has_mcp_method(_first(body)))

@@ -1,13 +1,6 @@
 """The shape of Protocol Buffers, with no schema: a message keeps the numbers and wire types of its own fields."""
 
-import re
-
-from samerun_cassettes.wire.events import Edit
-
 _FIXED = {1: 8, 5: 4}
-_FRAME_HEAD = 5
-_TRAILERS = 0x80  # gRPC-Web sends them as a frame with this flag
-_STATUS = re.compile(rb"grpc-status: ?\d\d?\r\n", re.IGNORECASE)
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
@@ -45,21 +38,3 @@ def shaped_message(data: bytes) -> bytes:
     except (ValueError, KeyError):
         return b""
     return bytes(result) if at == len(data) else b""
-
-
-def grpc_edits(body: bytes) -> list[Edit]:
-    """One edit for each of gRPC's frames. A compressed message becomes an empty one."""
-    edits: list[Edit] = []
-    start = 0
-    while start < len(body):
-        end = start + _FRAME_HEAD + int.from_bytes(body[start + 1 : start + _FRAME_HEAD])
-        if end > len(body):
-            return [*edits, (start, len(body), b"\xff" * (len(body) - start))]
-        flags, message = body[start], body[start + _FRAME_HEAD : end]
-        if flags == _TRAILERS:
-            message = b"".join(_STATUS.findall(message))
-        else:
-            flags, message = 0, b"" if flags else shaped_message(message)
-        edits.append((start, end, bytes([flags]) + len(message).to_bytes(4) + message))
-        start = end
-    return edits

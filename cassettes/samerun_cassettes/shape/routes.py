@@ -7,13 +7,13 @@ from urllib.parse import unquote
 
 from samerun_cassettes.config import Config, host_matches
 from samerun_cassettes.defaults import places as known
-from samerun_cassettes.model import Request, header
+from samerun_cassettes.model import Request
+from samerun_cassettes.protocols import grpc
 from samerun_cassettes.shape import names
 
 ANY = "*"
 
 _VERSION = re.compile(r"v\d\d?(?:\.\d)?(?:(?:alpha|beta)\d?)?")
-_GRPC_METHOD = re.compile(r"/[A-Za-z][\w.]*/[A-Z]\w*", re.ASCII)
 
 
 def method_of(request: Request) -> str:
@@ -50,7 +50,7 @@ def _in_host_globs(segments: list[str], request: Request, config: Config) -> Ite
 def route_of(request: Request, config: Config, protocol_route: re.Match[str] | None = None) -> list[str]:
     """The path's segments, with a `*` for each one, or for the part of one, that is not kept."""
     path, end = request.path, ""
-    if "grpc" in header(request.headers, "content-type") and _GRPC_METHOD.fullmatch(path):
+    if grpc.names_method(request):
         return path.split("/")
     if protocol_route:
         path, end = path[: protocol_route.start()], protocol_route[0]

@@ -12,6 +12,7 @@ from samerun_cassettes.defaults import newest
 from samerun_cassettes.defaults import places as known
 from samerun_cassettes.model import Call, Cassette, Headers, Message, Parent, Request, Response, Run, header
 from samerun_cassettes.privacy.credentials import Scrubber
+from samerun_cassettes.protocols import grpc
 from samerun_cassettes.shape.bodies import Bodies, json_in
 from samerun_cassettes.shape.filling import Filler
 from samerun_cassettes.shape.headers import shaped_headers
@@ -36,7 +37,7 @@ def _message(message: Message, headers: Headers, bodies: Bodies) -> Message:
     if message.kind == "close":
         code = _CLOSE_CODE.match(message.data)
         data = (code[0] + b" " if code else b"").ljust(len(message.data), b"x")[: len(message.data)]
-    elif "grpc" in header(headers, "content-type"):
+    elif grpc.has_frames(header(headers, "content-type")):
         data = bodies.whole(headers, message.data)
     else:
         data = bodies.payload(message.data)

@@ -54,7 +54,9 @@ def number(value: int | Decimal) -> int | Decimal:
     sign = (value > 0) - (value < 0)
     if isinstance(value, int):
         return sign
-    return Decimal(f"{sign}.0" if value == value.to_integral_value() else f"{'-' * (sign < 0)}0.9")
+    if value == value.to_integral_value():
+        return Decimal(f"{sign}.0")
+    return Decimal("-0.9" if sign < 0 else "0.9")
 
 
 class StandIns:

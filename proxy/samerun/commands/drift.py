@@ -16,17 +16,16 @@ from samerun.reports.summary import Summary
 from samerun.session.session import Program
 from samerun.session.suite import SuiteOptions, SuiteRunner, cassettes_in
 from samerun.threads import in_thread
-from samerun_addons.messages import is_grpc
 from samerun_cassettes import run_diff
 from samerun_cassettes.config import Config, host_matches
 from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import Difference
 from samerun_cassettes.matching.divergence import Divergence
-from samerun_cassettes.matching.keys import is_listening
 from samerun_cassettes.model import Call, Cassette, Request, header
 from samerun_cassettes.model_calls import is_model_call
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.privacy.known_values import PLACEHOLDER
+from samerun_cassettes.protocols.mcp import is_listening
 
 _MOST_LISTED = 20
 _MOST_SHOWN = 5
@@ -53,8 +52,7 @@ class _Prober:
 
     def _why_not(self, recorded: Call, request: Request) -> str:
         names = (request.host, self._config.rules(request).alias or request.host)
-        is_socket = request.url.lower().startswith("ws") or header(request.headers, "upgrade")
-        if is_socket or is_grpc(request) or recorded.messages:
+        if request.protocol != "http" or recorded.messages:
             return "WebSocket and gRPC calls are not sent"
         if is_listening(request):
             return "it only listens to an MCP session"

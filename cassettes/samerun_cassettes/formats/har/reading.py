@@ -24,7 +24,7 @@ from samerun_cassettes.formats.har.records import (
     moment_of,
     stamp_of,
 )
-from samerun_cassettes.model import Call, Cassette, Headers, Message, Outcome, Request, Response, Run
+from samerun_cassettes.model import Call, Cassette, Headers, Message, Outcome, Request, Response, Run, is_upgrade
 from samerun_cassettes.words import first_few
 
 _OTHER_SCHEME = re.compile(r"(?!(?:http|ws)s?:)[a-z][a-z0-9+-]*:", re.IGNORECASE)
@@ -105,7 +105,7 @@ def _foreign_call(entry: Entry, start: datetime | None, creator: str) -> Call:
     response = foreign.response(request.method, saved.status, saved.status_text or "", headers, body, kind_of(content))
     receiving = _seconds(entry.timings.receive) if entry.timings else 0
     response = replace(response, at=max(round(took - receiving, 6), 0))
-    if saved.status == 101:
+    if is_upgrade(saved.status):
         messages = _messages(entry, start)
         closed = any(message.kind == "close" for message in messages)
         if messages:  # a socket's `time` may be its handshake's or its whole life's

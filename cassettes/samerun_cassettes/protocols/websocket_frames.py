@@ -1,51 +1,19 @@
-"""Whole messages out of the bytes of a WebSocket or a gRPC request, and WebSocket frames out of messages."""
+"""Whole messages out of a WebSocket's bytes, and frames out of messages.
 
-import base64
-import hashlib
+Only a running proxy needs this. It lies apart from `websocket`, so that no other command waits for wsproto to load.
+"""
+
 from collections.abc import Iterator
 from typing import Literal
-from urllib.parse import quote
 
 from wsproto import events
 from wsproto.connection import Connection, ConnectionState, ConnectionType
 from wsproto.extensions import PerMessageDeflate
 
 from samerun_cassettes import limits
-from samerun_cassettes.errors import LimitError
-from samerun_cassettes.model import Headers, Message, Request, header, without
+from samerun_cassettes.model import Message
 
 Sender = Literal["agent", "service"]
-
-_ACCEPT_SUFFIX = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455, section 1.3
-
-
-def is_grpc(request: Request) -> bool:
-    kind = header(request.headers, "content-type")
-    return kind.startswith("application/grpc") and not kind.startswith("application/grpc-web")
-
-
-def grpc_status(code: int, message: str) -> Headers:
-    """The trailers that end a gRPC call. The message is cut short, since clients refuse metadata past 8 KiB."""
-    return (("grpc-status", str(code)), ("grpc-message", quote(message.encode()[:2000], safe=" :#$(),")))
-
-
-def check_size(size: int) -> None:
-    if size > limits.BODY:
-        raise LimitError(f"a body is past the limit of {limits.BODY // limits.MIB} MiB")
-
-
-class GrpcReader:
-    def __init__(self) -> None:
-        self.rest = bytearray()
-
-    def read(self, data: bytes) -> Iterator[bytes]:
-        """Each message that is now whole, with its five-byte prefix."""
-        self.rest += data
-        check_size(len(self.rest))
-        while len(self.rest) >= (size := 5 + int.from_bytes(self.rest[1:5])):
-            message = bytes(self.rest[:size])
-            del self.rest[:size]
-            yield message
 
 
 class WebSocketEnd:
@@ -72,7 +40,7 @@ class WebSocketEnd:
             elif isinstance(event, events.Message):
                 is_text = isinstance(event.data, str)
                 self._message += event.data.encode() if is_text else event.data
-                check_size(len(self._message))
+                limits.check_body(len(self._message))
                 if event.message_finished:
                     yield Message(self._sender, "text" if is_text else "binary", bytes(self._message))
                     self._message.clear()
@@ -94,11 +62,3 @@ def _event(message: Message | events.Ping) -> events.Event:
         return events.TextMessage(text)
     code, _, reason = text.partition(" ")
     return events.CloseConnection(int(code) if code.isdecimal() and len(code) == 4 else 1000, reason or None)
-
-
-def handshake(request: Request, recorded: Headers) -> Headers:
-    """The recorded headers of a 101, made to fit the request that asks now, and with no extension."""
-    key = header(request.headers, "sec-websocket-key").encode("latin-1")
-    accept = base64.b64encode(hashlib.sha1(key + _ACCEPT_SUFFIX, usedforsecurity=False).digest()).decode()
-    kept = without(recorded, "upgrade", "connection", "sec-websocket-accept", "sec-websocket-extensions")
-    return (("Upgrade", "websocket"), ("Connection", "Upgrade"), ("Sec-WebSocket-Accept", accept), *kept)

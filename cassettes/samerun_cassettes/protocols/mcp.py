@@ -1,8 +1,13 @@
-"""JSON-RPC ids and MCP's progress tokens: the client picks them, so they do not count, and answers must echo them."""
+"""MCP, and the JSON-RPC that it is written in.
+
+The client picks its ids and progress tokens, so they do not count, and answers must echo them.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
+from samerun_cassettes.model import Headers, Request, header
+from samerun_cassettes.protocols import websocket
 from samerun_cassettes.syntax import jsontext
 
 Role = Literal["id", "progressToken"]
@@ -12,9 +17,38 @@ Ids = dict[tuple[int, Role], str | int]  # by the message's position in its batc
 _SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 
 
+def is_in_session(headers: Headers) -> bool:
+    return bool(header(headers, "mcp-session-id") or header(headers, "mcp-protocol-version"))
+
+
+def is_socket(headers: Headers) -> bool:
+    return header(headers, websocket.SUBPROTOCOLS) == "mcp"
+
+
+def is_listening(request: Request) -> bool:
+    """Whether this is the GET that a client opens in the background, if it gets to it before it is done."""
+    return (
+        request.method == "GET"
+        and "text/event-stream" in header(request.headers, "accept")
+        and is_in_session(request.headers)
+    )
+
+
+def error_fields(request: Request) -> dict[str, object]:
+    """What an error's JSON needs if this may be MCP's client, which shows only an error that is JSON-RPC's too."""
+    accepted = header(request.headers, "accept")
+    if "application/json" in accepted and "text/event-stream" in accepted:
+        return {"jsonrpc": "2.0", "id": None}
+    return {}
+
+
+def is_message(value: Any) -> bool:
+    return isinstance(value, dict) and "jsonrpc" in value
+
+
 def _messages(tree: Any) -> Iterator[tuple[int, dict[str, Any]]]:
     for position, message in enumerate(tree if isinstance(tree, list) else [tree]):
-        if isinstance(message, dict) and "jsonrpc" in message:
+        if is_message(message):
             yield position, message
 
 
