@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from samerun_addons.exchange import Exchange, reply
+from samerun_addons.replaying.incoming import IncomingCall
 from samerun_cassettes import protocols
 from samerun_cassettes.config import Rules
 from samerun_cassettes.defaults import providers
 from samerun_cassettes.matching.timeline import Beat
-from samerun_cassettes.model import Call, Headers, Message, Response, has_body, header, is_upgrade, without
+from samerun_cassettes.model import Call, Headers, Response, has_body, header, is_upgrade, without
 from samerun_cassettes.protocols import mcp, websocket
-from samerun_cassettes.protocols.websocket_frames import WebSocketEnd
 from samerun_cassettes.wire import codings
 
 _OF_ONE_CONNECTION = ("transfer-encoding", "keep-alive", "proxy-connection", "trailer")
@@ -53,21 +53,21 @@ def _is_sat_out(headers: Headers) -> bool:
 
 
 class AnswerPlayer:
-    def __init__(self, exchange: Exchange, latest: Callable[[], Call], pace: bool) -> None:
+    def __init__(self, incoming: IncomingCall, latest: Callable[[], Call], pace: bool) -> None:
         """`latest` gives the call with the ids that the agent has made up by now."""
-        self._exchange, self._latest, self._pace = exchange, latest, pace
+        self._incoming, self._exchange = incoming, incoming.exchange
+        self._latest, self._pace = latest, pace
         self._call: Call | None = None
         self._chunks: list[bytes] = []
         self._sent = 0
         self._length_is_fixed = False
-        self.socket: WebSocketEnd | None = None
 
     def play(self, beat: Beat) -> None:
         call = self._current()
         if call.response and not self._exchange.answered:
             self._head(call, call.response, is_last=beat.kind == "end")
         if beat.kind == "message":
-            self.say(call.messages[beat.number])
+            self._incoming.send(call.messages[beat.number])
         elif beat.kind != "head":
             upto = beat.number + 1 if beat.kind == "piece" else len(self._chunks)
             for chunk in self._chunks[self._sent : upto]:
@@ -77,10 +77,6 @@ class AnswerPlayer:
             self._exchange.finish(call.response.trailers)
         elif beat.kind == "end" and call.end != "open":
             self._exchange.drop(call.error)
-
-    def say(self, message: Message) -> None:
-        if self.socket:
-            self._exchange.send(self.socket.frame(message))
 
     def _current(self) -> Call:
         if self._call is None or not self._length_is_fixed:
@@ -101,7 +97,7 @@ class AnswerPlayer:
         length: int | None = len(response.body)
         if is_upgrade(response.status):
             headers, length = websocket.handshake(self._exchange.request, headers), None
-            self.socket = WebSocketEnd("agent")
+            self._incoming.upgrade()
         elif not self._has_body(response):
             length = int(recorded) if recorded.isdecimal() and response.status != 204 else None
         elif call.end != "complete":  # the client has to notice that the rest is missing
@@ -114,5 +110,6 @@ class AnswerPlayer:
         self._length_is_fixed = length is not None
         if not self._pace and _is_sat_out(headers):
             headers = (*without(headers, "retry-after-ms"), ("retry-after-ms", "1"))
-        empty = is_last and call.end == "complete" and not (any(self._chunks) or response.trailers or self.socket)
+        has_more = any(self._chunks) or response.trailers or self._incoming.is_upgraded
+        empty = is_last and call.end == "complete" and not has_more
         self._exchange.respond(response.status, response.reason, headers, empty=empty)

@@ -1,4 +1,4 @@
-"""Watches the agent's side of one replayed call, and passes on its request and each message after it."""
+"""The agent's side of one replayed call: passes on its request and each message after it, and owns its socket."""
 
 import asyncio
 from typing import Protocol
@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from samerun_addons import refusals
 from samerun_addons.exchange import Exchange, Watcher
-from samerun_addons.replaying.answers import AnswerPlayer
 from samerun_cassettes import limits, protocols
 from samerun_cassettes.model import Message, Request
+from samerun_cassettes.protocols.websocket_frames import WebSocketEnd
 from samerun_cassettes.wire import codings
 
 
@@ -28,8 +28,7 @@ class IncomingCall(Watcher):
 
     def __init__(self, exchange: Exchange, listener: CallListener, grace: float) -> None:
         self.exchange = exchange
-        self.step = 0  # 0 unless it is a recorded call
-        self.answer: AnswerPlayer | None = None
+        self._socket: WebSocketEnd | None = None
         self._listener = listener
         self._body: bytearray | None = bytearray()  # None once it has been passed on
         self._reader = protocols.reader_for(exchange.request)
@@ -39,6 +38,19 @@ class IncomingCall(Watcher):
     @property
     def may_open_empty(self) -> bool:
         return self._reader is not None
+
+    @property
+    def is_upgraded(self) -> bool:
+        return self._socket is not None
+
+    def upgrade(self) -> None:
+        """From now on, what passes either way is a WebSocket's frames."""
+        self._socket = WebSocketEnd("agent")
+
+    def send(self, message: Message) -> None:
+        """Sends the agent a WebSocket message. A call that has not upgraded has no way to, and sends nothing."""
+        if self._socket:
+            self.exchange.send(self._socket.frame(message))
 
     def request_data(self, data: bytes) -> None:
         if self._reader:
@@ -50,12 +62,12 @@ class IncomingCall(Watcher):
         elif self._body is not None:
             self._body += data
             limits.check_body(len(self._body))
-        elif self.answer and self.answer.socket:
-            for message in self.answer.socket.read(data):
+        elif self._socket:
+            for message in self._socket.read(data):
                 if isinstance(message, Message):
                     self._listener.said(self, message)
                 else:
-                    self.exchange.send(self.answer.socket.frame(message))
+                    self.exchange.send(self._socket.frame(message))
 
     def request_end(self) -> None:
         if self._body is not None:

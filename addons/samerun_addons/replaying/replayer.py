@@ -10,6 +10,8 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from samerun_addons import refusals, run_id
 from samerun_addons.exchange import Exchange, reply
@@ -23,6 +25,11 @@ from samerun_cassettes.matching.order import GRACE, Order, OutOfOrder
 from samerun_cassettes.model import Call, Cassette, Message, Request, without
 
 _CLOSED_ON_DIVERGENCE = 4599
+
+
+class _OpenAnswer(NamedTuple):
+    incoming: IncomingCall
+    player: answers.AnswerPlayer
 
 
 class Replay:
@@ -45,7 +52,9 @@ class Replay:
         self.live_calls = 0
         self._config, self._grace, self._pace, self._live = self.matcher.config, grace, pace, live
         self._on_divergence, self._on_match = on_divergence, on_match
-        self._open: dict[int, IncomingCall] = {}
+        self._open: dict[int, _OpenAnswer] = {}  # by step
+        # A call keeps its step after its answer is over, since the agent may still have messages to send on it.
+        self._steps: WeakKeyDictionary[IncomingCall, int] = WeakKeyDictionary()
         self._timer: asyncio.TimerHandle | None = None
 
     @property
@@ -72,12 +81,13 @@ class Replay:
         if isinstance(outcome, Hit) and self._is_repeatable(outcome.step):
             # Several requests may be this one step at once, and its answer waits for nothing.
             self._on_match(outcome.step, request)
-            answer = answers.AnswerPlayer(incoming.exchange, self._latest(outcome.step), pace=False)
+            player = answers.AnswerPlayer(incoming, self._latest(outcome.step), pace=False)
             for beat in self.matcher.spans[outcome.step - 1].beats:
-                answer.play(beat)
+                player.play(beat)
         elif isinstance(outcome, Hit):
-            incoming.step, self._open[outcome.step] = outcome.step, incoming
-            incoming.answer = answers.AnswerPlayer(incoming.exchange, self._latest(outcome.step), self._pace)
+            player = answers.AnswerPlayer(incoming, self._latest(outcome.step), self._pace)
+            self._steps[incoming] = outcome.step
+            self._open[outcome.step] = _OpenAnswer(incoming, player)
             self._on_match(outcome.step, request)
             self.order.arrive(outcome.step, time.monotonic())
             self._release()
@@ -97,22 +107,25 @@ class Replay:
         self._refuse(incoming)
 
     def said(self, incoming: IncomingCall, message: Message) -> None:
-        if not incoming.step or self.failure or self.divergence:
+        step = self._steps.get(incoming)
+        if step is None or self.failure or self.divergence:
             return
-        outcome = self.matcher.hear(incoming.step, message)
+        outcome = self.matcher.hear(step, message)
         if isinstance(outcome, Divergence):
             self._diverge(outcome)
             return
-        self.order.hear(incoming.step, outcome, time.monotonic())
+        self.order.hear(step, outcome, time.monotonic())
         self._release()
-        if message.kind == "close" and incoming.answer and incoming.answer.socket:
-            incoming.answer.say(message)
+        if message.kind == "close" and incoming.is_upgraded:
+            incoming.send(message)
             incoming.exchange.finish()
             self.gone(incoming)
 
     def gone(self, incoming: IncomingCall) -> None:
-        if self._open.pop(incoming.step, None):
-            self.order.leave(incoming.step, time.monotonic())
+        step = self._steps.get(incoming)
+        if step is not None and step in self._open:
+            del self._open[step]
+            self.order.leave(step, time.monotonic())
             self._release()
 
     def fault(self, error: Exception) -> None:
@@ -159,8 +172,8 @@ class Replay:
         for outcome in self.order.due(now):
             if isinstance(outcome, OutOfOrder):
                 self._out_of_order(outcome)
-            elif (incoming := self._open.get(outcome.step)) and incoming.answer:
-                incoming.answer.play(outcome.beat)
+            elif answer := self._open.get(outcome.step):
+                answer.player.play(outcome.beat)
                 if outcome.beat.kind == "end" and self.matcher.spans[outcome.step - 1].closes:
                     del self._open[outcome.step]
                 if outcome.beat.kind == "end" and self.matcher.spans[outcome.step - 1].crowded:
@@ -175,13 +188,12 @@ class Replay:
             self.fault(error)
 
     def _out_of_order(self, found: OutOfOrder) -> None:
-        incoming = self._open.get(found.step)
-        if incoming and self._is_live(incoming.exchange.request):
-            del self._open[found.step]
+        answer = self._open.get(found.step)
+        if answer and self._is_live(answer.incoming.exchange.request):
+            del self._open[found.step], self._steps[answer.incoming]
             self.matcher.played.discard(found.step)
             self.order.leave(found.step, time.monotonic())
-            incoming.step, incoming.answer = 0, None
-            self.go_live(incoming.exchange)
+            self.go_live(answer.incoming.exchange)
         else:
             self._diverge(self.matcher.out_of_order(*found))
 
@@ -193,15 +205,12 @@ class Replay:
 
     def _refuse_all(self) -> None:
         while self._open:
-            self._refuse(self._open.popitem()[1])
+            self._refuse(self._open.popitem()[1].incoming)
 
     def _refuse(self, incoming: IncomingCall) -> None:
         if self.divergence is None:
             assert self.failure
             refusals.fault(incoming.exchange, self.failure)
             return
-        if incoming.answer:
-            incoming.answer.say(
-                Message("service", "close", f"{_CLOSED_ON_DIVERGENCE} {self.divergence.message}".encode())
-            )
+        incoming.send(Message("service", "close", f"{_CLOSED_ON_DIVERGENCE} {self.divergence.message}".encode()))
         refusals.diverged(incoming.exchange, self.divergence)
