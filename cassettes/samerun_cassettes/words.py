@@ -1,7 +1,7 @@
 """Words for reports: counts, and what changed between two texts, in time that grows only with their length."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 Mark = Literal["same", "removed", "added"]
@@ -78,3 +78,10 @@ def marked(old: str, new: str) -> list[tuple[Mark, str]]:
                 middle.append(("added", "" if tag == "equal" else "".join(after[c:d])))
     whole: list[tuple[Mark, str]] = [("same", old[:start]), *middle, ("same", old[len(old) - end :])]
     return [(mark, text) for mark, text in whole if text]
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    """The first few of the names, each once."""
+    unique = list(dict.fromkeys(names))
+    named, more = ", ".join(unique[:most]), len(unique) - most
+    return f"{named} and {more} more" if more > 0 else named

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from samerun.doctor import advice
-from samerun.doctor.counters import Failures
 from samerun.doctor.examine import Observations
 from samerun.doctor.runtimes import Runtime, runtime_of
+from samerun.session.attempts import Address
 from tests.harness.commands import fetch, python
 
 AGENTS = Path(__file__).parents[2] / ".venv-agents" / "bin"
@@ -91,10 +91,10 @@ asyncio.run(main())
 
 
 @needs("curl")
-def test_a_program_that_is_gone_at_once_is_seen_by_the_kernels_counts(doctor):
+def test_a_program_that_is_gone_at_once_is_named_by_its_address(doctor):
     done = doctor("curl", "-s", "--noproxy", "*", "https://tool.test/")
     assert done.returncode == 99
-    assert re.search(r"went around the proxy\n  remedy: .*--noproxy", done.stderr)
+    assert re.search(r"went around the proxy: tool.test:443\n  remedy: .*--noproxy", done.stderr)
 
 
 @pytest.mark.parametrize("node", [pytest.param(one, marks=needs(one)) for one in ("node", AGENTS / "node")])
@@ -136,10 +136,10 @@ def test_a_command_that_cannot_be_run_has_the_shells_exit_code(samerun, tmp_path
 
 def test_where_it_cannot_seal_the_agent_runs_only_if_asked(services, tmp_path):
     refusing = """
-from samerun.agent import seal
+from samerun.agent import namespace
 from samerun.cli import main
 def refuse(): raise PermissionError(1, "Operation not permitted")
-seal._unshare = refuse
+namespace.unshare = refuse
 main()
 """
     agent = python(f"import urllib3; urllib3.request('GET', 'http://127.0.0.1:{services.port}/')")
@@ -164,6 +164,6 @@ def test_a_runtime_is_told_by_a_scripts_first_line_or_a_go_binarys_mark(tmp_path
 
 def test_go_is_told_about_loopback():
     (found,) = advice.problems(
-        Observations({"model.test": 1}, (), (), Failures(loopback=1), 0), Runtime("go"), "ca.pem"
+        Observations({"model.test": 1}, (), (), [Address("127.0.0.1", 8000)], 0), Runtime("go"), "ca.pem"
     )
     assert "not for localhost" in found.remedies[0]

@@ -2,16 +2,16 @@
 
 import ssl
 import subprocess
-import sys
 
 import httpx
 import pytest
 
-from samerun.agent import launch, seal
+from samerun.agent import launch, namespace
 from samerun.agent.command import with_labels
 from samerun.agent.launch import Launcher, SealError
 from samerun_cassettes.errors import SamerunError
 from tests.harness.commands import fetch, python
+from tests.harness.seals import needs_seal
 
 A, B = "https://tool.test/a", "https://tool.test/b"
 
@@ -79,11 +79,7 @@ def test_an_exception_in_samerun_is_a_599_and_exit_125(samerun):
     assert (done.returncode, done.stdout[:3], "internal error: TypeError" in done.stderr) == (125, "599", True)
 
 
-def can_seal():
-    return sys.platform == "linux" and subprocess.run(["unshare", "-rn", "true"], capture_output=True).returncode == 0
-
-
-@pytest.mark.skipif(not can_seal(), reason="this user may not make a network namespace")
+@needs_seal
 @pytest.mark.parametrize(("flags", "is_sealed"), [([], True), (["--live", "*"], True), (["--no-seal"], False)])
 def test_a_sealed_client_that_ignores_the_proxy_reaches_nothing(samerun, services, flags, is_sealed):
     direct = ["curl", "-s", "--noproxy", "*", f"http://127.0.0.1:{services.port}/"]
@@ -95,7 +91,7 @@ def test_where_sealing_is_not_allowed_it_is_said_or_is_an_error(monkeypatch, tmp
     def refuse():
         raise PermissionError(1, "Operation not permitted")
 
-    monkeypatch.setattr(seal, "_unshare", refuse)
+    monkeypatch.setattr(namespace, "unshare", refuse)
     monkeypatch.setattr(launch, "_has_one_thread", lambda: True)  # only a fork of this process has that patch
     agent = Launcher(tmp_path, seal=None).start(["true"])
     agent.listener.close()

@@ -62,5 +62,8 @@ class Defaults:
     # Optional: a library fetches these once and then reads its cache. Each has the library, and how to do without it.
     cached_downloads: Mapping[str, tuple[str, str]]
 
+    # Whether a connection that the seal blocked is a divergence, or only a warning.
+    blocked_diverges: bool = False
+
     # What is a model call. The first entry that fits counts.
     model_apis: tuple[ModelApi, ...]

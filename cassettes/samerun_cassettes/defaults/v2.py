@@ -18,4 +18,4 @@ _OTHER_MODEL_APIS = (
     *[ModelApi(_NAMES_A_MODEL + _GENERATES, (prompt,)) for prompt in _PROMPTS],
 )
 
-V2 = replace(V1, number=2, model_apis=(*V1.model_apis, *_OTHER_MODEL_APIS))
+V2 = replace(V1, number=2, blocked_diverges=True, model_apis=(*V1.model_apis, *_OTHER_MODEL_APIS))

@@ -13,6 +13,7 @@ from typing import IO, Any
 from msgspec import Struct
 
 from samerun.agent import child, environment, seal
+from samerun.agent.seal import Seal
 from samerun_cassettes.errors import SamerunError, reason
 
 Output = tuple[IO[bytes], IO[bytes]]
@@ -54,14 +55,17 @@ class Agent(Struct, frozen=True):
     wait: Wait
     listener: socket.socket
     own_group: bool
-    sealed: bool = False
-    allowed: Sequence[socket.socket] = ()  # the listeners on `LaunchOptions.ports`, if it is sealed
-    spares: Sequence[socket.socket] = ()  # unconnected sockets inside the seal
+    seal: Seal | None = None
     unsealed_because: str = ""
 
+    @property
+    def sealed(self) -> bool:
+        return self.seal is not None
+
     def close(self) -> None:
-        for one in (self.listener, *self.allowed, *self.spares):
-            one.close()
+        self.listener.close()
+        if self.seal:
+            self.seal.close()
 
     def signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -110,9 +114,8 @@ class Launcher(Struct, frozen=True):
                 try:
                     with theirs, suppress(subprocess.SubprocessError):  # the reason comes through the channel
                         pid, wait = self._spawn(command, seal.PORT, output, theirs, options)
-                    ports = len(options.ports)
-                    listener, *rest = seal.receive(ours, 1 + ports + options.spares)
-                    return Agent(pid, wait, listener, self.own_group, True, rest[:ports], rest[ports:])
+                    made = seal.receive(ours, len(options.ports), options.spares)
+                    return Agent(pid, wait, made.listener, self.own_group, made)
                 except OSError as error:
                     why_not = reason(error)
             if self.seal:

@@ -1,4 +1,4 @@
-"""The seal: a network namespace that has only loopback.
+"""The seal: a network namespace with no way out.
 
 Only the agent goes inside. The proxy's listening socket is made there and handed out, so the agent reaches the proxy
 and nothing else, and the proxy can still go live when it is asked to.
@@ -6,59 +6,78 @@ and nothing else, and the proxy can still go live when it is asked to.
 This file imports only the standard library: `--preload` runs it under the agent's own interpreter.
 """
 
-import ctypes
-import fcntl
+import json
 import os
 import socket
-import struct
-import sys
+import stat
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
+
+from samerun.agent import namespace
 
 PORT = 59599  # every port is free in a new namespace; this one is unlikely to be the agent's own
 
-_NEW_NETWORK, _NEW_USER = 0x40000000, 0x10000000
-_SET_FLAGS, _UP = 0x8914, 0x1
-_LIBC = ctypes.CDLL(None, use_errno=True)
+_MOST_DESCRIPTORS = 253  # in one message
 
 
-def _unshare() -> None:
-    if not sys.platform.startswith("linux"):
-        raise OSError("network namespaces need Linux")
-    if _LIBC.unshare(_NEW_NETWORK) == 0:
-        return
-    user, group = os.geteuid(), os.getegid()
-    if _LIBC.unshare(_NEW_USER | _NEW_NETWORK) != 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    for name, text in (("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1")):
-        with open(f"/proc/self/{name}", "w") as file:
-            file.write(text)
+class Seal(NamedTuple):
+    """What samerun holds of a seal."""
+
+    listener: socket.socket
+    allowed: "Sequence[socket.socket]"  # a listener on each allowed port
+    spares: "Sequence[socket.socket]"  # unconnected sockets, which can reach a port inside
+    taps: "Sequence[socket.socket]"
+    namespace: str  # as /proc/PID/ns/net names it
+    has_own_users: bool
+    inherited: "Sequence[int]"  # descriptors that were network sockets. All but the standard three are closed
+
+    def close(self) -> None:
+        for one in (self.listener, *self.allowed, *self.spares, *self.taps):
+            one.close()
+
+
+def _is_network_socket(descriptor: int) -> bool:
+    if not (stat.S_ISSOCK(os.fstat(descriptor).st_mode) and os.get_inheritable(descriptor)):
+        return False
+    with socket.socket(fileno=os.dup(descriptor)) as copy:
+        return copy.family in (socket.AF_INET, socket.AF_INET6)
+
+
+def _close_inherited() -> "list[int]":
+    """A socket stays in the namespace in which it was made, so one that is handed down would lead out."""
+    found = []
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with suppress(OSError):  # the listing's own descriptor is gone
+            if _is_network_socket(descriptor):
+                found.append(descriptor)
+                if descriptor > 2:
+                    os.close(descriptor)
+    return found
 
 
 def enter(channel: socket.socket, ports: "Sequence[int]", spares: int) -> None:
-    """Seals this process, which has just been forked. Sends out sockets that were made inside, or what went wrong.
-
-    They are the proxy's listener, a listener on each of the ports, and spares that can connect to a port inside.
-    """
+    """Seals this process, which has just been forked. Sends out sockets that were made inside, or what went wrong."""
     try:
-        _unshare()
+        has_own_users = namespace.unshare()
+        facts = [os.readlink("/proc/self/ns/net"), has_own_users, _close_inherited()]
+        namespace.make_every_address_local()
         with ExitStack() as stack:
-            with socket.socket() as control:
-                fcntl.ioctl(control, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
             made = [socket.create_server(("127.0.0.1", port), backlog=4096) for port in (PORT, *ports)]
             made += [socket.socket() for _ in range(spares)]
-            socket.send_fds(channel, [b"sealed"], [stack.enter_context(one).fileno() for one in made])
+            made += namespace.taps()
+            socket.send_fds(channel, [json.dumps(facts).encode()], [stack.enter_context(one).fileno() for one in made])
     except OSError as error:
         channel.send((error.strerror or str(error)).encode())
         raise
 
 
-def receive(channel: socket.socket, count: int) -> "list[socket.socket]":
-    """The sockets that `enter` sent, in its order. Raises OSError if it failed."""
-    words, descriptors, _, _ = socket.recv_fds(channel, 1024, count)
+def receive(channel: socket.socket, ports: int, spares: int) -> Seal:
+    """What `enter` sent. Raises OSError if it failed."""
+    words, descriptors, _, _ = socket.recv_fds(channel, 1 << 16, _MOST_DESCRIPTORS)
     if not descriptors:
         raise OSError(words.decode() or "the process ended")
-    received = [socket.socket(fileno=descriptor) for descriptor in descriptors]
-    for one in received:
-        one.set_inheritable(False)
-    return received
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    listener, *rest = [socket.socket(fileno=descriptor) for descriptor in descriptors]
+    return Seal(listener, rest[:ports], rest[ports : ports + spares], rest[ports + spares :], *json.loads(words))

@@ -103,6 +103,8 @@ def _flags(settings: Settings) -> list[str]:
 def _go_on(name: str, replayed: Verdict, candidate: Sequence[str], settings: Settings) -> str:
     found = replayed.result.divergence
     assert found
+    if found.kind == "blocked":
+        return f"in the candidate, {found.summary}"
     rest = [*_flags(settings), "--", *candidate]
     live = shlex.join(["samerun", "replay", name, "--live", found.host, *rest])
     fork = shlex.join(["samerun", "fork", name, "--at", str(found.step), "-o", "fork.cassette", *rest])

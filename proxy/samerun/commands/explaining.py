@@ -10,7 +10,7 @@ def values_of(replayed: Verdict) -> tuple[str, ...]:
     found = replayed.result.divergence
     lines = divergence_text(found) if found else []
     is_quoted = replayed.result.error and not replayed.played  # by `error_of`
-    if (not found or found.kind == "unused") and not is_quoted:
+    if (not found or found.kind in ("unused", "blocked")) and not is_quoted:
         lines += quoted_end(replayed.output)
     return tuple(lines)
 

@@ -41,7 +41,7 @@ def record_into(sink: "Sink", command: Sequence[str], config: Config) -> Outcome
         recorder = Recorder(sink, config)
         exited = agent.serve(recorder)
     recorder.stop()
-    terminal.warn([*exited.notes, *recorder.notes])
+    terminal.warn([*exited.notes, *recorder.notes, *exited.left_running_note("whose later calls are not recorded")])
     return Outcome(exited.exit_code, exited.exit_code != 0)
 
 

@@ -1,13 +1,10 @@
 """Turns what was seen into findings, each with the remedies that fit. It does no I/O."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from samerun.doctor.counters import Failures
 from samerun.doctor.examine import Attempt, Observations
 from samerun.doctor.runtimes import Runtime
-
-_MOST_NAMED = 5
+from samerun_cassettes.words import listed
 
 _HTTPX = "httpx ignores the proxy if it is given trust_env=False or a transport=: drop those, or pass "
 _HTTPX += 'proxy=os.environ.get("HTTPS_PROXY") (to the transport, if there is one)'
@@ -49,12 +46,6 @@ class Problem(NamedTuple):
     remedies: tuple[str, ...]  # in each, any lines after the first are to be pasted
 
 
-def _listed(names: Iterable[str]) -> str:
-    unique = list(dict.fromkeys(names))
-    named, more = ", ".join(unique[:_MOST_NAMED]), len(unique) - _MOST_NAMED
-    return f"{named} and {more} more" if more > 0 else named
-
-
 def _for_node(version: tuple[int, ...]) -> str:
     if version >= (24, 5) or (22, 21) <= version < (23,):
         return (
@@ -70,31 +61,34 @@ def _for_node(version: tuple[int, ...]) -> str:
 
 
 def _around(what: str, attempts: list[Attempt], runtime: Runtime, *more: str) -> Problem:
-    names = _listed(
+    names = listed(
         f"{one.host}:{one.port} ({one.client})" if one.client else f"{one.host}:{one.port}" for one in attempts
     )
     known = _TO_USE_THE_PROXY | {"node": _for_node(runtime.version)}
-    remedies = [known.get(client, _ANY_CLIENT) for client in [one.client for one in attempts] or [runtime.name]]
+    clients = [one.client for one in attempts if one.client]
+    remedies = [known.get(client, _ANY_CLIENT) for client in clients or [runtime.name]]
     return Problem(f"{what}: {names}" if names else what, (*dict.fromkeys(remedies), *more))
 
 
 def problems(seen: Observations, runtime: Runtime, certificate: str) -> list[Problem]:
     found = []
-    failures = seen.failures or Failures()
-    local, far = ([one for one in seen.attempts if one.is_local == wanted] for wanted in (True, False))
-    if far or failures.outward:
+    blocked = [Attempt(one.host, str(one.port), "") for one in seen.blocked or ()]
+    named = {(one.host, one.port) for one in seen.attempts}
+    attempts = [*seen.attempts, *[one for one in blocked if (one.host, one.port) not in named]]
+    local, far = ([one for one in attempts if one.is_local == wanted] for wanted in (True, False))
+    if far:
         found.append(_around("a client went around the proxy", far, runtime))
     # A server that the agent starts for itself answers inside the seal, and is no fault.
-    if failures.loopback or (seen.failures is None and any(one.client for one in local)):
+    if any(one.is_local for one in blocked) or (seen.blocked is None and any(one.client for one in local)):
         found.append(_around("a client went around the proxy to a port on this machine", local, runtime, _NOT_HTTP))
     if seen.untrusted:
         remedy = _TO_TRUST.get(runtime.name, _ANY_TRUST).format(certificate=certificate)
-        found.append(Problem(f"a client refused samerun's certificate for {_listed(seen.untrusted)}", (remedy,)))
+        found.append(Problem(f"a client refused samerun's certificate for {listed(seen.untrusted)}", (remedy,)))
     if found or seen.arrived:
         return found
     ended = f"the agent exited {seen.exit_code} before its first call: see its output, and that it has its input and a "
     ended += "key (a fake one will do)"
-    if seen.failures is None:
+    if seen.blocked is None:
         return [_around("no request arrived", [], runtime, f"or else {ended}")]
     daemon = "if the command hands its work to a daemon, as docker does, run the doctor where the agent itself runs"
     return [Problem("no request arrived, and none went around the proxy", (ended, daemon))]

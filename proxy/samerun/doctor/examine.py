@@ -1,27 +1,24 @@
 """Runs the agent once, against a proxy that answers 599, and gathers what was seen."""
 
 import errno
-import ipaddress
 import os
 import shutil
-import signal
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from samerun.agent.launch import CommandError, SealError
 from samerun.doctor import sitehook
-from samerun.doctor.counters import Counters, Failures
+from samerun.session.attempts import Address, is_loopback
 from samerun.session.foreground import running_in_foreground
 from samerun_cassettes.errors import SamerunError, reason
 
 _ANSWER = "this is `samerun doctor`: the request reached the proxy, and was not sent on"
-# The shell stops, so that the counters can be opened before the agent runs: a quick one would be gone by then.
-_GATE = """
+_WITH_SITEHOOK = """
 export PYTHONPATH="$1${PYTHONPATH:+:$PYTHONPATH}" SAMERUN_DOCTOR_PROXY="$HTTPS_PROXY"
-shift; kill -STOP $$; exec "$@"
+shift; exec "$@"
 """
 
 
@@ -34,17 +31,14 @@ class Attempt(NamedTuple):
 
     @property
     def is_local(self) -> bool:
-        with suppress(ValueError):
-            address = ipaddress.ip_address(self.host)
-            return address.is_loopback or address.is_unspecified
-        return self.host == "localhost"
+        return is_loopback(self.host)
 
 
 class Observations(NamedTuple):
     arrived: Mapping[str, int]
     untrusted: tuple[str, ...]
     attempts: tuple[Attempt, ...]
-    failures: Failures | None  # None without the seal
+    blocked: Sequence[Address] | None  # None without the seal
     exit_code: int
 
 
@@ -62,10 +56,8 @@ def examine(command: Sequence[str], *, seal: bool) -> Observations:
         try:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="samerun-")))
             shutil.copyfile(sitehook.__file__, folder / "sitecustomize.py")
-            gated = ["/bin/sh", "-c", _GATE, "samerun", str(folder), *command]
-            foreground = stack.enter_context(running_in_foreground(gated, seal=seal, live=False))
-            os.waitpid(foreground.agent.pid, os.WUNTRACED)
-            counters = Counters(foreground.agent.pid, stack) if seal else None
+            hooked = ["/bin/sh", "-c", _WITH_SITEHOOK, "samerun", str(folder), *command]
+            foreground = stack.enter_context(running_in_foreground(hooked, seal=seal, live=False))
         except SealError as error:
             raise SamerunError(
                 "the agent was not run: it cannot be sealed in a network namespace here. "
@@ -73,7 +65,6 @@ def examine(command: Sequence[str], *, seal: bool) -> Observations:
             ) from error
         except OSError as error:
             raise SamerunError(f"cannot watch the agent: {error.filename}: {reason(error)}") from error
-        foreground.agent.signal(signal.SIGCONT)
 
         from samerun_addons.refusals import describe
         from samerun_addons.refuse_all import RefuseAll
@@ -82,5 +73,7 @@ def examine(command: Sequence[str], *, seal: bool) -> Observations:
         exited = foreground.serve(addon)
         if addon.failure:
             raise SamerunError(f"the proxy failed: {describe(addon.failure)}")
-        failures = counters.read() if counters else None
-        return Observations(addon.hosts, exited.untrusted, _attempts(folder / sitehook.LOG), failures, exited.exit_code)
+        book = exited.attempts.book
+        attempts = dict.fromkeys(one._replace(host=book.name_of(one.host)) for one in _attempts(folder / sitehook.LOG))
+        blocked = exited.attempts.blocked if seal else None
+        return Observations(addon.hosts, exited.untrusted, tuple(attempts), blocked, exited.exit_code)

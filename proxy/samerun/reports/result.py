@@ -56,6 +56,7 @@ class Result(Struct, frozen=True, kw_only=True):
     error: str | None = None  # samerun's own failure, if any
     answer: ServiceAnswer | None = None
     allowed_ports: tuple[int, ...] = ()
+    blocked: tuple[str, ...] = ()  # addresses that the agent tried, and the seal kept it from
 
     @property
     def status(self) -> int:
@@ -76,7 +77,7 @@ class Result(Struct, frozen=True, kw_only=True):
             return ""
         if self.recorded_exit_code is None:
             return f"the agent exited {self.exit_code}; the recording does not say how it ended"
-        if self.divergence and self.divergence.kind != "unused":
+        if self.divergence and self.divergence.kind not in ("unused", "blocked"):
             return f"the agent then exited {self.exit_code}"  # on our 599, so its code says nothing of the recording
         if self.exit_code == self.recorded_exit_code:
             return f"the agent exited {self.exit_code}, as in the recording"
@@ -110,8 +111,9 @@ def divergence_lines(found: Divergence) -> list[list[terminal.Span]]:
     lines: list[list[terminal.Span]] = [
         [(f"{found.headline} ({found.host} #{found.index}): {found.kind}", "red")],
         [(f"  {found.method} {words.clip(found.url, 200)}", None)],
-        [(f"  recorded {found.recorded_hash or 'nothing'}, replayed {found.hash or 'nothing'}", "dim")],
     ]
+    if found.hash or found.recorded_hash:
+        lines.append([(f"  recorded {found.recorded_hash or 'nothing'}, replayed {found.hash or 'nothing'}", "dim")])
     if found.kind != "changed" or not found.summary.startswith(found.differences[0].path):
         lines.append([(f"  {found.summary}", None)])
     if found.kind == "changed":

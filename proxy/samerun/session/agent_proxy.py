@@ -6,17 +6,25 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from samerun.agent.launch import Agent
+from samerun.session import leftovers
+from samerun.session.attempts import Attempts
+from samerun.session.taps import Taps
 from samerun.threads import in_thread
 from samerun_addons.engine.server import Engine
 from samerun_addons.exchange import Addon
+from samerun_cassettes.words import listed
 
 _GARBLED = "the agent sent the proxy something that is not valid HTTP; it was refused, and is no part of the run"
+
+Meanwhile = Callable[["asyncio.Future[int]", Taps], Awaitable[None]]
 
 
 class AgentExit(NamedTuple):
     exit_code: int
     untrusted: tuple[str, ...]  # hosts whose certificate a client refused
-    garbled: bool = False
+    garbled: bool
+    attempts: Attempts
+    left_running: dict[int, str]
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -26,31 +34,32 @@ class AgentExit(NamedTuple):
         )
         return (_GARBLED, *untrusted) if self.garbled else untrusted
 
+    def left_running_note(self, fate: str) -> list[str]:
+        names = listed(self.left_running.values())
+        return [f"the agent exited and left {names} running, {fate}"] if names else []
+
 
 def _exit_code(agent: Agent) -> int:
     code = agent.wait()
     return code if code >= 0 else 128 - code
 
 
-async def serve_agent(
-    engine: Engine,
-    agent: Agent,
-    addon: Addon,
-    meanwhile: Callable[["asyncio.Future[int]"], Awaitable[None]] | None = None,
-) -> AgentExit:
+async def serve_agent(engine: Engine, agent: Agent, addon: Addon, meanwhile: Meanwhile | None = None) -> AgentExit:
     """If this is cancelled or fails, the agent is killed. `meanwhile` is given the future of its exit code."""
     untrusted: dict[str, None] = {}
     garbled = asyncio.Event()
     ended = in_thread(lambda: _exit_code(agent))
     listening = await engine.listen(agent.listener, addon, on_untrusted=untrusted.setdefault, on_garbled=garbled.set)
     try:
-        if meanwhile:
-            await meanwhile(ended)
-        exit_code = await asyncio.shield(ended)
+        with Taps(agent.seal.taps if agent.seal else ()) as taps:
+            if meanwhile:
+                await meanwhile(ended, taps)
+            exit_code = await asyncio.shield(ended)
+            left_running = await leftovers.outliving(agent)
     finally:
         if not ended.done():
             agent.signal(signal.SIGKILL)
             await asyncio.wait([ended])
         await listening.close()
         agent.close()
-    return AgentExit(exit_code, tuple(untrusted), garbled.is_set())
+    return AgentExit(exit_code, tuple(untrusted), garbled.is_set(), taps.attempts, left_running)

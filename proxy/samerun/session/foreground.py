@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -11,9 +11,7 @@ from samerun.agent.launch import DEFAULT_OPTIONS, Agent, Launcher, LaunchOptions
 from samerun.reports import terminal
 
 if TYPE_CHECKING:
-    from asyncio import Future
-
-    from samerun.session.agent_proxy import AgentExit
+    from samerun.session.agent_proxy import AgentExit, Meanwhile
     from samerun_addons.exchange import Addon
 
 
@@ -42,7 +40,7 @@ class ForegroundAgent:
         if self.agent.unsealed_because:
             terminal.warn([unsealed_note(self.agent)])
 
-    def serve(self, addon: "Addon", meanwhile: "Callable[[Future[int]], Awaitable[None]] | None" = None) -> "AgentExit":
+    def serve(self, addon: "Addon", meanwhile: "Meanwhile | None" = None) -> "AgentExit":
         import asyncio
 
         from samerun.session.agent_proxy import serve_agent

@@ -117,4 +117,12 @@ class Session:
     def _supervisor(self, replay: "Replay", agent: Agent, was_taken: bool, timeout: float | None) -> "Supervisor":
         from samerun.session.supervisor import Supervisor
 
-        return Supervisor(replay, agent, self._config, self._settings, port_was_taken=was_taken, timeout=timeout)
+        return Supervisor(
+            replay,
+            agent,
+            self._config,
+            self._settings,
+            port_was_taken=was_taken,
+            timeout=timeout,
+            is_fork=bool(self._forking),
+        )

@@ -12,10 +12,12 @@ from msgspec.structs import replace
 
 from samerun.agent.launch import Agent
 from samerun.reports.result import Result
-from samerun.session import playback
+from samerun.session import leftovers, playback, seal_findings
 from samerun.session.agent_proxy import AgentExit
+from samerun.session.attempts import Attempts
 from samerun.session.ports import relaying
 from samerun.session.settings import Settings, Trigger
+from samerun.session.taps import Taps
 from samerun.session.verdict import Verdict
 from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.config import Config
@@ -35,21 +37,23 @@ class Supervisor:
         *,
         port_was_taken: bool,
         timeout: float | None,
+        is_fork: bool,
     ) -> None:
         self.replay = replay
         self._agent, self._config, self._settings = agent, config, settings
         self._port_was_taken, self._timeout = port_was_taken, timeout
+        self._is_fork = is_fork  # which is a new run, and need not do as the recording did
         self._timed_out = False
         self._refused_ports: set[int] = set()
         self._at_last_answer: Verdict | None = None
         replay.matcher.is_starting = settings.trigger is not None
 
-    async def watch(self, ended: "asyncio.Future[int]") -> None:
+    async def watch(self, ended: "asyncio.Future[int]", taps: Taps) -> None:
         timer = asyncio.get_running_loop().call_later(self._timeout, self._time_out) if self._timeout else None
         try:
-            async with relaying(self._agent.allowed, self._refused_ports):
+            async with relaying(self._agent.seal.allowed if self._agent.seal else (), self._refused_ports):
                 if trigger := self._settings.trigger:
-                    self._at_last_answer = await self._ask(trigger, ended)
+                    self._at_last_answer = await self._ask(trigger, ended, taps)
                     if timer:
                         timer.cancel()
                     await self._stop(trigger, ended)
@@ -62,9 +66,11 @@ class Supervisor:
         verdict = self._at_last_answer
         notes = list(exited.notes)
         if verdict is None:
-            if not notes and self._heard_nothing():
+            if not notes and not exited.attempts.blocked and self._heard_nothing():
                 notes.append(_NOTHING_CAME)
-            verdict = self._verdict(replace(self._conclude(), exit_code=exited.exit_code))
+            verdict = self._verdict(replace(self._conclude(), exit_code=exited.exit_code), exited.attempts)
+        leftovers.end(exited.left_running)
+        notes += exited.left_running_note("which samerun then ended; any later call is no part of the replay")
         for port in sorted(self._refused_ports):
             notes.append(f"the agent tried the allowed port {port}, but nothing listens there on this machine")
         return verdict._replace(result=replace(verdict.result, warnings=(*verdict.result.warnings, *notes)))
@@ -81,15 +87,21 @@ class Supervisor:
     def _conclude(self, *, was_cut_short: bool = False) -> Result:
         allow_unused = self._settings.allow_unused or self._timed_out or was_cut_short
         result = playback.conclude(self.replay, allow_unused=allow_unused)
-        return replace(result, sealed=self._agent.sealed, allowed_ports=self._settings.allowed_ports)
+        return replace(result, allowed_ports=self._settings.allowed_ports)
 
-    def _verdict(self, result: Result) -> Verdict:
-        matcher = self.replay.matcher
+    def _verdict(self, result: Result, attempts: Attempts) -> Verdict:
+        matcher, trigger = self.replay.matcher, self._settings.trigger
+        has_refused = self.replay.divergence and self.replay.divergence.kind != "unused"  # the agent has had that 599
+        stops = matcher.config.defaults.blocked_diverges and not (has_refused or self._is_fork or self.replay.failure)
+        own_port = trigger.port if trigger else None
+        result = seal_findings.with_blocked(result, attempts, matcher.config, own_port=own_port, stops=stops)
+        if self._agent.seal:
+            result = seal_findings.with_side_effects(result, self._agent.seal)
         is_kept = self._settings.keep_played and result.verdict == "matched"
         as_played = matcher.as_played() if is_kept else None
         return Verdict(result, self.replay, frozenset(matcher.played), as_played, timed_out=self._timed_out)
 
-    async def _ask(self, trigger: Trigger, ended: "asyncio.Future[int]") -> Verdict:
+    async def _ask(self, trigger: Trigger, ended: "asyncio.Future[int]", taps: Taps) -> Verdict:
         from samerun.session.trigger import TriggerClient
 
         client = TriggerClient(trigger, self._agent, self.replay, ended, self._config, self._settings)
@@ -101,7 +113,8 @@ class Supervisor:
                 result = replace(result, verdict="diverged", error=asked.error)
             elif asked.divergence:
                 result = replace(result, verdict="diverged", divergence=asked.divergence)
-        return self._verdict(result)._replace(turns=asked.turns)
+        taps.catch_up()
+        return self._verdict(result, taps.attempts)._replace(turns=asked.turns)
 
     async def _stop(self, trigger: Trigger, ended: "asyncio.Future[int]") -> None:
         """Stops the whole process group: a server's workers may outlive the process that was started."""

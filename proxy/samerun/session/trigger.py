@@ -123,7 +123,7 @@ class TriggerClient:
 
     def _connect(self, number: int) -> socket.socket | None:
         trigger = self._trigger
-        sock = self._agent.spares[number - 1].dup() if self._agent.sealed else trigger.new_socket()
+        sock = self._agent.seal.spares[number - 1].dup() if self._agent.seal else trigger.new_socket()
         sock.settimeout(None)
         if sock.connect_ex((trigger.host, trigger.port)) != 0:
             sock.close()

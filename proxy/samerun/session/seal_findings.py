@@ -1,0 +1,77 @@
+"""What the seal did to a replay, added to its result. It does no I/O."""
+
+import json
+import os
+import re
+
+from msgspec.structs import replace
+
+from samerun.agent.seal import Seal
+from samerun.reports.result import Result
+from samerun.session.attempts import Address, Attempts
+from samerun_cassettes.config import Config
+from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.model import Request
+from samerun_cassettes.words import listed
+
+_SIGNS_OF_OTHER_USERS = re.compile(r"nobody|nogroup|65534|ermission denied|not permitted")
+_OTHER_USERS = (
+    "the seal needed a user namespace, in which other users' files belong to `nobody`, and root may not write to "
+    "them; --no-seal does without"
+)
+
+
+def _is_skipped(address: Address, config: Config) -> bool:
+    hosts = (address.host, "localhost", "127.0.0.1") if address.is_local else (address.host,)
+    return any(config.rules(Request("CONNECT", f"https://{Address(host, address.port)}/")).skip for host in hosts)
+
+
+def _divergence(blocked: list[Address], step: int) -> Divergence:
+    first = blocked[0]
+    allow = f"run it on this machine and add --allow-port {first.port}"
+    if not first.is_local:
+        allow = f"point the agent at one on localhost and add --allow-port {first.port}"
+    return Divergence(
+        kind="blocked",
+        step=step,
+        host=str(first),
+        index=1,
+        method="CONNECT",
+        url=str(first),
+        hash=None,
+        recorded_hash=None,
+        summary=f"the seal blocked a connection to {listed(map(str, blocked))}, which went round the proxy",
+        remedy=f"If it is HTTP, `samerun doctor -- COMMAND` says how to record it. If it is a database, {allow}. "
+        f"If the run does not need it, add this to samerun.yaml:\nhosts:\n  {json.dumps(str(first))}: {{skip: true}}",
+    )
+
+
+def with_blocked(result: Result, attempts: Attempts, config: Config, *, own_port: int | None, stops: bool) -> Result:
+    """With `stops`, a blocked connection is the run's divergence, and the cause of whatever else went wrong."""
+    blocked = [one for one in attempts.blocked if not (one.is_local and one.port == own_port)]
+    blocked = [one for one in blocked if not _is_skipped(one, config)]
+    notes = list(result.warnings)
+    if datagrams := listed(str(one) for one in attempts.datagrams if not _is_skipped(one, config)):
+        notes.append(f"the seal blocked datagrams to {datagrams}")
+    if blocked:
+        found = _divergence(blocked, result.played + 1)
+        if stops:
+            notes += [result.error] if result.error else []
+            result = replace(result, verdict="diverged", divergence=found, error=None)
+        else:
+            notes.append(found.summary)
+    return replace(result, blocked=tuple(map(str, blocked)), warnings=tuple(notes))
+
+
+def with_side_effects(result: Result, seal: Seal) -> Result:
+    notes = list(result.warnings)
+    if closed := listed(str(descriptor) for descriptor in seal.inherited if descriptor > 2):
+        notes.append(f"the seal closed the network sockets that the agent would have inherited: descriptor {closed}")
+    if leads_out := any(descriptor <= 2 for descriptor in seal.inherited):
+        notes.append("not sealed: the agent's standard input or output is a network socket")
+    differences = result.divergence.differences if result.divergence else ()
+    shows = any(_SIGNS_OF_OTHER_USERS.search(str(difference.replayed)) for difference in differences)
+    ended_otherwise = result.exit_code not in (0, None, result.recorded_exit_code) and not differences
+    if seal.has_own_users and (shows or ended_otherwise or os.geteuid() == 0):
+        notes.append(_OTHER_USERS)
+    return replace(result, sealed=not leads_out, warnings=tuple(notes))
