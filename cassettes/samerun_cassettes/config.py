@@ -27,7 +27,7 @@ _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _HOST_GLOB = re.compile(r"[A-Za-z0-9_.*?:\[\]!-]+(?<!:)(?:/\S*)?")
 _HEADER_SOURCE = re.compile(r"header: *([a-z0-9!#$%&'*+.^_`|~-]+)")
 _POSIX_CLASS = re.compile(r"\[:(?:al(?:num|pha)|blank|cntrl|x?digit|graph|lower|print|punct|space|upper|word):\]")
-_LISTS = ("ignore", "mask", "ignore_query", "match_headers", "bind")
+_LISTS = ("ignore", "mask", "ignore_query", "match_headers", "ignore_headers", "bind")
 _CHOICES = ("order", "alias", "skip", "optional", "tier", "shared", "answer")
 
 
@@ -102,6 +102,7 @@ class Rules(Struct, frozen=True):
     mask: tuple[str, ...] = ()
     ignore_query: tuple[str, ...] = ()
     match_headers: tuple[str, ...] = ()
+    ignore_headers: tuple[str, ...] = ()
     bind: tuple[str, ...] = ()
     order: Literal["recorded", "any"] | None = None
     alias: str | None = field(name="as", default=None)

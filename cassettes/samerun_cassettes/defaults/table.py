@@ -19,6 +19,14 @@ class ModelApi(NamedTuple):
         return re.search(self.path + "/?$", path) if all(_has(body, mark) for mark in self.marks) else None
 
 
+class MadeUp(NamedTuple):
+    """A header or field that an SDK fills in afresh if the agent does not. A value of any other form counts."""
+
+    name: str
+    value: str  # a pattern for all of what the SDK makes up
+    operation: str = ".*"  # a pattern for all of AWS's name for the operation, or else of `METHOD PATH`
+
+
 def _has(body: dict[str, Any], mark: str) -> bool:
     name, _, inner = mark.partition(".")
     if not inner:
@@ -37,6 +45,12 @@ class Defaults:
     counted_headers: tuple[str, ...]
     # Of those, the ones that an SDK adds to every request, and that a hand-written call may leave out.
     implied_headers: tuple[str, ...]
+    # Globs of more headers that count, but for the loose members, and for noise, which is not even warned of.
+    header_families: tuple[str, ...] = ()
+    loose_headers: tuple[str, ...] = ()
+    noise_headers: tuple[str, ...] = ()
+    made_up_headers: tuple[MadeUp, ...] = ()
+    aws_made_up_fields: tuple[MadeUp, ...] = ()
     # A query with one of these fields is presigned. Its signature and dates then do not count; the first is a secret.
     presigned: Mapping[str, tuple[str, ...]]
     # `signature` and `sig` are ordinary words, so they mark a presigned URL only beside one of these.

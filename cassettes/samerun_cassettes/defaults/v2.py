@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from samerun_cassettes.defaults import headers
 from samerun_cassettes.defaults.table import ModelApi
 from samerun_cassettes.defaults.v1 import V1
 
@@ -18,4 +19,15 @@ _OTHER_MODEL_APIS = (
     *[ModelApi(_NAMES_A_MODEL + _GENERATES, (prompt,)) for prompt in _PROMPTS],
 )
 
-V2 = replace(V1, number=2, blocked_diverges=True, model_apis=(*V1.model_apis, *_OTHER_MODEL_APIS))
+V2 = replace(
+    V1,
+    number=2,
+    header_families=headers.FAMILIES,
+    loose_headers=headers.LOOSE_MEMBERS,
+    noise_headers=headers.NOISE,
+    implied_headers=(*V1.implied_headers, *headers.IMPLIED),
+    made_up_headers=headers.MADE_UP_HEADERS,
+    aws_made_up_fields=headers.AWS_MADE_UP_FIELDS,
+    blocked_diverges=True,
+    model_apis=(*V1.model_apis, *_OTHER_MODEL_APIS),
+)
