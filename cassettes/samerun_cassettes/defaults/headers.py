@@ -69,11 +69,12 @@ MADE_UP_HEADERS = (
 AWS_MADE_UP_FIELDS = (
     MadeUp("rolesessionname", r"(?:botocore-session|aws-sdk-js(?:-session)?|aws-sdk-java|aws-go-sdk)-\d+"),
     *[MadeUp(name, _UUID) for name in ("client-token", "clienttokenid", "profiletoken", "updaterrequestid")],
-    *[MadeUp(name, _UUID) for name in ("executetoken", "provisiontoken", "terminatetoken", "updatetoken")],
+    *[MadeUp(name, _UUID) for name in ("executetoken", "provisiontoken", "terminatetoken")],
+    MadeUp("updatetoken", _UUID, "UpdateProvisionedProduct"),
     MadeUp("creatorrequestid", _UUID),
     MadeUp("creationtoken", _UUID, "POST .*"),
     MadeUp("callerreference", _UUID),
-    MadeUp("associatedresourcename", _UUID, "POST .*/associate"),
+    MadeUp("associatedresourcename", _UUID, "POST .*/(?:dis)?associate"),
     MadeUp("operationid", _UUID, "(?:Create|Delete|Update)StackInstances|(?:ImportStacksTo|Update)StackSet|Detect.*"),
-    MadeUp("requestid", _UUID, "POST /prod/.*"),
+    MadeUp("requestid", _UUID, "POST /(?:prod/.*|configuration|run(?:Batch|Cache|Group)?|workflow(?:/[^/]+/version)?)"),
 )
