@@ -4,13 +4,13 @@ import json
 
 import pytest
 from click.testing import CliRunner
-from tests.proxy.production.test_keeper import DAY, held_and_then_kept, keeping, move_clock, record, stored
 
 from samerun.cli import samerun as cli
 from samerun.spool import uploader
 from samerun_cassettes.errors import SamerunError
 from tests.harness.buckets import URL, FaultyBucket
 from tests.harness.commands import until
+from tests.proxy.production.test_spool import DAY, held_and_then_kept, keeping, move_clock, record, stored
 
 
 @pytest.fixture
