@@ -57,7 +57,7 @@ MUTATIONS = {
         "return True or",
         "addons/test_upstream.py",
     ),
-    "the seal": (f"{PROXY}/agent/seal.py", "namespace.unshare()", "False", "proxy/test_replay.py"),
+    "the seal": (f"{PROXY}/agent/launch.py", "if self.seal is not False:", "if False:", "proxy/test_replay.py"),
     "a divergence exits 99": (f"{PROXY}/reports/result.py", "return FINDING", "return 0", "proxy/test_replay.py"),
     "a recording is scrubbed": (
         f"{CASSETTES}/recording.py",

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from samerun.agent import namespace, seal
 from samerun.session.attempts import AddressBook
 from samerun.session.taps import dns_answer
 from tests.harness.commands import SAMERUN, fetch, free_ports, python
@@ -133,3 +134,16 @@ def test_a_name_keeps_its_made_up_address_and_has_no_other_record():
     assert first[-4:] == again[-4:] != other[-4:]
     assert book.name_of(socket.inet_ntoa(first[-4:])) == "a.test"
     assert dns_answer(head + b"\1a\4test\0\0\x1c\0\1", book)[6:8] == b"\0\0"
+
+
+def test_a_namespace_that_is_not_new_is_neither_changed_nor_taken_for_a_seal(monkeypatch):
+    changed = []
+    monkeypatch.setattr(namespace, "unshare", lambda: False)
+    monkeypatch.setattr(namespace, "make_every_address_local", lambda: changed.append(True))
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        with pytest.raises(OSError, match="no new namespace"):
+            seal.enter(theirs, [], 0)
+        with pytest.raises(OSError, match="no new namespace"):
+            seal.receive(ours, 0, 0)
+    assert not changed

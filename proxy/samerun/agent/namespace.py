@@ -33,10 +33,14 @@ _ANSWERS_A_SYN = (
 _HEADER_LENGTH = {socket.AF_INET: (0xB1, 0, 0, 0), socket.AF_INET6: (0x01, 0, 0, 0)}  # IPv6's is not passed on
 
 
-def unshare() -> bool:
-    """Gives whether that took a user namespace too, in which other users' files belong to nobody."""
+def current() -> str:
     if not sys.platform.startswith("linux"):
         raise OSError("network namespaces need Linux")
+    return os.readlink("/proc/self/ns/net")
+
+
+def unshare() -> bool:
+    """Gives whether that took a user namespace too, in which other users' files belong to nobody."""
     if _LIBC.unshare(_NEW_NETWORK) == 0:
         return False
     user, group = os.geteuid(), os.getegid()

@@ -59,8 +59,11 @@ def _close_inherited() -> "list[int]":
 def enter(channel: socket.socket, ports: "Sequence[int]", spares: int) -> None:
     """Seals this process, which has just been forked. Sends out sockets that were made inside, or what went wrong."""
     try:
+        outside = namespace.current()
         has_own_users = namespace.unshare()
-        facts = [os.readlink("/proc/self/ns/net"), has_own_users, _close_inherited()]
+        if namespace.current() == outside:  # its routes are changed below, and its processes are ended later
+            raise OSError("the system gave no new namespace")
+        facts = [namespace.current(), has_own_users, _close_inherited()]
         namespace.make_every_address_local()
         with ExitStack() as stack:
             made = [socket.create_server(("127.0.0.1", port), backlog=4096) for port in (PORT, *ports)]
