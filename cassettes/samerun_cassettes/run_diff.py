@@ -14,10 +14,12 @@ from samerun_cassettes.conversation import answer_of
 from samerun_cassettes.defaults import newest, providers
 from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import ABSENT, Change, Difference
+from samerun_cassettes.matching import allowances
+from samerun_cassettes.matching.header_notes import HeaderNotes
 from samerun_cassettes.matching.keys import Keyer
 from samerun_cassettes.model import Call, Cassette
 from samerun_cassettes.model_calls import is_model_call
-from samerun_cassettes.privacy.credentials import shown
+from samerun_cassettes.privacy.credentials import Scrubber, shown
 from samerun_cassettes.protocols import mcp
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import events
@@ -68,10 +70,16 @@ def _brief(call: Call | None, keyer: Keyer) -> Any:
     return f"{call.request.method} {keyer.host(call.request)}{call.request.path}" if call else ABSENT
 
 
-def between_runs(old: Cassette, new: Cassette, config: Config) -> Iterator[StepContrast]:
-    """The steps at which the runs differ. Skipped and shared calls are left out, and the steps are the first run's."""
+def between_runs(
+    old: Cassette, new: Cassette, config: Config, headers: HeaderNotes | None = None
+) -> Iterator[StepContrast]:
+    """The steps at which the runs differ. Skipped and shared calls are left out, and the steps are the first run's.
+
+    A request differs if a replay of the first run would refuse it. `headers` is told of what that would warn of.
+    """
     old, new = shown(old, config), shown(new, config)
     keyer = Keyer(config, replace(old.run, tier="full"))
+    scrubber = Scrubber(keyer.config)
     runs = [
         ((step, call) for step, call in enumerate(run.calls, 1) if not (call.shared or config.rules(call.request).skip))
         for run in (old, new)
@@ -85,7 +93,14 @@ def between_runs(old: Cassette, new: Cassette, config: Config) -> Iterator[StepC
                 step or other_step, host, [Difference("the call", _brief(one, keyer), _brief(other, keyer))], []
             )
             continue
-        asked = differences.between(keyer.form(one.request), keyer.form(other.request))
+        asked = [
+            change
+            for change in differences.between(keyer.form(one.request), keyer.form(other.request))
+            if not allowances.is_allowed(change, one.request, scrubber, filtered=not old.run.id)
+            and not allowances.is_allowed_header(change, one.request, keyer.config, filtered=not old.run.id)
+        ]
+        if headers and not asked:
+            headers.add(host, step, headers.differing(one.request, other.request))
         answered = between_answers(one, other, config)
         if asked or answered:
             yield StepContrast(step, host, [*map(differences.shown, asked)], [*map(differences.shown, answered)])

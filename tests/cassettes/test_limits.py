@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 
 from samerun_cassettes import call_list, limits
 from samerun_cassettes.canonical.form import form_of
+from samerun_cassettes.canonical.hidden import GAP
 from samerun_cassettes.config import Config, Rules, Secrets
 from samerun_cassettes.defaults import newest
 from samerun_cassettes.diff import causes
@@ -279,7 +280,7 @@ RUNS = [
 @pytest.mark.parametrize(("mask", "unit", "hidden"), RUNS)
 def test_a_mask_passes_over_a_long_run(mask, unit, hidden):
     text = unit * 2_000_000 + "!"
-    assert form_of(request(body=[text + hidden]), Rules(mask=(mask,)), newest()).body.value == [text + "<masked>"]
+    assert form_of(request(body=[text + hidden]), Rules(mask=(mask,)), newest()).body.value == [text + GAP]
 
 
 def test_a_secret_pattern_passes_over_a_long_run():

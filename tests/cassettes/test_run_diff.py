@@ -45,3 +45,9 @@ def test_runs_are_compared_step_by_step_without_their_skipped_calls():
         (4, 'the call was "GET a.test/", is now "GET b.test/"'),
         (4, 'the call was absent, is now "GET c.test/"'),
     ]
+
+
+def test_a_tool_whose_request_has_a_model_and_an_input_differs_in_its_id():
+    asked = request("https://cars.test/quote", {"model": "Civic", "input": "2019"})
+    (step,) = run_diff.between_runs(run(call(asked, {"id": 1})), run(call(asked, {"id": 2})), Config())
+    assert [one.sentence() for one in step.answer] == ["$.id was 1, is now 2"]

@@ -4,22 +4,25 @@ Two requests match exactly when their forms are equal. Credentials are removed b
 """
 
 import hashlib
+import re
 import string
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
 
+from samerun_cassettes.canonical import headers as request_headers
+from samerun_cassettes.canonical import hidden
 from samerun_cassettes.config import Rules
-from samerun_cassettes.defaults.table import Defaults
-from samerun_cassettes.model import Headers, Request
+from samerun_cassettes.defaults.table import Defaults, MadeUp
+from samerun_cassettes.model import Headers, Request, header
 from samerun_cassettes.protocols import mcp
 from samerun_cassettes.syntax import jsonpaths, jsontext, patterns
 from samerun_cassettes.syntax.jsonpaths import Location
 from samerun_cassettes.wire import codings, forms
 
-MASKED = "<masked>"
-BOUND = "<bound>"
+WHOLE_BODY = "$"  # the one `ignore` path that also covers a body that does not parse
 
 
 class Body(Struct, frozen=True):
@@ -45,7 +48,7 @@ class Form(Struct, frozen=True):
 
 def _leaf(data: bytes | None) -> Any:
     if data is None or (text := codings.as_text(data)) is None:
-        return data and {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+        return data and hidden.binary(data)
     return text
 
 
@@ -81,19 +84,8 @@ def _parsed(headers: Headers, body: bytes) -> tuple[str, Any]:
     return "bytes", _leaf(body)
 
 
-def _masked(value: Any, masks: list[patterns.Pattern]) -> Any:
-    if isinstance(value, str):
-        for pattern in masks:
-            value = pattern.replace(value, MASKED)
-    elif isinstance(value, dict):
-        return {key: _masked(item, masks) for key, item in value.items()}
-    elif isinstance(value, list):
-        return [_masked(item, masks) for item in value]
-    return value
-
-
 def _mask(value: Any, rules: Rules) -> Any:
-    return _masked(value, [patterns.compiled(pattern) for pattern in rules.mask]) if rules.mask else value
+    return hidden.masked(value, [patterns.compiled(pattern) for pattern in rules.mask]) if rules.mask else value
 
 
 def _without(fields: Any, names: frozenset[str] | set[str]) -> Any:
@@ -112,8 +104,38 @@ def _presigned_fields(query: dict[str, Any], defaults: Defaults) -> set[str]:
     }
 
 
+def _without_made_up(fields: Any, made_up: Sequence[MadeUp]) -> Any:
+    """The fields of a query or a body, or the text of an XML body, with a gap for each value that an SDK made up."""
+    if isinstance(fields, str) and fields.startswith("<"):
+        masks = [f"(?i)(?<=<{one.name}>){one.value}(?=</)" for one in made_up if f"<{one.name}>" in fields.lower()]
+        return hidden.masked(fields, [patterns.compiled(mask) for mask in masks])
+    if not isinstance(fields, dict):
+        return fields
+    forms = {one.name: one.value for one in made_up}
+    return fields | {
+        name: hidden.gap_for(value)
+        for name, value in fields.items()
+        if name.lower() in forms and isinstance(value, str) and re.fullmatch(forms[name.lower()], value)
+    }
+
+
+def _made_up_fields(request: Request, query: dict[str, Any], defaults: Defaults) -> list[MadeUp]:
+    action = re.match(rb"Action=(\w+)", request.body)
+    operation = (
+        header(request.headers, "x-amz-target").rpartition(".")[2]
+        or (action[1].decode() if action else query.get("Action"))
+        or f"{request.method} {request.path}"
+    )
+    return [one for one in defaults.aws_made_up_fields if re.fullmatch(one.operation, str(operation))]
+
+
 def body_of(
-    headers: Headers, data: bytes, rules: Rules, defaults: Defaults, tokens: frozenset[str] = frozenset()
+    headers: Headers,
+    data: bytes,
+    rules: Rules,
+    defaults: Defaults,
+    tokens: frozenset[str] = frozenset(),
+    made_up: Sequence[MadeUp] = (),
 ) -> Body:
     kind, value = _parsed(headers, data)
     bound, rpc_ids = {}, {}
@@ -122,28 +144,28 @@ def body_of(
         rpc_ids = mcp.take_ids(value, defaults.mcp_meta)
         if rules.bind:
             bound = jsonpaths.find(value, rules.bind)
-            value = jsonpaths.edit(value, bound, lambda _: BOUND)
+            value = jsonpaths.edit(value, bound, hidden.gap_for)
         if rules.ignore:
             value = jsonpaths.edit(value, jsonpaths.find(value, rules.ignore), lambda _: jsonpaths.REMOVE)
+    elif WHOLE_BODY in rules.ignore:
+        value = None
+    if made_up:
+        value = _without_made_up(value, made_up)
     return Body(kind, _mask(value, rules), bound, rpc_ids)
 
 
 def form_of(request: Request, rules: Rules, defaults: Defaults) -> Form:
     url = urlsplit(request.url)
-    counted = {*defaults.counted_headers, *[name.lower() for name in rules.match_headers]}
-    headers: dict[str, str] = {}
-    tokens = defaults.aws_idempotency_tokens if ".amazonaws.com" in url.netloc else frozenset()
-    for name, value in request.headers:
-        name = name.lower()
-        if name in counted:
-            headers[name] = f"{headers[name]}, {value.strip()}" if name in headers else value.strip()
-        if name in defaults.aws_headers:
-            tokens = defaults.aws_idempotency_tokens
+    headers = request_headers.counted(request, rules, defaults)
+    is_aws = ".amazonaws.com" in url.netloc or any(name.lower() in defaults.aws_headers for name, _ in request.headers)
+    tokens = defaults.aws_idempotency_tokens if is_aws else frozenset()
     query = _fields(url.query.encode(errors="replace")) if url.query else {}
+    made_up = _made_up_fields(request, query, defaults) if is_aws else []
     if query:
+        query = _without_made_up(query, made_up)
         query = _without(
             query, {*tokens, *_presigned_fields(query, defaults), *[name.lower() for name in rules.ignore_query]}
         )
     path = quote(url.path, safe=string.punctuation, errors="replace") or "/"
-    body = body_of(request.headers, request.body, rules, defaults, tokens)
+    body = body_of(request.headers, request.body, rules, defaults, tokens, made_up)
     return Form(request.method, _mask(path, rules), _mask(query, rules), _mask(headers, rules), body)

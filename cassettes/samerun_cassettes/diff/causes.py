@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
+from samerun_cassettes.canonical.hidden import Binary
 from samerun_cassettes.defaults import providers
 from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.syntax import patterns
@@ -36,9 +37,10 @@ _GO_ON = "If the change is meant, record again, or go on from here with `samerun
 class Rule(NamedTuple):
     """One item of a list in an entry of `hosts`, or its `order`."""
 
-    name: Literal["ignore", "mask", "ignore_query", "bind", "order"]
+    name: Literal["ignore", "mask", "ignore_query", "ignore_headers", "bind", "order"]
     value: str
     cause: Cause
+    path: str = ""  # a glob, for a rule that is too wide to give to all of a host
 
 
 def volatile_spans(text: str) -> Iterator[tuple[str, str, list[tuple[int, int]]]]:
@@ -73,12 +75,24 @@ def volatile_rules(change: Change) -> list[Rule]:
     cause, is_whole = masks[0].cause, old == "\0" and not change.inner
     if is_whole and change.part == "query":
         return [Rule("ignore_query", str(change.location[0]), cause)]
+    if is_whole and change.part == "header":
+        return [Rule("ignore_headers", str(change.location[0]), cause)]
     if is_whole and change.part == "body" and change.location:
         if not isinstance(change.recorded, str) and cause == "timestamp":
             return [Rule("ignore", change.path, cause)]
         if not in_prompt(change):
             return [Rule("ignore" if cause == "timestamp" else "bind", change.path, cause)]
     return masks
+
+
+def binary_rules(change: Change, path: str) -> list[Rule]:
+    """The rule that covers a change in a body or a part that is not text, for requests to this path alone."""
+    if change.part != "body" or change.is_bound:
+        return []
+    if not (isinstance(change.recorded, Binary) and isinstance(change.replayed, Binary)):
+        return []
+    literal = re.sub(r"[*?\[]", r"[\g<0>]", volatile_values(path)[1])
+    return [Rule("ignore", change.path, "content", re.sub(r"[\0\s]", "*", literal))]
 
 
 def in_prompt(change: Change) -> bool:
@@ -116,8 +130,12 @@ def _cause(change: Change, body: Any) -> Cause:
 def spell_rules(by_host: dict[str, Iterable[Rule]]) -> str:
     """The rules as samerun.yaml spells them."""
     lines = ["hosts:"]
-    for host, rules in by_host.items():
-        lines.append(f"  {json.dumps(host)}:")
+    by_glob: dict[str, list[Rule]] = {}
+    for host, given in by_host.items():
+        for rule in given:
+            by_glob.setdefault(host + rule.path, []).append(rule)
+    for glob, rules in by_glob.items():
+        lines.append(f"  {json.dumps(glob)}:")
         values: dict[str, list[str]] = {}
         order = list(VOLATILE)
         for rule in sorted(set(rules), key=lambda rule: (order.index(rule.value) if rule.value in order else -1, rule)):
@@ -127,14 +145,19 @@ def spell_rules(by_host: dict[str, Iterable[Rule]]) -> str:
     return "\n".join(lines)
 
 
-def explain(host: str, changes: Sequence[Change], body: Any) -> tuple[Cause, str, list[Change]]:
+def explain(host: str, changes: Sequence[Change], body: Any, path: str) -> tuple[Cause, str, list[Change]]:
     """The cause, the remedy, and the changes with those that no rule should hide first. `body` is the recorded one."""
     rules = [volatile_rules(change) for change in changes]
     real = [change for change, found in zip(changes, rules, strict=True) if not found]
     if real or not changes:
         causes = [_cause(change, body) for change in real] or ["content"]
         cause = next((cause for cause in causes if cause in ("model", "tools")), causes[0])
-        return cause, _GO_ON.format(host=host), real + [one for one, found in zip(changes, rules, strict=True) if found]
+        remedy = _GO_ON.format(host=host)
+        binary = [binary_rules(change, path) for change in real]
+        if binary and all(binary):
+            rule = spell_rules({host: [rule for found in rules + binary for rule in found]})
+            remedy += f" If these bytes are new on every run and do not matter, add this to samerun.yaml:\n{rule}"
+        return cause, remedy, real + [one for one, found in zip(changes, rules, strict=True) if found]
     cause = rules[0][0].cause
     note = f"{CACHE_NOTE} " if any(in_prompt(change) for change in changes) else ""
     what = "a timestamp" if cause == "timestamp" else "a random id"

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct
 
 from samerun_cassettes import words
+from samerun_cassettes.canonical import hidden
 from samerun_cassettes.canonical.form import Body, Form
 from samerun_cassettes.syntax import jsonpaths, jsontext
 from samerun_cassettes.syntax.jsonpaths import Location
@@ -56,9 +57,21 @@ def _brief(value: Any) -> Any:
 
 
 def shown(change: Change) -> Difference:
-    if isinstance(change.recorded, str) and isinstance(change.replayed, str):
-        return Difference(change.path, *words.excerpts(change.recorded, change.replayed))
-    return Difference(change.path, _brief(change.recorded), _brief(change.replayed))
+    old, new = change.recorded, change.replayed
+    if isinstance(old, str) and isinstance(new, str):
+        # Cut first, so that the excerpts are of the change, and not of some masked text before it.
+        was, now = words.excerpts(old, new)
+        return Difference(change.path, hidden.revealed_excerpt(was, old), hidden.revealed_excerpt(now, new))
+    if isinstance(old, hidden.Binary) and isinstance(new, hidden.Binary):
+        return Difference(change.path, str(old), f"{words.counted(new.bytes, 'byte')} of other binary data")
+    return Difference(change.path, _brief(hidden.revealed(old)), _brief(hidden.revealed(new)))
+
+
+def _inner_json(text: str) -> Any:
+    tree = jsontext.parse(text.encode(), by_value=True)
+    if tree is not None and isinstance(text, hidden.Gapped):
+        return hidden.carried(tree, iter(text.hidden()))
+    return tree
 
 
 def _same(one: Any, other: Any) -> bool:
@@ -80,7 +93,7 @@ def walk(old: Any, new: Any, part: Part = "body", at: Location = (), inner: bool
             yield from walk(*pair, part, (*at, index), inner)
     elif old != new or isinstance(old, bool) != isinstance(new, bool):
         if isinstance(old, str) and isinstance(new, str) and len(at) < 100:
-            trees = [jsontext.parse(text.encode(), by_value=True) for text in (old, new)]
+            trees = [_inner_json(old), _inner_json(new)]
             if None not in trees and not _same(*trees):
                 yield from walk(trees[0], trees[1], part, at, inner=True)
                 return

@@ -16,6 +16,7 @@ from samerun_cassettes import limits
 from samerun_cassettes.defaults.v1 import V1
 from samerun_cassettes.model import Headers, Request, Response, header, without
 from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.syntax.blanks import is_placeholder
 from samerun_cassettes.wire import codings, events
 
 T = TypeVar("T")
@@ -25,10 +26,6 @@ SCHEMES = ("http", "https", "ws", "wss")
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _METHOD = re.compile(r"[A-Za-z0-9_-]+")
 _FOLD = re.compile(r"\r?\n[ \t]+|\r(?!\n)|\0")
-_PLACEHOLDER = re.compile(
-    r"[\W_]*(?:(?:[A-Z0-9]+[-_ ])*(?:redacted|filtered|scrubbed|placeholder|dummy|removed|masked|x{3,})[\W_]*|\*{3,})",
-    re.IGNORECASE,
-)
 # A placeholder in one of these would be taken at its word, by the matcher or by the client.
 _ACTED_ON = (
     *V1.counted_headers,
@@ -55,11 +52,6 @@ def naming(place: str) -> Iterator[None]:
         yield
     except (ValueError, OverflowError) as error:
         raise ValueError(f"{place}: {error}") from error
-
-
-def is_placeholder(value: str) -> bool:
-    """Whether a value is what a recorder's filter left in place of the real one."""
-    return len(value) <= 100 and _PLACEHOLDER.fullmatch(value) is not None
 
 
 def from_base64(text: str) -> bytes:

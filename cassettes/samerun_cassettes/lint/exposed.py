@@ -8,12 +8,12 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote, urlsplit
 
-from samerun_cassettes.formats.foreign import is_placeholder
 from samerun_cassettes.lint.finding import LintFinding
 from samerun_cassettes.lint.transcript import answer_texts, leaves, parsed
 from samerun_cassettes.model import Call, Cassette, Headers
 from samerun_cassettes.privacy.known_values import PLACEHOLDER, SHORTEST
 from samerun_cassettes.syntax import jsonpaths
+from samerun_cassettes.syntax.blanks import is_placeholder
 from samerun_cassettes.syntax.jsonpaths import Location
 from samerun_cassettes.wire import forms
 

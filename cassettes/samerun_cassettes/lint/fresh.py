@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from samerun_cassettes.canonical.form import Form, form_of
+from samerun_cassettes.canonical.hidden import Binary
 from samerun_cassettes.config import Config
 from samerun_cassettes.defaults import providers
 from samerun_cassettes.diff import causes
@@ -94,8 +95,7 @@ def _next_run(change: Change) -> Change:
 def _values(form: Form) -> Iterator[Change]:
     parts: dict[Part, Any] = {"path": form.path, "query": form.query, "header": form.headers, "body": form.body.value}
     for part, tree in parts.items():
-        # Matching stands a digest in for bytes that are not text.
-        yield from (Change(part, at, value, value) for at, value in leaves(tree) if at[-1:] != ("sha256",))
+        yield from (Change(part, at, value, value) for at, value in leaves(tree) if not isinstance(value, Binary))
 
 
 def find(cassette: Cassette, config: Config, *, dates_only: bool = False) -> Iterator[LintFinding]:

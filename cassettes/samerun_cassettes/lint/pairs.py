@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from samerun_cassettes import config as configuration
 from samerun_cassettes.canonical.form import form_of
+from samerun_cassettes.canonical.hidden import Binary
 from samerun_cassettes.config import Config, Rules
 from samerun_cassettes.defaults import providers
 from samerun_cassettes.diff import causes, differences
@@ -30,7 +31,7 @@ from samerun_cassettes.model import Cassette
 from samerun_cassettes.syntax import yamltext
 
 _ID_SEGMENT = re.compile(r"(?<=/)(?=[^/]*\d)[^/]{8,}")
-_LABEL = re.compile(r"(?<![\w>])[A-Za-z_]{2,20}[^\w<>]{1,4}$")
+_LABEL = re.compile(r"(?<![\w>\ufdd0])[A-Za-z_]{2,20}[^\w<>\ufdd0]{1,4}$")
 _SHORTEST_ID = 6
 _MOST_LABELS = 50  # each is a rule and a pass over the text, and a text with more simply differs
 _WINDOW = 50
@@ -61,7 +62,7 @@ def _outlines(
         request = transcript.request(turn)
         form = form_of(request, replace(config.rules(request), mask=()), config.defaults)
         values = leaves([form.path, form.query, form.headers, form.body.value])
-        yield turn, {hash((at, _steady(str(value)))) for at, value in values}
+        yield turn, {hash((at, value if isinstance(value, Binary) else _steady(str(value)))) for at, value in values}
 
 
 def _paired(old: Transcript, new: Transcript, config: Config) -> list[tuple[SentRequest, SentRequest]] | None:
@@ -107,7 +108,7 @@ def _with_rules(config: Config, by_host: dict[str, set[Rule]]) -> Config:
 
 
 def _words(value: Any) -> set[str]:
-    return words_in([] if value is ABSENT else [str(leaf) for _, leaf in leaves(value)])
+    return words_in([] if value is ABSENT else [str(leaf) for _, leaf in leaves(value) if not isinstance(leaf, Binary)])
 
 
 def _is_id(one: str, other: str) -> bool:
@@ -137,11 +138,16 @@ class _Pair:
     def cures(self, change: Change) -> list[Rule]:
         if rules := causes.volatile_rules(change):
             return rules
+        transcript, turn = self._sides[0]
+        if turn.message < 0 and (rules := causes.binary_rules(change, transcript.request(turn).path)):
+            return rules
         old, new = change.recorded, change.replayed
         if not (isinstance(old, str | int | Decimal) and isinstance(new, str | int | Decimal)):
             return []
         if change.part == "query":
             return [Rule("ignore_query", str(change.location[0]), "content")]
+        if change.part == "header":
+            return []  # it counts because it says what is asked for
         steers = ("model", *providers.PROMPT_FIELDS, *providers.TOOL_FIELDS)
         if change.part == "body" and change.location and change.location[0] not in steers and not change.inner:
             if WORD.fullmatch(str(old)) and isinstance(old, str) and isinstance(new, str) and _is_id(old, new):

@@ -2,10 +2,13 @@
 
 import re
 
+from samerun_cassettes.canonical.headers import role_of
+from samerun_cassettes.config import Config
 from samerun_cassettes.diff.differences import ABSENT, Change
 from samerun_cassettes.model import Request
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.privacy.known_values import PLACEHOLDER, SHORTEST
+from samerun_cassettes.syntax.blanks import is_placeholder
 
 _REMOVED = PLACEHOLDER.decode()
 _LONGEST = 4096
@@ -40,6 +43,30 @@ def _fills_placeholders(change: Change, scrubber: Scrubber) -> bool:
                 break
         position = end + len(literal)
     return _is_credential(text[position : len(text) - len(last)], change, scrubber)
+
+
+def is_removed(value: str, *, filtered: bool = False) -> bool:
+    """Whether a header's value was a credential; with `filtered`, also whether another recorder blanked it."""
+    return value == _REMOVED or (filtered and is_placeholder(value))
+
+
+def gives_no_headers(request: Request) -> bool:
+    """True of a hand-written call that says nothing of them. Its `content-type` may have come with its body."""
+    return all(name.lower() == "content-type" for name, _ in request.headers)
+
+
+def is_allowed_header(change: Change, recorded: Request, config: Config, *, filtered: bool) -> bool:
+    """Whether a header that counts differs only because a file left it out or blanked it. See `is_allowed`."""
+    if change.part != "header":
+        return False
+    name, old, new = str(change.location[0]), change.recorded, change.replayed
+    is_of_family = role_of(name, config.rules(recorded), config.defaults) == "family"
+    if old is ABSENT and (filtered or not recorded.headers):
+        return is_of_family
+    if not is_of_family or change.inner:
+        return False
+    # One run may have a credential that the other has no need of.
+    return new == _REMOVED if old is ABSENT else old == _REMOVED or (filtered and is_placeholder(old))
 
 
 def is_allowed(change: Change, recorded: Request, scrubber: Scrubber, *, filtered: bool = False) -> bool:

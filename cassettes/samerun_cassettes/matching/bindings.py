@@ -23,6 +23,12 @@ def _spelled(name: str | int, value: Any) -> bytes:
     return data if len(data) >= _DISTINCTIVE else jsontext.dump({str(name): value})[1:-1]
 
 
+def echoes_bound(change: Change, recorded: Body, replayed: Body) -> bool:
+    """Whether a header differs only as a bound value does, in the very request that first has that value."""
+    pair = (change.recorded, change.replayed)
+    return change.part == "header" and any(pair == (old, replayed.bound.get(at)) for at, old in recorded.bound.items())
+
+
 class _Swaps:
     def __init__(self) -> None:
         self.pairs: dict[bytes, bytes] = {}

@@ -2,6 +2,7 @@
 
 Invariants:
 - A request is a recorded call only if their canonical forms are equal, but for values that the cassette does not hold.
+- Any other header that differs, and is not known to be noise, is among the `notes`.
 - Each of the run's own calls is given out once, and identical ones in their recorded order.
 - A request is one of the shared calls only if it is none of those, or while a service is starting.
 - A request that is no recorded call changes nothing here.
@@ -18,8 +19,9 @@ from samerun_cassettes.defaults import newest
 from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.matching import allowances, misses, played
-from samerun_cassettes.matching.bindings import Bindings
+from samerun_cassettes.matching.bindings import Bindings, echoes_bound
 from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.matching.header_notes import HeaderNotes
 from samerun_cassettes.matching.keys import Key, Keyer, keys_of
 from samerun_cassettes.matching.shared import SharedCalls
 from samerun_cassettes.matching.timeline import timeline
@@ -48,6 +50,7 @@ class Matcher:
         self.played: set[int] = set()
         self.is_starting = False  # the agent is a service that has not been sent its first request
         self._shared = SharedCalls(cassette)
+        self._headers = HeaderNotes(config, cassette.run)
         self._asked: dict[int, Request | None] = {}
         self._keyer = Keyer(config, cassette.run)
         self._scrubber = Scrubber(config)
@@ -71,7 +74,7 @@ class Matcher:
     @property
     def notes(self) -> list[str]:
         """What the verdict has to say of how the calls were matched."""
-        return self._shared.notes
+        return [*self._headers.notes, *self._shared.notes]
 
     def as_played(self) -> Cassette:
         asked = {step: request for step, request in self._asked.items() if step in self.played}
@@ -94,6 +97,7 @@ class Matcher:
             barer_form = self._keyer.form(barer)
             if step := self._equal(host, request, barer_form):
                 return self._play(step, barer, barer_form)
+        is_foreign = not self.cassette.run.id
         nearest: tuple[tuple[bool, bool, int], int, list[Change]] | None = None
         for step in self._candidates(host) + self._shared.nearest(host, request):
             recorded = self._request(step)
@@ -101,7 +105,9 @@ class Matcher:
             changes = [
                 change
                 for change in differences.between(expected, form) + self.bindings.conflicts(expected.body, form.body)
-                if not allowances.is_allowed(change, recorded, self._scrubber, filtered=not self.cassette.run.id)
+                if not allowances.is_allowed(change, recorded, self._scrubber, filtered=is_foreign)
+                and not allowances.is_allowed_header(change, recorded, self.config, filtered=is_foreign)
+                and not echoes_bound(change, expected.body, form.body)
             ]
             if not changes:
                 return self._play(step, as_recorded, form)
@@ -216,23 +222,33 @@ class Matcher:
             if not steps:
                 continue
             if kind == "overlap":
-                return self._shared.choose(steps, self.played)
+                return self._shared.choose(self._with_equal_headers(steps, request) or steps, self.played)
             if kind == "process" and self.is_starting:  # the run may have asked again, and had a newer answer
                 return min(steps, key=lambda step: self.cassette.calls[step - 1].at or 0.0)
             return self._choice(steps, host, request)
         return None
 
     def _choice(self, steps: Sequence[int], host: str, request: Request) -> int:
-        """The first of these calls of one form; in a shape, the likest of those that were made side by side."""
+        """The first of these calls of one form, or the likest of those that were made side by side."""
         if session := header(request.headers, "mcp-session-id"):
             # The same question has another answer in another session.
             for step in steps:
                 if header(self._request(step).headers, "mcp-session-id") == session:
                     return step
-        if self.cassette.run.tier != "shape" or len(steps) == 1:
+        is_shape = self.cassette.run.tier == "shape"
+        if len(steps) == 1 or (not is_shape and self._with_equal_headers([steps[0]], request)):
             return steps[0]
         due = [step for step in self._candidates(host) if self.keys[step - 1].hash == self.keys[steps[0] - 1].hash]
+        if not is_shape:
+            return (self._with_equal_headers([step for step in due if step in steps], request) or steps)[0]
         return max(due or [steps[0]], key=lambda step: self._keyer.likeness(self._request(step), request))
+
+    def _with_equal_headers(self, steps: Sequence[int], request: Request) -> Sequence[int]:
+        """Of calls that were made side by side, one tenant's must not get another's answer."""
+        if not self.config.defaults.header_families:
+            return steps
+        request = self.bindings.as_recorded(request)
+        return [step for step in steps if not self._headers.differing(self._request(step), request)]
 
     def _play(self, step: int, request: Request, form: Form) -> Hit:
         key, shared = self.keys[step - 1], self.spans[step - 1].shared
@@ -245,4 +261,6 @@ class Matcher:
         self.played.add(step)
         if has_made_up_values:
             self.bindings.learn(key.host, step, self._body(step), form.body)
+            request = self.bindings.as_recorded(request)
+        self._headers.add(key.host, step, self._headers.differing(self._request(step), request))
         return Hit(step)

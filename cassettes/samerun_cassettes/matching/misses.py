@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from samerun_cassettes import words
 from samerun_cassettes.canonical.form import Body, Form
+from samerun_cassettes.canonical.hidden import revealed
 from samerun_cassettes.config import host_matches
 from samerun_cassettes.defaults import newest, providers
 from samerun_cassettes.diff import causes, differences
@@ -28,7 +29,7 @@ class Asked(NamedTuple):
 
 
 def _brief(request: Request | Form) -> str:
-    return f"{request.method} {words.clip(request.path, 120)}"
+    return f"{request.method} {words.clip(revealed(request.path), 120)}"
 
 
 def _add_rule(glob: str, rule: str) -> str:
@@ -39,8 +40,8 @@ def _place(key: Key, request: Request) -> dict[str, Any]:
     return {"step": key.step, "host": key.host, "index": key.index, "method": request.method, "url": request.url}
 
 
-def _explained(host: str, changes: Sequence[Change], body: Any, prefix: str = "") -> dict[str, Any]:
-    cause, remedy, changes = causes.explain(host, changes, body)
+def _explained(host: str, path: str, changes: Sequence[Change], body: Any, prefix: str = "") -> dict[str, Any]:
+    cause, remedy, changes = causes.explain(host, changes, body, path)
     shown = tuple(differences.shown(change) for change in changes[:_MOST_SHOWN])
     more = f" (and {counted(len(changes) - 1, 'more difference')})" if len(changes) > 1 else ""
     return {"differences": shown, "cause": cause, "remedy": remedy, "summary": prefix + shown[0].sentence() + more}
@@ -66,7 +67,7 @@ def hint(request: Request, played: Iterable[Call]) -> str:
 
 
 def changed(asked: Asked, key: Key, changes: Sequence[Change], body: Any, hint: str) -> Divergence:
-    fields = _explained(key.host, changes, body)
+    fields = _explained(key.host, asked.request.path, changes, body)
     if hint and fields["cause"] == "content":
         fields["remedy"] = hint
     return Divergence(kind="changed", hash=asked.hash, recorded_hash=key.hash, **_place(key, asked.request), **fields)
@@ -77,7 +78,9 @@ def changed_message(
 ) -> Divergence:
     was, now = (body.value if body else differences.ABSENT for body in (recorded, replayed))
     changes = changes or [Change("body", (), was, now)]
-    fields = _explained(key.host, changes, recorded and recorded.value, f"in the agent's message {number}, ")
+    fields = _explained(
+        key.host, request.path, changes, recorded and recorded.value, f"in the agent's message {number}, "
+    )
     if fields["cause"] not in ("timestamp", "random-id"):
         fields["remedy"] = "If the change is meant, record again."
     old, new = (Form("", "", {}, {}, body).digest() if body else None for body in (recorded, replayed))

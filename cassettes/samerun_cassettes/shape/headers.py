@@ -25,6 +25,10 @@ def protocol_value(name: str, value: str) -> str:
     return ", ".join(_KEPT[name].findall(value)) if name in _KEPT else ""
 
 
+def is_dropped(name: str) -> bool:
+    return _DROPPED.fullmatch(name) is not None
+
+
 def _value(name: str, value: str, filler: Filler) -> str:
     if kept := protocol_value(name, value):
         if kept.lower().startswith("multipart/"):
@@ -46,6 +50,6 @@ def shaped_headers(headers: Headers, filler: Filler, length: int = 0) -> Headers
         lowered = name.lower()
         if lowered == "content-length":
             result.append((name, str(length)))
-        elif not _DROPPED.fullmatch(lowered) and (filler.is_field_name(name) or filler.is_field_name(lowered)):
+        elif not is_dropped(lowered) and (filler.is_field_name(name) or filler.is_field_name(lowered)):
             result.append((name, _value(lowered, value, filler)))
     return tuple(result)

@@ -7,11 +7,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from samerun_cassettes.canonical.form import Body, Form, body_of, form_of
+from samerun_cassettes.canonical.headers import role_of
 from samerun_cassettes.config import Config, Rules
 from samerun_cassettes.defaults.places import Places
+from samerun_cassettes.defaults.table import Defaults
 from samerun_cassettes.model import Headers, Request, header
 from samerun_cassettes.shape.bodies import is_form, json_in, kept_type
-from samerun_cassettes.shape.headers import protocol_value
+from samerun_cassettes.shape.headers import is_dropped, protocol_value
 from samerun_cassettes.shape.places import NOWHERE, Dialect, dialect_of
 from samerun_cassettes.shape.routes import method_of, route_of
 from samerun_cassettes.shape.trees import Walk
@@ -61,6 +63,15 @@ class _Types(Walk):
         result = {name: kinds if len(kinds) > 1 else kinds[0] for name, kinds in result.items()}
         return result | {_OTHER_KEYS: _in_any_order(others)} if others else result
 
+    def headers(self, counted: dict[str, str], rules: Rules, defaults: Defaults) -> dict[str, str]:
+        """Of a family, only the names that a shape keeps. `host` and `accept` count by a value, which it may not."""
+        return {
+            name: protocol_value(name, value) or _TEXT
+            for name, value in counted.items()
+            if role_of(name, rules, defaults) == "named"
+            or (name not in ("host", "accept") and self.is_field_name(name) and not is_dropped(name))
+        }
+
     def body(self, body: Body, headers: Headers, data: bytes, dialect: Dialect) -> Body:
         is_multipart = body.kind == "multipart" and kept_type(headers).startswith("multipart/")
         is_fields = is_multipart or (body.kind == "form" and is_form(headers, data))
@@ -80,7 +91,7 @@ def form(request: Request, rules: Rules, config: Config) -> Form:
         method_of(request),
         "/".join(route_of(request, config, dialect.route)),
         types.fields(exact.query),
-        {name: protocol_value(name, value) or _TEXT for name, value in exact.headers.items()},
+        types.headers(exact.headers, rules, config.defaults),
         types.body(exact.body, request.headers, request.body, dialect),
     )
 

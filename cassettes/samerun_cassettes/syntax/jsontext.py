@@ -11,8 +11,17 @@ from samerun_cassettes.errors import LimitError
 
 _OPENS = re.compile(rb"\s*[\[{]")
 _AS_WRITTEN = msgspec.json.Decoder(float_hook=Decimal)
-_ENCODER = msgspec.json.Encoder(decimal_format="number")
-_SORTED = msgspec.json.Encoder(decimal_format="number", order="sorted")
+
+
+def _plain_text(value: Any) -> str:
+    """msgspec encodes no subclass of `str` by itself."""
+    if not isinstance(value, str):
+        raise TypeError(f"{type(value).__name__} is not JSON")
+    return str(value)
+
+
+_ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=_plain_text)
+_SORTED = msgspec.json.Encoder(decimal_format="number", order="sorted", enc_hook=_plain_text)
 _LONGEST_INTEGER = 400
 
 

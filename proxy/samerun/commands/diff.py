@@ -6,6 +6,7 @@ from samerun.reports import terminal
 from samerun.reports.result import FINDING, MOST_SHOWN, difference_lines
 from samerun_cassettes import run_diff
 from samerun_cassettes.config import Config
+from samerun_cassettes.matching.header_notes import HeaderNotes
 from samerun_cassettes.model import Cassette
 from samerun_cassettes.store import sources
 from samerun_cassettes.words import counted
@@ -18,8 +19,8 @@ def run(old: Path, new: Path, config: Config, identity: Path | None) -> int:
 def show(old: Cassette, new: Cassette, *, config: Config) -> int:
     """Gives the exit code."""
     terminal.warn(dict.fromkeys(old.caveats + new.caveats))
-    steps = []
-    for step in run_diff.between_runs(old, new, config):
+    steps, headers = [], HeaderNotes(config, old.run)
+    for step in run_diff.between_runs(old, new, config, headers):
         steps.append(step.step)
         for side, found in (("request", step.request), ("answer", step.answer)):
             if found:
@@ -29,6 +30,7 @@ def show(old: Cassette, new: Cassette, *, config: Config) -> int:
                     terminal.show(*line)
             if len(found) > MOST_SHOWN:
                 terminal.show((f"  and {len(found) - MOST_SHOWN} more", "dim"))
+    terminal.warn(headers.notes)
     ends_differ = len({old.exit_code, new.exit_code} - {None}) > 1
     if ends_differ:
         terminal.show(("outcome", "bold"), f"\n  the exit code was {old.exit_code}, is now {new.exit_code}")

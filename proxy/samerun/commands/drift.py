@@ -108,7 +108,9 @@ def _lines(steps: Sequence[Probe]) -> tuple[str, ...]:
     return tuple(lines)
 
 
-def _entry(name: str, cassette: Cassette, steps: Sequence[Probe], found: Divergence | None) -> CassetteReport:
+def _entry(
+    name: str, cassette: Cassette, steps: Sequence[Probe], found: Divergence | None, notes: Sequence[str]
+) -> CassetteReport:
     drifted = [step for step in steps if step.differences]
     compared = sum(step.state in ("same", "drifted") for step in steps)
     verdict, note, where = "same" if compared else "not-compared", f"{compared} of {len(steps)} calls compared", None
@@ -130,7 +132,16 @@ def _entry(name: str, cassette: Cassette, steps: Sequence[Probe], found: Diverge
     ]
     fields = {"tier": cassette.run.tier, "calls": calls}
     return CassetteReport(
-        name, verdict, where is None, note, _lines(steps), tuple(cassette.caveats), found, where, drift, fields=fields
+        name,
+        verdict,
+        where is None,
+        note,
+        _lines(steps),
+        (*cassette.caveats, *notes),
+        found,
+        where,
+        drift,
+        fields=fields,
     )
 
 
@@ -164,7 +175,7 @@ def run(
             if not (is_foreign or own.rules(call.request).skip):
                 recorded = replayed.replay.matcher.answer(number) if command else call
                 steps.append(await prober.probe(number, recorded, asked.get(number) if command else call.request))
-        return _entry(name, cassette, steps, found)
+        return _entry(name, cassette, steps, found, replayed.replay.matcher.notes if command else ())
 
     summary = Summary(
         "drift", runner.each(names, drift), runner.interrupted, allowed_ports=suite.settings.allowed_ports
