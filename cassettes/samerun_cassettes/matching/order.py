@@ -21,11 +21,18 @@ whole answer seldom depends on a request that merely overlapped it, and a slower
 Besides, a beat waits for the messages that the agent had sent on its own call, and for two clocks: the ends of
 overlapping calls are `gap` apart, and with `pace` a beat is as long after its request as it was when recorded.
 
+A replay skips the time that services took, but not the agent's own pauses. So one worker can run far ahead of another
+that sleeps, and `grace` starts only once the awaited call is overdue. Its pause may have begun at any earlier event of
+its turn, so it is due at its recorded time plus `_lag`: the most that any event has come after its own recorded time.
+That could make a real change of order as slow to find as the run was long. So where the recording shows no calls side
+by side, a request waits `LONGEST_PAUSE` more at most, and a beat no more at all.
+
 A call that was given up on, and then arrives after all, is answered and listed in `late`.
 
 Invariants:
 - Every wait is for something that came earlier in the recording, so the recorded schedule itself never stalls.
-- Every wait ends: `grace` without progress either releases the earliest waiting answer or finds a call out of order.
+- Every wait ends: `grace` without progress, once the awaited call is overdue, either releases the earliest waiting
+  answer or finds a call out of order.
 """
 
 import math
@@ -37,6 +44,7 @@ from typing import NamedTuple
 from samerun_cassettes.matching.timeline import Beat, Span
 
 GRACE = 5.0
+LONGEST_PAUSE = 60.0
 GAP = 0.02  # between the answers to overlapping calls; with less, a busy agent sees them in either order
 SETTLE = 0.5  # how long a whole answer waits for requests that overlapped it, in case the agent is still sending them
 
@@ -95,6 +103,8 @@ class Order:
         self._given_up: set[int] = set()
         self._progress = self._last_finish = -math.inf
         self._gap = gap
+        self._lag: dict[int, float] = {}  # by turn
+        self._has_workers = any(span.crowded for span in spans)
         self.late: list[int] = []  # steps that came after later calls had been answered without them
         self.wake_at = math.inf
         self._await([span for span in spans if span.ordered])
@@ -119,6 +129,7 @@ class Order:
         self._arrived.add(step)
         if step in self._given_up:
             self.late.append(step)
+        self._note_lag(span, span.start, now)
         self._happened(step, now, 0)
 
     def hear(self, step: int, number: int, now: float) -> None:
@@ -163,11 +174,11 @@ class Order:
                 return outcomes
             if moved:
                 continue
+            first = min(self._waiting.values(), key=lambda waiting: waiting.next_at)
             if self.wake_at == math.inf:  # no clock will move anything, so all are waiting for the agent
-                self.wake_at = self._progress + self._grace
+                self.wake_at = max(self._progress, self._overdue_at(first)) + self._grace
             if now < self.wake_at:
                 return outcomes
-            first = min(self._waiting.values(), key=lambda waiting: waiting.next_at)
             if not first.admitted:
                 self.wake_at = math.inf
                 return [*outcomes, OutOfOrder(first.span.step, self._missing(first.span) or 0)]
@@ -176,6 +187,21 @@ class Order:
     def _missing(self, span: Span) -> int | None:
         """The step that keeps this call from being admitted."""
         return self._earlier[span.host].before(span.start) if span.ordered else None
+
+    def _note_lag(self, span: Span, recorded: float, now: float) -> None:
+        if not span.shared:
+            self._lag[span.turn] = max(self._lag.get(span.turn, -math.inf), now - recorded)
+
+    def _overdue_at(self, waiting: _Waiting) -> float:
+        """When the call that this one waits for would have come, had the agent paused as long as it can have."""
+        if waiting.admitted:
+            at = waiting.beats[0].at
+            steps = [self._finishes.before(at), self._inputs.before(at)] if self._has_workers else []
+        else:
+            steps = [self._missing(waiting.span)]
+        absent = [self._spans[step - 1] for step in steps if step and step not in self._arrived]
+        due = max((span.start + self._lag.get(span.turn, -math.inf) for span in absent), default=-math.inf)
+        return due if self._has_workers else min(due, self._progress + LONGEST_PAUSE)
 
     def _advance(self, waiting: _Waiting, now: float, outcomes: list[Release | OutOfOrder]) -> bool:
         """Admits the call if it may be, and releases its beats that are ready. Gives whether anything changed."""
@@ -193,6 +219,7 @@ class Order:
             beat = waiting.beats.popleft()
             outcomes.append(Release(span.step, beat))
             self._progress, moved = now, True
+            self._note_lag(span, beat.at, now)
             if beat.kind == "end" and span.ordered:
                 self._unsettled.give_up(beat.at)
                 self._finishes.done(span.step, 0)

@@ -37,6 +37,7 @@ class Span(Struct):
     closes: bool = True  # whether the answer is over at its `end`; if not, the agent is the one to hang up
     crowded: bool = False  # whether the agent was waiting for another answer at the same time
     shared: Shared = ""
+    turn: int = 0
 
     @property
     def finish(self) -> float | None:
@@ -118,7 +119,8 @@ def timeline(calls: Iterable[Call], config: Config) -> list[Span]:
         listens = is_listening(call.request)
         optional = listens if rules.optional is None else rules.optional
         ordered = not (rules.skip or optional or rules.order == "any")
-        spans.append(Span(step, host, start, end, beats, said, bool(rules.skip), optional, ordered, call.end != "open"))
+        closes, skipped = call.end != "open", bool(rules.skip)
+        spans.append(Span(step, host, start, end, beats, said, skipped, optional, ordered, closes, turn=call.turn))
         if listens and call.end == "complete" and call.response and call.response.status == 200:
             listening.append(spans[-1])
     for span in listening:

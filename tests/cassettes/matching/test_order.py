@@ -2,11 +2,13 @@
 
 import math
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from samerun_cassettes import config
-from samerun_cassettes.matching.order import GAP, GRACE, SETTLE, Order, OutOfOrder
+from samerun_cassettes.matching.order import GAP, GRACE, LONGEST_PAUSE, SETTLE, Order, OutOfOrder
 from samerun_cassettes.matching.timeline import timeline
 from samerun_cassettes.model import Call, Piece, Response
 from tests.harness.calls import call, request
@@ -65,6 +67,36 @@ def test_a_missing_call_is_waited_for_once():
 def test_grace_starts_again_with_any_progress():
     calls = [timed(0, 1), timed(2, 3), timed(0, 1, "b")]
     assert play(calls, [(0, 2), (4, 3)], {"b.test": {"order": "any"}})[-1] == (4 + GRACE, OutOfOrder(2, 1))
+
+
+@pytest.mark.parametrize("host", ["a", "b"])
+@pytest.mark.parametrize("pause", [20, 600])
+def test_a_worker_that_pauses_beside_anothers_calls_is_waited_for_as_long_as_it_paused(pause, host):
+    calls = [timed(0, pause / 2), timed(pause / 2, pause + 1), timed(pause, pause + 2, host), timed(pause + 3, 999)]
+    outcomes = play(calls, [(100, 1), (100.1, 2), (101, 4), (100 + pause, 3)])
+    assert [step for _, step in ends(outcomes)] == [1, 2, 3, 4]
+
+
+def test_a_pause_is_waited_for_even_if_its_call_fell_between_the_other_workers():
+    outcomes = play([timed(0, 19), timed(20, 20.1), timed(21, 22)], [(0, 1), (2, 3), (20, 2)])
+    assert [step for _, step in ends(outcomes)] == [1, 2, 3]
+
+
+def test_a_call_that_never_comes_is_missed_once_it_is_overdue():
+    assert play([timed(0, 21), timed(20, 22), timed(23, 24)], [(0, 1), (1, 3)])[-1] == (
+        pytest.approx(20 + GRACE),
+        OutOfOrder(3, 2),
+    )
+
+
+def test_a_swap_late_in_a_long_run_of_one_worker_is_not_waited_for_all_that_time():
+    calls = [timed(0, 3000), timed(3001, 3002), timed(3003, 3004)]
+    assert play(calls, [(0, 1), (0, 3)])[-1] == (LONGEST_PAUSE + GRACE, OutOfOrder(3, 2))
+
+
+def test_the_time_between_turns_is_no_pause_of_the_agents():
+    calls = [replace(timed(0, 1), turn=1), timed(3000, 3001), timed(3002, 3003)]
+    assert play(calls, [(0, 1), (0, 3)])[-1] == (GRACE, OutOfOrder(3, 2))
 
 
 def test_skipped_optional_and_unordered_calls_hold_nothing_up():
