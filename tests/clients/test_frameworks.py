@@ -1,6 +1,9 @@
 """Whole agents, each in a process of its own under the real command."""
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -47,3 +50,29 @@ def test_aiohttp_without_trust_env_is_reported_and_cannot_go_live_when_sealed(ag
         pytest.skip("this machine does not allow a network namespace")
     assert (again.returncode, services.connections) == (99, 1)
     assert "ClientConnectorError" in again.stderr
+
+
+AIOHTTP_SUITE = """
+import asyncio, aiohttp, pytest
+
+@pytest.mark.samerun("{cassette}")
+def test_it():
+    async def get():
+        async with aiohttp.ClientSession(trust_env=True) as session, session.get("https://tool.test/") as answer:
+            return await answer.text()
+
+    assert asyncio.run(get()) == "ok"
+"""
+
+
+def test_aiohttp_that_was_imported_early_replays_over_https_under_the_pytest_plugin(agents, samerun, tmp_path):
+    packages = list(agents.glob("lib/python{}.{}/site-packages".format(*sys.version_info)))
+    if not packages:
+        pytest.skip("the agent frameworks are installed for another Python")
+    (tmp_path / "conftest.py").write_text(f"import sys; sys.path.append({str(packages[0])!r})")
+    (tmp_path / "test_it.py").write_text(AIOHTTP_SUITE.format(cassette=samerun.cassette("https://tool.test/")))
+    variables = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [sys.executable, "-m", "pytest", "-p", "samerun"]
+    done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=120)
+    assert "1 passed" in done.stdout, done.stdout
+    assert done.returncode == 0

@@ -45,6 +45,14 @@ def _forget_opener(patch: pytest.MonkeyPatch) -> None:
         patch.setattr(urllib.request, "_opener", None)
 
 
+def _trust_in_aiohttp(patch: pytest.MonkeyPatch, trusted: Path) -> None:
+    """aiohttp reads SSL_CERT_FILE once, as it is imported, and shares that context among all its sessions."""
+    if connector := sys.modules.get("aiohttp.connector"):
+        context = ssl.create_default_context(cafile=trusted)
+        context.set_alpn_protocols(["http/1.1"])
+        patch.setattr(connector, "_SSL_CONTEXT_VERIFIED", context, raising=False)
+
+
 @contextmanager
 def pointed_at(port: int, trusted: Path) -> Iterator[None]:
     variables = environment.variables(port, trusted)
@@ -54,6 +62,7 @@ def pointed_at(port: int, trusted: Path) -> Iterator[None]:
         for name, value in variables.items():
             patch.setenv(name, value)
         _forget_opener(patch)
+        _trust_in_aiohttp(patch, trusted)
         for httpx in filter(None, map(sys.modules.get, _HTTPX)):
             url = variables["HTTPS_PROXY"]
             _reroute(patch, httpx, httpx.HTTPTransport, "handle_request", url, trusted)
