@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from samerun_cassettes import hosts
 from samerun_cassettes.errors import SamerunError
 
 
@@ -38,7 +39,7 @@ def _hop(environment: Mapping[str, str], name: str) -> Hop | None:
 def _covers(entry: str, host: str, port: int) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
-    name = entry.lstrip("*").lstrip(".").removesuffix(f":{port}")
+    name = hosts.canonical(entry.lstrip("*").lstrip(".")).removesuffix(f":{port}")
     return entry == "*" or host == name or host.endswith(f".{name}")
 
 
@@ -51,7 +52,9 @@ class Upstream:
 
     def hop(self, host: str, port: int, tls: bool) -> Hop | None:
         hop = self.hops[tls]
-        return None if hop is None or any(_covers(entry, host.lower(), port) for entry in self._direct) else hop
+        return (
+            None if hop is None or any(_covers(entry, hosts.canonical(host), port) for entry in self._direct) else hop
+        )
 
 
 def trusted_file() -> str:

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, field
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, force_setattr, replace
 
 from samerun_cassettes.defaults import newest, numbered
 from samerun_cassettes.defaults.table import Defaults
 from samerun_cassettes.errors import ConfigError, reason
+from samerun_cassettes.hosts import canonical, in_unicode
 from samerun_cassettes.model import Request, Response, Run
 from samerun_cassettes.syntax import jsonpaths, jsontext, schema
 
@@ -24,7 +25,7 @@ Duration = str | float
 
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|)")
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_HOST_GLOB = re.compile(r"[A-Za-z0-9_.*?:\[\]!-]+(?<!:)(?:/\S*)?")
+_HOST_GLOB = re.compile(r"(?:[A-Za-z0-9_.*?:\[\]!-]|[^\s\x00-\x7f])+(?<!:)(?:/\S*)?")
 _HEADER_SOURCE = re.compile(r"header: *([a-z0-9!#$%&'*+.^_`|~-]+)")
 _POSIX_CLASS = re.compile(r"\[:(?:al(?:num|pha)|blank|cntrl|x?digit|graph|lower|print|punct|space|upper|word):\]")
 _LISTS = ("ignore", "mask", "ignore_query", "match_headers", "ignore_headers", "bind")
@@ -66,7 +67,9 @@ def header_named(source: str) -> str | None:
 def host_matches(glob: str, host: str, path: str = "/") -> bool:
     """Whether a glob of HOST or HOST/PATH covers a request. A glob with no port covers every port."""
     host_glob, slash, path_glob = glob.partition("/")
-    host_glob = host_glob.lower()
+    host_glob = canonical(host_glob)
+    if not host_glob.isascii():
+        host, host_glob = in_unicode(host), in_unicode(host_glob)
     name = host if host.endswith("]") else host.rsplit(":", 1)[0]
     names = (host, name) if name != host else (host, f"{host}:443", f"{host}:80")
     if not any(one == host_glob or fnmatchcase(one, host_glob) for one in names):
@@ -115,6 +118,8 @@ class Rules(Struct, frozen=True):
     def __post_init__(self) -> None:
         _check_paths(self.ignore + self.bind)
         _check_patterns(self.mask)
+        if self.alias:
+            force_setattr(self, "alias", canonical(self.alias))
 
     def then(self, later: "Rules") -> "Rules":
         lists = {name: getattr(self, name) + getattr(later, name) for name in _LISTS}

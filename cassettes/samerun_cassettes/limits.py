@@ -20,6 +20,12 @@ def check_body(size: int) -> None:
         raise LimitError(f"a body is past the limit of {BODY // MIB} MiB")
 
 
+def check_pieces(pieces: int) -> None:
+    """An endless stream of tiny or empty pieces takes memory too, and no cassette could hold it."""
+    if pieces > VALUES:
+        raise LimitError(f"a call is past the limit of {VALUES:,} pieces")
+
+
 def check_calls(calls: int) -> None:
     if calls > CALLS:
         raise LimitError(f"the run is past the limit of {CALLS:,} calls")

@@ -1,7 +1,8 @@
 """A run and its calls.
 
 Invariants:
-- Bodies are decoded. A `content-encoding` header is present only where the body could not be.
+- Bodies are decoded. Under a `content-encoding` header, a body is decoded only if its response has `coded`; any other
+  could not be, and is as it came.
 - Header names and values are Latin-1, so any bytes survive. Their order and repeats are kept.
 - `Call.at` is seconds from the start of the run, or of its first turn if it carries earlier ones. Every other time is
   seconds from the start of its call.
@@ -14,6 +15,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from samerun_cassettes import hosts
+
 Headers = tuple[tuple[str, str], ...]
 Tier = Literal["full", "shape"]
 Protocol = Literal["http", "websocket", "grpc"]  # `protocols` has what is particular to each
@@ -23,8 +26,6 @@ End = Literal["complete", "dropped", "open"]
 Shared = Literal["", "process", "overlap"]
 # Why a store kept a run. `failed-call` is a run that ended well, though its last call to some host had failed.
 Kept = Literal["failed", "failed-call", "keep_if", "sampled", "asked", "related", "unfinished", ""]
-
-_DEFAULT_PORTS = {"http": ":80", "ws": ":80", "https": ":443", "wss": ":443"}
 
 
 def header(headers: Headers, name: str) -> str:
@@ -53,9 +54,9 @@ class Request(Struct, frozen=True):
 
     @property
     def host(self) -> str:
-        """The host in lower case, with its port unless that is the scheme's own."""
+        """The host in its one spelling, with its port unless that is the scheme's own."""
         parts = urlsplit(self.url)
-        return parts.netloc.rpartition("@")[2].lower().removesuffix(_DEFAULT_PORTS.get(parts.scheme, ""))
+        return hosts.canonical(parts.netloc.rpartition("@")[2], parts.scheme)
 
     @property
     def path(self) -> str:
@@ -85,6 +86,13 @@ class Piece(Struct, frozen=True, array_like=True):
     size: int
 
 
+class Coded(Struct, frozen=True):
+    """Marks a body that was decoded, and is served coded again. `wire.coded` has the rules."""
+
+    data: bytes = b""  # the body as it came, unless it is to be coded anew
+    sizes: tuple[int, ...] = ()  # of the parts in which that came
+
+
 class Response(Struct, frozen=True):
     status: int
     headers: Headers = ()
@@ -93,6 +101,7 @@ class Response(Struct, frozen=True):
     at: float = 0.0  # when the head of a stream came
     pieces: tuple[Piece, ...] = ()  # their sizes add up to the body's; none if it came whole
     trailers: Headers = ()
+    coded: Coded | None = None
 
 
 class Message(Struct, frozen=True):

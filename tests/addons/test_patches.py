@@ -26,7 +26,8 @@ HTTP = "mitmproxy.proxy.layers.http"
     [
         (patches.mend_protocols, f"{HTTP}.HttpLayer.make_stream"),
         (patches._take_any_path, "mitmproxy.net.http.http1.read_request_head"),
-        (patches._pass_over_hints_and_trailers, f"{HTTP}._http1.ChunkedReader"),
+        (patches._take_any_name, "mitmproxy.net.http.url.parse_authority"),
+        (patches._take_hints_and_trailers, f"{HTTP}._http1.ChunkedReader"),
         (patches._outlive_goaway, f"{HTTP}.Http2Client"),
         (patches.tune_embedded, "mitmproxy.http.MessageData"),
     ],

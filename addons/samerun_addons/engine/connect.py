@@ -8,6 +8,7 @@ from mitmproxy.proxy.layers import tls
 from samerun_addons.engine.heads import Target
 from samerun_addons.engine.http import CHALLENGE, Http, Setup, caller_of
 from samerun_addons.exchange import Caller
+from samerun_cassettes.hosts import in_ascii
 
 _LONGEST_HEAD = 64 * 1024
 _TLS_HANDSHAKE = 0x16
@@ -24,6 +25,7 @@ class ConnectLayer(layer.Layer):
         self._caller: Caller | None = None
         self._inner: layer.Layer | None = None
         self._broken = False
+        self.http: Http | None = None
 
     def handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         if self._broken:
@@ -60,8 +62,8 @@ class ConnectLayer(layer.Layer):
         if not self._setup.admits(self._caller):
             yield from self._refuse("407 Proxy Authentication Required\r\n" + ": ".join(CHALLENGE))
             return
-        self._target, self._seen = Target(request.host, request.port, tls=False), b""
-        self.context.server.address = (request.host, request.port)
+        self._target, self._seen = Target(in_ascii(request.host), request.port, tls=False), b""
+        self.context.server.address = (self._target.host, request.port)
         yield commands.SendData(self.context.client, b"HTTP/1.1 200 Connection established\r\n\r\n")
         yield from self._handle_event(events.DataReceived(self.context.client, rest))
 
@@ -69,11 +71,11 @@ class ConnectLayer(layer.Layer):
         target, seen = self._target, self._seen
         if target and self._caller and seen[0] == _TLS_HANDSHAKE:
             self._inner = secure = tls.ClientTLSLayer(self.context)
-            secure.child_layer = Http(self.context, self._setup, target._replace(tls=True), self._caller)
+            secure.child_layer = self.http = Http(self.context, self._setup, target._replace(tls=True), self._caller)
         elif seen[:3].isalpha():
             if seen.startswith(_HTTP2):
                 self.context.client.alpn = b"h2"
-            self._inner = Http(self.context, self._setup, target, self._caller)
+            self._inner = self.http = Http(self.context, self._setup, target, self._caller)
         else:
             yield from self._refuse("400 Bad Request")
             return

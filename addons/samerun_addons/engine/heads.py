@@ -13,7 +13,7 @@ _ONE_LINE = bytes.maketrans(b"\0\r\n\x0b\x0c", b"     ")
 
 
 class Target(NamedTuple):
-    host: str
+    host: str  # in ASCII, and with its trailing dot if it has one, which a resolver heeds
     port: int
     tls: bool
 

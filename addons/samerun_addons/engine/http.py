@@ -19,6 +19,7 @@ from samerun_addons.engine.heads import Target, headers_of
 from samerun_addons.engine.stream import Stream
 from samerun_addons.exchange import Addon, Caller, Exchange, reply
 from samerun_addons.upstream import Upstream
+from samerun_cassettes.hosts import in_ascii
 from samerun_cassettes.model import Headers, Request
 
 patches.mend_protocols()
@@ -36,6 +37,7 @@ class Setup:
     origin: Target | None = None  # if set, this is a reverse proxy for that service
     on_untrusted: Callable[[str], None] = lambda host: None  # a client gave up on the certificate for this host
     on_garbled: Callable[[], None] = lambda: None  # a client sent something that is not valid HTTP, and got a 400
+    on_gave_up: Callable[[], None] = lambda: None  # a client tired of waiting for the proxy to start
 
     def admits(self, caller: Caller) -> bool:
         return not self.token or hmac.compare_digest(caller.password.encode(), self.token.encode())
@@ -90,6 +92,12 @@ class Http(proto.HttpLayer):
         if batch:
             yield commands.SendData(batch[0].connection, b"".join([part.data for part in batch]))
 
+    @property
+    def owed_since(self) -> float | None:
+        """When the HTTP/1 request that has yet to be answered in full was whole, if there is one."""
+        times = (stream.owed_since for stream in self.streams.values() if isinstance(stream, Stream))
+        return next(filter(None, times), None)
+
     def make_stream(self, stream_id: int) -> layer.CommandGenerator[None]:
         self.streams[stream_id] = None  # type: ignore[assignment]  # a Stream needs the head, which comes next
         yield from ()
@@ -117,7 +125,7 @@ class Http(proto.HttpLayer):
         caller = self._caller or caller_of(self.context, request)
         own = Target(*self.context.client.sockname[:2], tls=False)
         target = self._target or (
-            Target(request.host, request.port, request.scheme == "https") if request.host else own
+            Target(in_ascii(request.host), request.port, request.scheme == "https") if request.host else own
         )
         direct, proxied = target == own, bool(self._target or (request.host and not request.is_http2))
         addon = setup.addon

@@ -84,7 +84,8 @@ def mend_protocols() -> None:
     _require(_HTTP, "HttpLayer.make_stream", "HttpLayer.event_to_child", "HttpLayer.get_connection")  # see `http`
     _require(_HTTP, "GetHttpConnection.connection_spec_matches")  # see `route`
     _take_any_path()
-    _pass_over_hints_and_trailers()
+    _take_any_name()
+    _take_hints_and_trailers()
     _outlive_goaway()
 
 
@@ -111,26 +112,80 @@ def _take_any_path() -> None:
     http1.read_request_head = read_request_head
 
 
-def _pass_over_hints_and_trailers() -> None:
-    """Over HTTP/1, mitmproxy takes a 103 for the answer, and raises on trailers. Here both are left out."""
+def _take_any_name() -> None:
+    """mitmproxy decodes `xn--` names by rules of 2003, which refuse today's `straße`. Here they stay as they came."""
+    _require("mitmproxy.net.http.url", "parse_authority", "is_valid_host")
+    _require("mitmproxy.net.check", "is_valid_host")
+    from mitmproxy.net import check as checks
+    from mitmproxy.net.http import url
+
+    parse: Any = url.parse_authority
+    is_valid: Any = checks.is_valid_host
+
+    def is_valid_host(host: str | bytes) -> bool:
+        name = host.encode(errors="replace") if isinstance(host, str) and host.isascii() else host
+        return bool(is_valid(re.sub(rb"(?i)xn--", b"xnxx", name) if isinstance(name, bytes) else name))
+
+    def parse_authority(authority: str | bytes, check: bool) -> Any:
+        return parse(authority.decode() if isinstance(authority, bytes) and authority.isascii() else authority, check)
+
+    checks.is_valid_host = url.is_valid_host = is_valid_host  # type: ignore[attr-defined]
+    url.parse_authority = parse_authority
+
+
+def _take_hints_and_trailers() -> None:
+    """Over HTTP/1, mitmproxy takes a 103 for the answer, and raises on trailers.
+
+    Here a request's trailers are passed on. An answer's are left out, and so is a 103.
+    """
+    _require(_HTTP, "Http1Server.read_body", "Http1Client.send")
     _require(_HTTP, "Http1Client.read_headers", "Http1Client.read_body")
     _require(f"{_HTTP}._http1", "Http1Connection.buf", "ChunkedReader.read_eof", "ReceiveBuffer._data")
     import h11
-    from mitmproxy.proxy import events, layer
+    from mitmproxy import http
+    from mitmproxy.proxy import commands, events, layer
     from mitmproxy.proxy.layers import http as proto
-    from mitmproxy.proxy.layers.http import _http1
+    from mitmproxy.proxy.layers.http import _base, _events, _http1
 
     interim = re.compile(rb"HTTP/1\.1 1(?!01)\d\d.*?\r\n\r\n", re.DOTALL)
 
     class WithoutTrailers:
         def __init__(self, reader: Any) -> None:
             self._reader, self.read_eof = reader, reader.read_eof
+            self.trailers: list[tuple[bytes, bytes]] = []
 
         def __call__(self, buffer: Any) -> Any:
             event = self._reader(buffer)
-            return h11.EndOfMessage() if isinstance(event, h11.EndOfMessage) else event
+            if not isinstance(event, h11.EndOfMessage):
+                return event
+            self.trailers = event.headers.raw_items()
+            return h11.EndOfMessage()
+
+    class Http1Server(_http1.Http1Server):
+        def read_body(self, event: events.Event) -> layer.CommandGenerator[None]:
+            if isinstance(self.body_reader, _http1.ChunkedReader):  # type: ignore[attr-defined]
+                self.body_reader = WithoutTrailers(self.body_reader)  # type: ignore[assignment]
+            reader: object = self.body_reader
+            for command in super().read_body(event):
+                if isinstance(reader, WithoutTrailers) and reader.trailers:  # the command is then the request's end
+                    trailers, reader.trailers = http.Headers(reader.trailers), []
+                    yield _base.ReceiveHttp(_events.RequestTrailers(self.stream_id, trailers))
+                yield command
 
     class Http1Client(_http1.Http1Client):
+        _trailers = b""
+
+        def send(self, event: _events.HttpEvent) -> layer.CommandGenerator[None]:
+            if isinstance(event, _events.RequestTrailers):
+                self._trailers = bytes(event.trailers)
+                return
+            is_end, trailers = isinstance(event, _events.RequestEndOfMessage), self._trailers
+            self._trailers = b""
+            for command in super().send(event):
+                if is_end and isinstance(command, commands.SendData) and command.data == b"0\r\n\r\n":
+                    command.data = b"0\r\n%s\r\n" % trailers
+                yield command
+
         def read_headers(self, event: events.ConnectionEvent) -> layer.CommandGenerator[None]:
             while bytes(self.buf._data[9:10]) == b"1" and (hint := interim.match(bytes(self.buf))):
                 self.buf.maybe_extract_at_most(hint.end())
@@ -142,7 +197,7 @@ def _pass_over_hints_and_trailers() -> None:
             # Run to its end first: the connection must be free again before a pipelined request can ask for it.
             yield from list(super().read_body(event))
 
-    proto.Http1Client = Http1Client  # type: ignore[attr-defined]
+    proto.Http1Server, proto.Http1Client = Http1Server, Http1Client  # type: ignore[attr-defined]
 
 
 def _outlive_goaway() -> None:

@@ -28,8 +28,7 @@ def route(request: http.Request, target: Target, upstream: Upstream) -> proto.Ge
     if tls or request.is_http2 or "upgrade" in request.headers:
         return _GetConnection((host, port), tls, (hop.scheme, hop.address))  # type: ignore[arg-type]
     # Many proxies refuse to CONNECT to a plain port.
-    in_ascii = Target(host.encode("idna").decode(), port, tls)
-    request.data.scheme, _, request.data.authority = in_ascii.url("").encode().partition(b"://")
+    request.data.scheme, _, request.data.authority = target.url("").encode().partition(b"://")
     if hop.authorization:
         request.headers["proxy-authorization"] = hop.authorization
     return _GetConnection(hop.address, hop.scheme == "https", None)

@@ -2,14 +2,17 @@
 
 import asyncio
 import logging
+import select
 import socket
+import time
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from mitmproxy.proxy import commands, mode_specs, server
+from mitmproxy.connection import ConnectionState
+from mitmproxy.proxy import commands, events, mode_specs, server
 
-from samerun_addons.engine import patches
+from samerun_addons.engine import hangups, patches
 from samerun_addons.engine.connect import ConnectLayer
 from samerun_addons.engine.hooks import Hooks
 from samerun_addons.engine.http import Setup
@@ -28,6 +31,7 @@ _OPTIONS: Any = SimpleNamespace(
     validate_inbound_headers=True,
 )
 _MODE = mode_specs.ProxyMode.parse("regular")
+_EMPTYING_QUEUE = 1.0  # seconds in which to accept the clients that came before the proxy had loaded
 
 patches.tune_embedded()
 
@@ -48,8 +52,29 @@ class _Handler(server.LiveConnectionHandler):
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, hooks: _Hooks) -> None:
         super().__init__(reader, writer, _OPTIONS, _MODE)
         self._hooks = hooks
-        self.layer = ConnectLayer(self.layer.context, hooks.setup)
+        self._socket: socket.socket = writer.get_extra_info("socket")
+        self.layer = self._first = ConnectLayer(self.layer.context, hooks.setup)
+        self.hung_up_in_queue = False
         patches.lift_limits(self)
+
+    async def server_event(self, event: events.Event) -> None:
+        if isinstance(event, events.ConnectionClosed) and event.connection is self.client:
+            await self._outlast_half_close()
+            if self.hung_up_in_queue and hangups.is_reset(self._socket):
+                self._hooks.setup.on_gave_up()
+        await super().server_event(event)
+
+    async def _outlast_half_close(self) -> None:
+        """mitmproxy takes any FIN for a hang-up, so it is not told of one until the client has had its answers."""
+        http = self._first.http
+        if http is None or self.client.state is not ConnectionState.CAN_WRITE:
+            return
+        self.client.state = ConnectionState.OPEN
+        try:
+            await hangups.outlast_half_close(self._socket, lambda: http.owed_since)
+            self.client.state &= ~ConnectionState.CAN_READ
+        except asyncio.CancelledError:  # this is how mitmproxy closes a connection, and its task ends next
+            self.client.state = ConnectionState.CLOSED
 
     async def handle_hook(self, hook: commands.StartHook) -> None:
         if isinstance(hook, SamerunWaitHook):
@@ -78,19 +103,28 @@ class Listening:
         self._hooks = hooks
         self._handlers: dict[_Handler, asyncio.Task[Any] | None] = {}
         self._server: asyncio.Server | None = None
+        self._queued_until = 0.0
 
     async def start(self, listener: socket.socket) -> None:
         asyncio.get_running_loop().set_exception_handler(_report)
+        queue = select.poll()
+        queue.register(listener, select.POLLIN)
+        if queue.poll(0):
+            self._queued_until = time.monotonic() + _EMPTYING_QUEUE
         self._server = await asyncio.start_server(self._accept, sock=listener, backlog=4096)
 
     async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         accepted = writer.get_extra_info("socket")
+        was_queued = time.monotonic() < self._queued_until
         if writer.get_extra_info("peername") is None:  # it was reset while it waited in the queue
+            if was_queued:
+                self._hooks.setup.on_gave_up()
             writer.close()
             return
         accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # 40 ms stalls would reorder answers
         accepted.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         handler = _Handler(reader, writer, self._hooks)
+        handler.hung_up_in_queue = was_queued and hangups.has_finished_sending(accepted)
         self._handlers[handler] = asyncio.current_task()
         try:
             await handler.handle_client()

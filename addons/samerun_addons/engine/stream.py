@@ -90,6 +90,7 @@ class Stream(layer.Layer):
         self._wait: asyncio.Future[None] | None = None
         self._trailers: Headers = ()
         self._added: Headers = ()
+        self._asked_at = 0.0
         self._failure: str | None = None
         self._ending: Ending | None = None
         self._stage: Literal["asking", "asked", "closed"] = "asking"
@@ -109,6 +110,12 @@ class Stream(layer.Layer):
         if self._stage == "asked" or self.head.request.is_http2:  # the addon may speak next, with no event to wake us
             self._wait = asyncio.get_running_loop().create_future()
             yield self._without_pausing(SamerunWaitHook(self._wait))
+
+    @property
+    def owed_since(self) -> float | None:
+        """When the request was whole, if it is HTTP/1 and more of a plain answer may come."""
+        is_owed = self._stage == "asked" and self._answer == "open" and not self.head.request.is_http2
+        return self._asked_at if is_owed else None
 
     def watch(self, watcher: Watcher) -> None:
         self._watchers.append(watcher)
@@ -244,7 +251,7 @@ class Stream(layer.Layer):
 
     def _request_ended(self, event: _events.RequestEndOfMessage) -> None:
         self._to_service(event)
-        self._stage = "asked"
+        self._stage, self._asked_at = "asked", time.monotonic()
         self._tell(lambda watcher: watcher.request_end())
         if self._answer == "finished":
             self._close()
@@ -301,7 +308,7 @@ class Stream(layer.Layer):
         if self.server is None:
             if self._held is not None:
                 self._held.append(event)
-        elif self.server.alpn == b"h2" or not isinstance(event, _events.RequestTrailers):
+        else:
             self._queue(proto.SendHttp(event, self.server))
 
     def _abandon_service(self) -> None:

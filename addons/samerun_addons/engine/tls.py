@@ -3,15 +3,20 @@
 import ipaddress
 import time
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from cryptography import x509
 from mitmproxy.tls import TlsData
 from OpenSSL import SSL, crypto
 
 from samerun_addons import upstream
 from samerun_addons.tls.certificates import HOST_LIFE, Signer
+from samerun_cassettes.hosts import in_ascii
+
+_NAME_MISMATCH = 62  # X509_V_ERR_HOSTNAME_MISMATCH
 
 
 def _pick_protocol(connection: SSL.Connection, offered: Sequence[bytes]) -> Any:
@@ -26,20 +31,28 @@ def _is_address(host: str) -> bool:
     return True
 
 
-def _verify(connection: SSL.Connection, certificate: crypto.X509, error: int, depth: int, trusted: int) -> bool:
-    """OpenSSL has checked the chain; the name is checked here."""
-    from service_identity import CertificateError, VerificationError
-    from service_identity.cryptography import verify_certificate_hostname, verify_certificate_ip_address
+def _expect(connection: SSL.Connection, host: str) -> None:
+    """Has OpenSSL check the service's name, as it does for curl and Python. pyOpenSSL has no public way to ask."""
+    lib = SSL._lib  # type: ignore[attr-defined]
+    checks = lib.SSL_get0_param(connection._ssl)
+    lib.X509_VERIFY_PARAM_set_hostflags(checks, lib.X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS)
+    if _is_address(host):
+        packed = ipaddress.ip_address(host).packed
+        is_set = lib.X509_VERIFY_PARAM_set1_ip(checks, packed, len(packed))
+    else:
+        is_set = host and lib.X509_VERIFY_PARAM_set1_host(checks, host.encode(), len(host.encode()))
+    if not is_set:
+        raise ValueError(f"no certificate can be checked for the name {host!r}")
 
-    if not trusted or depth:
-        return bool(trusted)
-    host = connection.get_app_data()
-    check = verify_certificate_ip_address if _is_address(host) else verify_certificate_hostname
-    try:
-        check(certificate.to_cryptography(), host)
-    except (CertificateError, VerificationError, ValueError):
-        return False
-    return True
+
+def _takes_dot(host: str, _: SSL.Connection, certificate: crypto.X509, error: int, depth: int, is_good: int) -> bool:
+    """A name is checked without its trailing dot. A certificate that has it with the dot is good too."""
+    if is_good or error != _NAME_MISMATCH:
+        return bool(is_good)
+    with suppress(ValueError, x509.ExtensionNotFound):
+        names = certificate.to_cryptography().extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        return host in [name.lower() for name in names.get_values_for_type(x509.DNSName)]
+    return False
 
 
 class Tls:
@@ -59,7 +72,10 @@ class Tls:
     def _for_services(self) -> SSL.Context:
         context = SSL.Context(SSL.TLS_CLIENT_METHOD)
         context.set_min_proto_version(SSL.TLS1_2_VERSION)
-        context.set_verify(SSL.VERIFY_PEER, _verify)
+        context.set_verify(SSL.VERIFY_PEER)
+        store = context.get_cert_store()
+        assert store
+        store.set_flags(crypto.X509StoreFlags.PARTIAL_CHAIN)  # whatever is trusted is an anchor, root or not
         context.load_verify_locations(
             self._upstream.trusted_file or upstream.trusted_file(), self._upstream.trusted_folder
         )
@@ -69,7 +85,9 @@ class Tls:
         assert data.context.server.address
         host = data.context.server.address[0]
         period = int(time.time() / (HOST_LIFE.total_seconds() / 2))  # a proxy left on outlives its certificates
-        data.ssl_conn = SSL.Connection(self._for_agent(frozenset({host, data.conn.sni or host}), period))
+        # Of a name with a trailing dot, some clients look for the dot in the certificate and some do not.
+        names = frozenset({host, host.removesuffix("."), data.conn.sni or host})
+        data.ssl_conn = SSL.Connection(self._for_agent(names, period))
         data.ssl_conn.set_accept_state()
 
     def start_server(self, data: TlsData) -> None:
@@ -78,9 +96,13 @@ class Tls:
         if _is_address(host) and data.conn is data.context.server:
             host = client.sni or host
         connection = SSL.Connection(self._for_services)
-        connection.set_app_data(host)
+        host = in_ascii(host)
+        if host.endswith("."):
+            connection.set_verify(SSL.VERIFY_PEER, partial(_takes_dot, host.lower()))
+            host = host[:-1]
+        _expect(connection, host)
         if not _is_address(host):
-            connection.set_tlsext_host_name(host.encode("idna"))
+            connection.set_tlsext_host_name(host.encode())
         like_the_agent = [b"h2", b"http/1.1"] if client.alpn == b"h2" else [b"http/1.1"]
         connection.set_alpn_protos(list(data.conn.alpn_offers or like_the_agent))
         connection.set_connect_state()

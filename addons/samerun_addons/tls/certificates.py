@@ -14,6 +14,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from samerun_addons.tls import KEY
 from samerun_cassettes.errors import SamerunError
+from samerun_cassettes.hosts import in_ascii
 
 HOST_LIFE = timedelta(days=30)
 
@@ -55,7 +56,7 @@ def _alternative_name(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(host))
     except ValueError:
-        return x509.DNSName(host.encode("idna").decode())
+        return x509.DNSName(in_ascii(host))
 
 
 class Signer:

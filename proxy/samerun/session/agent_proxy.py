@@ -15,6 +15,10 @@ from samerun_addons.exchange import Addon
 from samerun_cassettes.words import listed
 
 _GARBLED = "the agent sent the proxy something that is not valid HTTP; it was refused, and is no part of the run"
+_GAVE_UP = (
+    "a client gave up on its first call while samerun's proxy was still loading, which is no fault of the agent's; "
+    "give that call a longer timeout, or replay with `samerun test`, which loads the proxy before the agent starts"
+)
 
 Meanwhile = Callable[["asyncio.Future[int]", Taps], Awaitable[None]]
 
@@ -25,6 +29,7 @@ class AgentExit(NamedTuple):
     garbled: bool
     attempts: Attempts
     left_running: dict[int, str]
+    gave_up: bool = False  # whether a client tired of waiting for the proxy to load
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -32,6 +37,8 @@ class AgentExit(NamedTuple):
             f"a client gave up on samerun's certificate for {host}; `samerun doctor -- COMMAND` says what to set"
             for host in self.untrusted[:3]
         )
+        if self.gave_up:
+            untrusted = (_GAVE_UP, *untrusted)
         return (_GARBLED, *untrusted) if self.garbled else untrusted
 
     def left_running_note(self, fate: str) -> list[str]:
@@ -47,9 +54,11 @@ def _exit_code(agent: Agent) -> int:
 async def serve_agent(engine: Engine, agent: Agent, addon: Addon, meanwhile: Meanwhile | None = None) -> AgentExit:
     """If this is cancelled or fails, the agent is killed. `meanwhile` is given the future of its exit code."""
     untrusted: dict[str, None] = {}
-    garbled = asyncio.Event()
+    garbled, gave_up = asyncio.Event(), asyncio.Event()
     ended = in_thread(lambda: _exit_code(agent))
-    listening = await engine.listen(agent.listener, addon, on_untrusted=untrusted.setdefault, on_garbled=garbled.set)
+    listening = await engine.listen(
+        agent.listener, addon, on_untrusted=untrusted.setdefault, on_garbled=garbled.set, on_gave_up=gave_up.set
+    )
     try:
         with Taps(agent.seal.taps if agent.seal else ()) as taps:
             if meanwhile:
@@ -62,4 +71,4 @@ async def serve_agent(engine: Engine, agent: Agent, addon: Addon, meanwhile: Mea
             await asyncio.wait([ended])
         await listening.close()
         agent.close()
-    return AgentExit(exit_code, tuple(untrusted), garbled.is_set(), taps.attempts, left_running)
+    return AgentExit(exit_code, tuple(untrusted), garbled.is_set(), taps.attempts, left_running, gave_up.is_set())
