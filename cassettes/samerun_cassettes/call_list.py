@@ -23,6 +23,7 @@ def size_of(call: Call) -> int:
     texts = (request.method, request.url, request.body, response.reason, response.body, call.error)
     fields = request.headers + response.headers + response.trailers
     size = sum(map(len, texts)) + sum([len(name) + len(value) for name, value in fields])
+    size += len(response.coded.data) if response.coded else 0
     size += sum([len(message.data) for message in call.messages])
     return 1024 + size + 64 * (len(fields) + len(response.pieces) + len(call.messages))
 

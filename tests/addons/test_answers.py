@@ -4,12 +4,9 @@ import gzip
 import http.client
 import socket
 import ssl
-import zlib
 
-import brotli
 import httpx
 import pytest
-import zstandard
 
 from samerun_cassettes.config import Config
 from samerun_cassettes.formats import files
@@ -32,28 +29,6 @@ def test_a_run_replays_without_a_connection_to_the_service(proxies, services, ur
     assert live.json() == {"path": "/a?b=c", "body": EVERY_BYTE.decode("latin-1")}
     assert (replayed.content, replayed.headers.raw) == (live.content, live.headers.raw)
     assert (services.connections, proxy.divergence) == (connections, None)
-
-
-@pytest.mark.parametrize(
-    ("coding", "encode"),
-    [
-        ("gzip", gzip.compress),
-        ("deflate", zlib.compress),
-        ("deflate", lambda data: zlib.compress(data, wbits=-15)),
-        ("br", brotli.compress),
-        ("zstd", zstandard.compress),
-        ("gzip, br", lambda data: brotli.compress(gzip.compress(data))),
-    ],
-)
-def test_a_compressed_answer_passes_unchanged_and_replays_to_any_client(proxies, services, coding, encode):
-    encoded = encode(TEXT)
-    services.routes["/"] = lambda handler: handler.reply(encoded, headers=[("content-encoding", coding)])
-    with proxies.recording() as proxy, proxy.client().stream("GET", "https://tool.test/") as live:
-        assert b"".join(live.iter_raw()) == encoded
-    with proxies.replaying() as proxy:
-        answer = proxy.client().get("https://tool.test/", headers={"accept-encoding": "gzip"})
-    assert (answer.content, answer.headers["content-length"]) == (TEXT, str(len(TEXT)))
-    assert "content-encoding" not in answer.headers
 
 
 def test_a_body_that_does_not_decode_keeps_its_bytes_and_its_label(proxies, services):

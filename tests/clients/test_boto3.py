@@ -1,11 +1,13 @@
 import base64
 import gzip
+import io
 import json
 import urllib.request
 import zlib
 
 import boto3
 import pytest
+from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
@@ -115,15 +117,34 @@ def test_boto3_replays_under_the_command(services, by_command):
     assert output == "made\n"
 
 
-@pytest.mark.parametrize("is_compressed", [False, True])
-def test_a_checksum_of_bytes_that_the_cassette_does_not_hold_is_not_replayed(services, replayed, is_compressed):
-    body = gzip.compress(b"scan") if is_compressed else b'{"password": "hunter2", "user": "ada"}'
-    headers = [("x-amz-crc32", zlib.crc32(body)), *[("content-encoding", "gzip")] * is_compressed]
+def test_a_checksum_of_bytes_that_the_cassette_does_not_hold_is_not_replayed(services, replayed):
+    body = b'{"password": "hunter2", "user": "ada"}'
+    headers = [("x-amz-crc32", zlib.crc32(body))]
     headers += [("x-amz-checksum-crc32", base64.b64encode(zlib.crc32(body).to_bytes(4)).decode())]
     services.routes["/scans/one"] = lambda handler: handler.reply(body, headers=headers)
+    assert replayed(lambda: json.load(client("s3").get_object(Bucket="scans", Key="one")["Body"])["user"]) == "ada"
+
+
+def test_a_gzipped_object_is_read_as_it_was_stored_whole_or_in_ranges(services, replayed):
+    stored = gzip.compress(b"".join(b"line %d\n" % number for number in range(3000)))
+    checksum = base64.b64encode(zlib.crc32(stored).to_bytes(4)).decode()
+
+    def serve(handler):
+        headers = [("content-encoding", "gzip"), ("etag", '"v1"')]
+        if asked := handler.headers["range"]:
+            first, last = asked.removeprefix("bytes=").split("-")
+            part = stored[int(first) : int(last or len(stored)) + 1]
+            span = f"bytes {first}-{int(first) + len(part) - 1}/{len(stored)}"
+            handler.reply(part, 206, [*headers, ("content-range", span)])
+        else:
+            handler.reply(stored, headers=[*headers, ("x-amz-checksum-crc32", checksum)])
 
     def agent():
-        data = client("s3").get_object(Bucket="scans", Key="one")["Body"].read()
-        return bool(data) if is_compressed else json.loads(data)["user"]
+        s3, file = client("s3"), io.BytesIO()
+        s3.download_fileobj("scans", "one", file, Config=TransferConfig(2000, 1, 2000, use_threads=False))
+        whole, head = s3.get_object(Bucket="scans", Key="one"), s3.head_object(Bucket="scans", Key="one")
+        return file.getvalue(), whole["Body"].read(), whole["ChecksumCRC32"], head["ContentEncoding"]
 
-    assert replayed(agent) == (is_compressed or "ada")
+    services.routes["/scans/one"] = serve
+    assert replayed(agent) == (stored, stored, checksum, "gzip")
+    assert sum("range" in seen.headers for seen in services.seen) > 2

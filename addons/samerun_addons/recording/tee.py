@@ -6,11 +6,11 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from samerun_addons.exchange import Watcher
-from samerun_cassettes import limits, protocols
+from samerun_cassettes import limits, model_calls, protocols
 from samerun_cassettes.model import Call, End, Headers, Message, Request, Response, header, is_upgrade, without
 from samerun_cassettes.protocols import websocket
 from samerun_cassettes.protocols.websocket_frames import Sender, WebSocketEnd
-from samerun_cassettes.wire import codings
+from samerun_cassettes.wire import coded, codings
 
 _SLOW = 0.25  # a body of known length that takes this long is a stream too; else its pieces are only TCP's
 
@@ -30,6 +30,7 @@ class Tee(Watcher):
         self._chunks: list[bytes] = []
         self._messages: list[Message] = []
         self._sizes = {"agent": 0, "service": 0}
+        self._pieces = 0
         self._request_ended = False
         self._ended_at: float | None = None
 
@@ -101,13 +102,19 @@ class Tee(Watcher):
         if not (self._request_ended or self._response or self._reader):
             return None
         took = self._now() if self._ended_at is None else self._ended_at
-        return Call(self.request, self._answer(end), end, error, tuple(self._messages), self._at, took)
+        request = self.request
+        return Call(request, self._answer(request, end), end, error, tuple(self._messages), self._at, took)
 
-    def _answer(self, end: End) -> Response | None:
+    def _answer(self, request: Request, end: End) -> Response | None:
         response = self._response
         if response is None:
             return None
-        headers, chunks = codings.decode(response.headers, self._chunks)
+        headers = response.headers
+        # A model's answers are most of a cassette, so their coded bytes would double it. Its SDK never reads those.
+        keep = bool(header(headers, "content-encoding")) and not (
+            coded.is_offered(request, headers) and model_calls.is_model_call(request)
+        )
+        response, chunks = coded.decoded(response, self._chunks, keep=keep)
         is_slow = bool(self._times) and self._times[-1] - response.at > _SLOW
         has_events = "text/event-stream" in header(headers, "content-type")  # even one event has its time
         in_pieces = (len(chunks) > 1 or has_events) and not header(headers, "content-length")
@@ -115,7 +122,7 @@ class Tee(Watcher):
         pieces = codings.pieces_of(self._times, chunks) if is_stream or len(self._messages) > 1 else ()
         # An answer that came whole has one time, the call's `took`. Times are what a cassette cannot compress.
         at = response.at if pieces or end != "complete" or is_upgrade(response.status) else 0.0
-        return replace(response, headers=headers, body=b"".join(chunks), pieces=pieces, at=at)
+        return replace(response, pieces=pieces, at=at)
 
     def _frames(self, sender: Sender, data: bytes) -> None:
         for message in self._sockets[sender].read(data):
@@ -124,8 +131,10 @@ class Tee(Watcher):
                 self._messages.append(replace(message, at=self._now()))
 
     def _count(self, sender: Sender, data: bytes) -> None:
-        self._sizes[sender] += len(data) + 16  # an endless stream of tiny pieces takes memory too
-        limits.check_body(self._sizes[sender] - (1 << 20))
+        self._sizes[sender] += len(data)
+        self._pieces += 1
+        limits.check_body(self._sizes[sender])
+        limits.check_pieces(self._pieces)
 
     def _now(self) -> float:
         return round(time.monotonic() - self._started, 6)

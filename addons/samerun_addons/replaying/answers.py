@@ -9,9 +9,9 @@ from samerun_cassettes import protocols
 from samerun_cassettes.config import Rules
 from samerun_cassettes.defaults import providers
 from samerun_cassettes.matching.timeline import Beat
-from samerun_cassettes.model import Call, Headers, Response, has_body, header, is_upgrade, without
+from samerun_cassettes.model import Call, Headers, Request, Response, has_body, header, is_upgrade, without
 from samerun_cassettes.protocols import mcp, websocket
-from samerun_cassettes.wire import codings
+from samerun_cassettes.wire import coded, codings
 
 _OF_ONE_CONNECTION = ("transfer-encoding", "keep-alive", "proxy-connection", "trailer")
 
@@ -53,12 +53,15 @@ def _is_sat_out(headers: Headers) -> bool:
 
 
 class AnswerPlayer:
-    def __init__(self, incoming: IncomingCall, latest: Callable[[], Call], pace: bool) -> None:
-        """`latest` gives the call with the ids that the agent has made up by now."""
+    def __init__(
+        self, incoming: IncomingCall, latest: Callable[[], Call], may_rebind: Callable[[], bool], pace: bool
+    ) -> None:
+        """`latest` gives the call with the ids that the agent has made up by now. `may_rebind` is if more may come."""
         self._incoming, self._exchange = incoming, incoming.exchange
-        self._latest, self._pace = latest, pace
+        self._latest, self._may_rebind, self._pace = latest, may_rebind, pace
         self._call: Call | None = None
-        self._chunks: list[bytes] = []
+        self._chunks: list[bytes] = []  # decoded
+        self._outgoing = coded.Outgoing((), [])
         self._sent = 0
         self._length_is_fixed = False
 
@@ -70,8 +73,9 @@ class AnswerPlayer:
             self._incoming.send(call.messages[beat.number])
         elif beat.kind != "head":
             upto = beat.number + 1 if beat.kind == "piece" else len(self._chunks)
-            for chunk in self._chunks[self._sent : upto]:
-                self._exchange.send(chunk)
+            for piece in self._outgoing.pieces[self._sent : upto]:
+                for chunk in piece:
+                    self._exchange.send(chunk)
             self._sent = upto
         if beat.kind == "end" and call.response and call.end == "complete":
             self._exchange.finish(call.response.trailers)
@@ -83,25 +87,41 @@ class AnswerPlayer:
             call = self._latest()
             if call is not self._call:
                 self._call = call
-                self._chunks = (
-                    codings.chunks_of(call.response) if call.response and self._has_body(call.response) else []
-                )
+                if call.response:
+                    self._prepare(call, call.response)
         return self._call
+
+    def _prepare(self, call: Call, response: Response) -> None:
+        chunks = codings.chunks_of(response) if self._has_body(response) else []
+        self._chunks = self._chunks[: self._sent] + chunks[self._sent :]
+        if response.coded is None:
+            self._outgoing = coded.Outgoing(response.headers, [[chunk] for chunk in self._chunks])
+        elif self._has_lost_decoder(call.request, response.headers):
+            self._outgoing = coded.as_decoded(response, self._chunks)
+        else:
+            may_change = bool(response.pieces) and not header(response.headers, "content-length") and self._may_rebind()
+            is_whole = call.end == "complete"
+            self._outgoing = coded.outgoing(response, self._chunks, is_whole=is_whole, may_change=may_change)
+
+    def _has_lost_decoder(self, recorded: Request, headers: Headers) -> bool:
+        """Whether the recorded client could undo the coding and this one cannot, as where brotli is not installed."""
+        return coded.is_offered(recorded, headers) and not coded.is_offered(self._exchange.request, headers)
 
     def _has_body(self, response: Response) -> bool:
         return has_body(self._exchange.request.method, response.status)
 
     def _head(self, call: Call, response: Response, *, is_last: bool) -> None:
-        headers = without(response.headers, *_OF_ONE_CONNECTION)
+        headers = without(self._outgoing.headers, *_OF_ONE_CONNECTION)
         recorded = header(headers, "content-length")
-        length: int | None = len(response.body)
+        size = sum([len(chunk) for piece in self._outgoing.pieces for chunk in piece])
+        length: int | None = size
         if is_upgrade(response.status):
             headers, length = websocket.handshake(self._exchange.request, headers), None
             self._incoming.upgrade()
         elif not self._has_body(response):
             length = int(recorded) if recorded.isdecimal() and response.status != 204 else None
         elif call.end != "complete":  # the client has to notice that the rest is missing
-            length = int(recorded) if recorded.isdecimal() and int(recorded) > len(response.body) else None
+            length = int(recorded) if recorded.isdecimal() and int(recorded) > size else None
         elif (not recorded and (response.pieces or response.trailers or not response.body)) or (
             not recorded and header(response.headers, "transfer-encoding")
         ):

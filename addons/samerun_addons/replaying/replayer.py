@@ -22,7 +22,7 @@ from samerun_cassettes.config import Config, host_matches
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit, Matcher
 from samerun_cassettes.matching.order import GRACE, Order, OutOfOrder
-from samerun_cassettes.model import Call, Cassette, Message, Request, without
+from samerun_cassettes.model import Cassette, Message, Request, without
 
 _CLOSED_ON_DIVERGENCE = 4599
 
@@ -81,11 +81,11 @@ class Replay:
         if isinstance(outcome, Hit) and self._is_repeatable(outcome.step):
             # Several requests may be this one step at once, and its answer waits for nothing.
             self._on_match(outcome.step, request)
-            player = answers.AnswerPlayer(incoming, self._latest(outcome.step), pace=False)
+            player = self._player(incoming, outcome.step, pace=False)
             for beat in self.matcher.spans[outcome.step - 1].beats:
                 player.play(beat)
         elif isinstance(outcome, Hit):
-            player = answers.AnswerPlayer(incoming, self._latest(outcome.step), self._pace)
+            player = self._player(incoming, outcome.step, pace=self._pace)
             self._steps[incoming] = outcome.step
             self._open[outcome.step] = _OpenAnswer(incoming, player)
             self._on_match(outcome.step, request)
@@ -151,9 +151,12 @@ class Replay:
         elif not allow_unused and (unused := self.matcher.unused()):
             self._diverge(unused)
 
-    def _latest(self, step: int) -> Callable[[], Call]:
-        at_version = lru_cache(1)(lambda version: self.matcher.answer(step))
-        return lambda: at_version(self.matcher.bindings.version)
+    def _player(self, incoming: IncomingCall, step: int, *, pace: bool) -> answers.AnswerPlayer:
+        matcher = self.matcher
+        at_version = lru_cache(1)(lambda version: matcher.answer(step))
+        return answers.AnswerPlayer(
+            incoming, lambda: at_version(matcher.bindings.version), lambda: matcher.may_rebind(step), pace
+        )
 
     def _is_repeatable(self, step: int) -> bool:
         return self.matcher.spans[step - 1].shared == "process"

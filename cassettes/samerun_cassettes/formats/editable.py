@@ -38,7 +38,7 @@ def _call(tree: Any, step: int) -> Call:
     except ValueError as error:
         raise ValueError(f"step {step}: {error}") from error
     call = replace(call, request=codings.decode_request(call.request))
-    if call.response is None:
+    if call.response is None or call.response.coded:
         return call
     headers, body = codings.decode_saved(call.response.headers, call.response.body)
     pieces = call.response.pieces if body == call.response.body else ()

@@ -12,6 +12,7 @@ from samerun_cassettes import limits
 from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.model import (
     Call,
+    Coded,
     End,
     Headers,
     Kept,
@@ -25,7 +26,7 @@ from samerun_cassettes.model import (
     header,
 )
 from samerun_cassettes.syntax import jsontext
-from samerun_cassettes.wire import codings
+from samerun_cassettes.wire import coded, codings
 
 VERSION = 2
 
@@ -72,6 +73,11 @@ class Chunk(Content):
     at: Seconds = 0.0
 
 
+class CodedEntry(Struct, omit_defaults=True):
+    base64: str = ""
+    sizes: tuple[Count, ...] = ()
+
+
 class ResponseEntry(Content):
     status: Annotated[int, Meta(ge=100, le=999)] | UnsetType = UNSET
     reason: str = ""
@@ -80,6 +86,7 @@ class ResponseEntry(Content):
     pieces: tuple[tuple[Seconds, Annotated[int, Meta(ge=0)]], ...] = ()
     stream: tuple[Chunk, ...] = ()
     trailers: Any = ()
+    coded: CodedEntry | None = None
 
 
 class MessageEntry(Content):
@@ -135,6 +142,11 @@ def _message_entry(message: Message) -> MessageEntry:
     return MessageEntry(sender=message.sender, close=message.kind == "close", at=message.at, **spelled)
 
 
+def _coded_entry(response: Response) -> CodedEntry | None:
+    kept = coded.to_store(response)
+    return None if kept is None else CodedEntry(base64.b64encode(kept.data).decode(), kept.sizes)
+
+
 def entry_of(call: Call, step: int = 0) -> CallEntry:
     request, response = call.request, call.response
     answer = None
@@ -146,6 +158,7 @@ def entry_of(call: Call, step: int = 0) -> CallEntry:
             headers=response.headers,
             pieces=tuple([(piece.at, piece.size) for piece in response.pieces]),
             trailers=response.trailers,
+            coded=_coded_entry(response),
             **_body(response.body),
         )
     return CallEntry(
@@ -202,7 +215,8 @@ def _response(entry: ResponseEntry) -> Response:
     if pieces and sum([piece.size for piece in pieces]) != len(body):
         raise ValueError("the sizes of the pieces do not add up to the body's")
     headers = _headers(entry.headers, entry)
-    return Response(entry.status or 200, headers, body, entry.reason, entry.at, pieces, _headers(entry.trailers))
+    kept = None if entry.coded is None else Coded(Content(base64=entry.coded.base64).data(), entry.coded.sizes)
+    return Response(entry.status or 200, headers, body, entry.reason, entry.at, pieces, _headers(entry.trailers), kept)
 
 
 def _message(entry: MessageEntry) -> Message:

@@ -168,6 +168,12 @@ class Matcher:
         """The recorded call, with the ids that the replay has made up so far in its answer."""
         return self.bindings.as_replayed(self.keys[step - 1].host, step, self.cassette.calls[step - 1])
 
+    def may_rebind(self, step: int) -> bool:
+        """Whether a request with made-up ids began during this answer, which may then change while it is being sent."""
+        end = self.spans[step - 1].end
+        during = takewhile(lambda later: self.spans[later - 1].start < end, range(step + 1, len(self.spans) + 1))
+        return any(body.bound or body.rpc_ids for body in map(self._body, during))
+
     def out_of_order(self, step: int, missing: int) -> Divergence:
         expected = self._keyer.form(self._request(missing))
         changes = differences.between(expected, self._keyer.form(self._request(step)))

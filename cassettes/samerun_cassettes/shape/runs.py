@@ -26,6 +26,7 @@ _CLOSE_CODE = re.compile(rb"[1-4]\d{3}\b")
 
 
 def _response(response: Response, is_whole: bool, dialect: Dialect, filler: Filler) -> Response:
+    response = replace(response, coded=None)  # a shape has no codings, and none of the bytes that came
     response = Bodies(filler, dialect.answered_with(response.body)).response(response)
     # A body that was cut short has to stay short of its length, or the client would not notice.
     headers = shaped_headers(response.headers, filler, len(response.body) + (not is_whole))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from samerun_cassettes.model import Piece, Response, header
+from samerun_cassettes.model import Coded, Piece, Response, header
 from samerun_cassettes.wire.codings import without_checksums
 
 Edit = tuple[int, int, bytes]  # the bytes from start to end become these
@@ -103,7 +103,8 @@ def splice(response: Response, edits: Sequence[Edit]) -> Response:
         pieces.append(Piece(piece.at, boundary - new_end))
         new_end = boundary
     headers = without_checksums(response.headers)
-    return replace(response, headers=headers, body=spliced(response.body, edits), pieces=tuple(pieces))
+    coded = response.coded and Coded()  # the coded bytes still hold what was edited out
+    return replace(response, headers=headers, body=spliced(response.body, edits), pieces=tuple(pieces), coded=coded)
 
 
 def rewrite(response: Response, change: Callable[[list[bytes]], list[bytes]]) -> Response:

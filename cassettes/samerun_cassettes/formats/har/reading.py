@@ -151,7 +151,8 @@ def _own_call(entry: Entry, own: OwnCall) -> Call:
         body, sizes = _own_body(saved.content), [piece.size for piece in own.pieces]
         pieces = own.pieces if sum(sizes) == len(body) and min(sizes, default=0) >= 0 else ()  # the body was edited
         reason, trailers = foreign.one_line(saved.status_text or ""), foreign.headers(own.trailers)
-        response = Response(saved.status, _headers(saved.headers), body, reason, own.answered, pieces, trailers)
+        headers = _headers(saved.headers)
+        response = Response(saved.status, headers, body, reason, own.answered, pieces, trailers, own.coded)
     return Call(request, response, own.end, own.error, _messages(entry, None), own.at, own.took, own.shared, own.turn)
 
 

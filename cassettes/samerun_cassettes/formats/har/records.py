@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from samerun_cassettes.model import End, Headers, Outcome, Piece, Run, Shared
+from samerun_cassettes.model import Coded, End, Headers, Outcome, Piece, Run, Shared
 
 VERSION = 2
 
@@ -88,6 +88,7 @@ class OwnCall(Struct, omit_defaults=True):
     trailers: Headers = ()
     shared: Shared = ""
     turn: int = 0
+    coded: Coded | None = None
 
 
 class Entry(Struct, rename="camel"):

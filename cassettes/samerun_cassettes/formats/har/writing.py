@@ -21,7 +21,7 @@ from samerun_cassettes.formats.har.records import (
     stamp_of,
 )
 from samerun_cassettes.model import Call, Cassette, Headers, Message, Response, header
-from samerun_cassettes.wire import codings
+from samerun_cassettes.wire import coded, codings
 
 _OPCODES = {kind: opcode for opcode, kind in KINDS.items()}
 
@@ -113,6 +113,7 @@ def _entry(call: Call, start: datetime) -> dict[str, Any]:
             response.trailers,
             call.shared,
             call.turn,
+            coded.to_store(response),
         ),
     }
     if call.messages:
