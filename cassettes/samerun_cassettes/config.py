@@ -12,7 +12,7 @@ from msgspec import UNSET, Meta, Struct, field
 from msgspec.structs import asdict, force_setattr, replace
 
 from samerun_cassettes.defaults import newest, numbered
-from samerun_cassettes.defaults.table import Defaults
+from samerun_cassettes.defaults.table import Defaults, SideCall
 from samerun_cassettes.errors import ConfigError, reason
 from samerun_cassettes.hosts import canonical, in_unicode
 from samerun_cassettes.model import Request, Response, Run
@@ -221,6 +221,24 @@ def _built_in(table: Defaults) -> dict[str, Rules]:
     return skipped | {glob: Rules(optional=True) for glob in table.cached_downloads}
 
 
+def _covers(side: SideCall, method: str, host: str, path: str) -> bool:
+    is_path = side.method == method and re.fullmatch(side.path, path.removesuffix("/"))
+    return bool(is_path) and host_matches(side.host, host)
+
+
+def _skipped(side: SideCall) -> Rules:
+    if not side.answer:
+        return Rules(skip=True)
+    return Rules(skip=True, answer=FixedAnswer(side.status, {"content-type": "application/json"}, body=side.answer))
+
+
+def _overrides(glob: str, rules: Rules, table: Defaults) -> bool:
+    """Whether a user's entry switches the built-in ones off. A `mask` for a provider's prompts is not meant to."""
+    if rules == _NO_RULES or rules.skip is not None or rules.optional is not None:
+        return True
+    return "/" in glob and not table.built_in_under_paths
+
+
 class _File(Struct, frozen=True):
     hosts: dict[str, Rules] = {}
     secrets: Secrets = Secrets()
@@ -242,26 +260,36 @@ class Config(_File, frozen=True, dict=True):
 
     def rules(self, request: Request) -> Rules:
         """Every entry that covers the request, by its host or its `as` name, on top of the built-in ones."""
-        return self._remembered(request.host, request.path)
+        return self._remembered(request.method, request.host, request.path)
+
+    def keep_rules(self, request: Request) -> list[KeepIf]:
+        """The entries of `keep_if` that cover the request, by its host or its `as` name."""
+        return [
+            rule
+            for rule in self.store.keep_if
+            if any(
+                host_matches(rule.host, name, request.path)
+                for name in (request.host, self.rules(request).alias)
+                if name
+            )
+        ]
 
     @cached_property
-    def _remembered(self) -> Callable[[str, str], Rules]:
+    def _remembered(self) -> Callable[[str, str, str], Rules]:
         return lru_cache(4096)(self._rules)
 
-    def _rules(self, host: str, path: str) -> Rules:
+    def _rules(self, method: str, host: str, path: str) -> Rules:
         aliases = [rules.alias for glob, rules in self.hosts.items() if rules.alias and host_matches(glob, host, path)]
         names = (host, *aliases[-1:])
         own, built_in = (
             {glob: rules for glob, rules in entries.items() if any(host_matches(glob, name, path) for name in names)}
             for entries in (self.hosts, _built_in(self.defaults))
         )
-        # A `mask` for a provider's prompts is not meant to bring back its trace uploads, so it overrides nothing.
-        if any(
-            "/" in glob or rules == _NO_RULES or (rules.skip, rules.optional) != (None, None)
-            for glob, rules in own.items()
-        ):
-            built_in = {}
-        return reduce(Rules.then, [*built_in.values(), *own.values()], _NO_RULES)
+        sides = [side for side in self.defaults.side_calls if any(_covers(side, method, name, path) for name in names)]
+        base = reduce(Rules.then, [*built_in.values(), *map(_skipped, sides)], _NO_RULES)
+        if any(_overrides(glob, rules, self.defaults) for glob, rules in own.items()):
+            base = Rules(answer=base.answer)  # a client that the user skips has to parse its answer all the same
+        return reduce(Rules.then, own.values(), base)
 
 
 def parse(tree: Any) -> Config:

@@ -51,6 +51,9 @@ class Recording:
             self.forbidden_by = request.host
             self.discard()
 
+    def skipped(self, request: Request, status: int | None) -> None:
+        """A file is kept whatever `keep_if` says."""
+
     def add(self, step: int, call: Call) -> None:
         self.asked(call.request)
         if self.forbidden_by:

@@ -190,7 +190,7 @@ def test_skipped_traffic_is_forwarded_unrecorded_and_answered_empty(proxies, ser
         proxy.client().get("https://tool.test/")
     assert (len(services.seen), len(proxy.cassette.calls)) == (2, 1)
     with proxies.replaying(rules=rules) as proxy:
-        assert proxy.client().post("https://b.telemetry.test/", content=b"2").content == b""
+        assert proxy.client().post("https://b.telemetry.test/", json={"n": 2}).json() == {}
         assert proxy.client().get("https://b.telemetry.test/", headers={"accept": "application/json"}).json() == {}
         proxy.client().get("https://tool.test/")
     assert (len(services.seen), proxy.divergence) == (2, None)

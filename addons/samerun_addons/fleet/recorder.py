@@ -21,7 +21,7 @@ from samerun_addons.fleet.meter import Meter
 from samerun_addons.fleet.router import LATE, OpenRun, Routed, RunRouter, address_of
 from samerun_addons.fleet.sessions import Sessions, SessionTurns
 from samerun_addons.fleet.sharing import Sharing
-from samerun_addons.recording.recorder import Capture
+from samerun_addons.recording.recorder import Capture, watch_skipped
 from samerun_addons.recording.tee import Tee
 from samerun_cassettes.config import Config, StoreTier, seconds
 from samerun_cassettes.ingress import value_at
@@ -88,11 +88,16 @@ class FleetRecorder:
         exchange.forward(headers=carrying.removed(exchange.request.headers))
         rules = self._config.rules(exchange.request)
         tier = tiers.of_host(rules)
-        if rules.skip and not tiers.is_restricted(tier):
+        is_wanted = rules.skip and self._config.keep_rules(exchange.request)
+        if rules.skip and not (is_wanted or tiers.is_restricted(tier)):
             return
         run_id, address = id_of(exchange, ["header"]), address_of(exchange.caller.address)
         if not self._router.is_from_ingress(run_id):
             run_id = id_of(exchange, self._run_by)
+        if is_wanted:
+            self._keep_for_skipped(exchange, run_id, address)
+            if not tiers.is_restricted(tier):
+                return
         routed = self._router.join(run_id, trace_of(exchange), address)
         owners = self._router.at(address) if routed.shared or not routed.run else [routed.run]
         for owner in owners:
@@ -147,6 +152,15 @@ class FleetRecorder:
             origin = origin._replace(owner=live.draft.token)
             finished = partial(self._sharing.own_call, origin=origin, shared=routed.shared, has_id=routed.has_id)
             live.capture.watch(self._meter.around(exchange), finished)
+
+    def _keep_for_skipped(self, exchange: Exchange, run_id: str, address: str) -> None:
+        """With no id, `keep_if` holds for each run that may have made the call. It makes none of them inexact."""
+        trace = trace_of(exchange)
+        runs = [self._router.join(run_id, trace, address).run] if run_id else self._router.suspects(trace, address)
+        for run in runs:
+            if run and (live := self._live(run)):
+                watch_skipped(exchange, live.draft)
+                self._quiet(run)
 
     def _join_session(self, run: OpenRun, service: str, source: str) -> None:
         live = self.runs.get(run)

@@ -112,7 +112,7 @@ class FleetReplayer:
     def _refuse(self, exchange: Exchange, run_id: str, error: Exception | None) -> None:
         rules = self._config.rules(exchange.request)
         if not error and rules.skip:  # a framework's own uploads carry no run id
-            answers.to_skipped(exchange, rules)
+            answers.to_skipped(exchange, self._config)
             return
         self._on_refusal(run_id, error)
         if error:

@@ -79,6 +79,10 @@ class RunRouter:
         """The runs that a call with no id from this address could belong to."""
         return list(self._by_address.get(address, {}) | self._by_address.get(ANYWHERE, {}))
 
+    def suspects(self, trace: str, address: str) -> list[OpenRun]:
+        """The runs that may have made a call with no id. Unlike `join`, it changes none of them."""
+        return [self._by_trace[trace]] if trace in self._by_trace else self.at(address)
+
     def is_from_ingress(self, run_id: str) -> bool:
         run = self._by_id.get(run_id)
         return run is not None and run.kind == "ingress"

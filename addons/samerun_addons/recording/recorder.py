@@ -7,11 +7,11 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from samerun_addons import refusals, run_id
-from samerun_addons.exchange import Exchange, reply
+from samerun_addons.exchange import Exchange, Watcher, reply
 from samerun_addons.recording.spacing import Spacer
 from samerun_addons.recording.tee import Tee
 from samerun_cassettes.config import Config
-from samerun_cassettes.model import Call, Request
+from samerun_cassettes.model import Call, Headers, Request
 from samerun_cassettes.privacy import tiers
 
 
@@ -19,9 +19,25 @@ class Sink(Protocol):
     def asked(self, request: Request) -> None:
         """A host's tier holds for the run even if the call is skipped or lost, since its answer may be in a prompt."""
 
+    def skipped(self, request: Request, status: int | None) -> None:
+        """Tells of a skipped call that `keep_if` covers: as it starts, and again with its status."""
+
     def add(self, step: int, call: Call) -> None: ...
 
     def lose(self, why: str) -> None: ...
+
+
+class _Status(Watcher):
+    def __init__(self, sink: Sink, request: Request) -> None:
+        self._sink, self._request = sink, request
+
+    def response_head(self, status: int, reason: str, headers: Headers) -> None:
+        self._sink.skipped(self._request, status)
+
+
+def watch_skipped(exchange: Exchange, sink: Sink) -> None:
+    sink.skipped(exchange.request, None)  # now, since the run may end before the answer comes
+    exchange.watch(_Status(sink, exchange.request))
 
 
 class Capture:
@@ -88,6 +104,8 @@ class Recorder:
             self._capture.watch(exchange)
             if rules.order != "any":
                 exchange.space_end(self._spacer.ticket())
+        elif self._config.keep_rules(exchange.request):
+            watch_skipped(exchange, self._sink)
 
     @property
     def notes(self) -> list[str]:

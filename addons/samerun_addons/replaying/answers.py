@@ -6,7 +6,7 @@ from contextlib import suppress
 from samerun_addons.exchange import Exchange, reply
 from samerun_addons.replaying.incoming import IncomingCall
 from samerun_cassettes import protocols
-from samerun_cassettes.config import Rules
+from samerun_cassettes.config import Config
 from samerun_cassettes.defaults import providers
 from samerun_cassettes.matching.timeline import Beat
 from samerun_cassettes.model import Call, Headers, Request, Response, has_body, header, is_upgrade, without
@@ -16,8 +16,18 @@ from samerun_cassettes.wire import coded, codings
 _OF_ONE_CONNECTION = ("transfer-encoding", "keep-alive", "proxy-connection", "trailer")
 
 
-def to_skipped(exchange: Exchange, rules: Rules) -> None:
+def _reads_json(headers: Headers, config: Config) -> bool:
+    accepted = header(headers, "accept").lower() or "*/*"
+    if "json" in accepted:
+        return True
+    is_any = "*/*" in accepted or "application/*" in accepted
+    # An OTLP exporter accepts any type but parses protobuf, whose empty message is no bytes.
+    return config.defaults.json_for_any_type and is_any and "proto" not in header(headers, "content-type").lower()
+
+
+def to_skipped(exchange: Exchange, config: Config) -> None:
     """Answers a skipped request as its rule says, or else with the emptiest success that its client can parse."""
+    rules = config.rules(exchange.request)
     if rules.answer:
         fixed = rules.answer.response()
         body = b"" if fixed.status in (204, 304) else fixed.body
@@ -28,7 +38,7 @@ def to_skipped(exchange: Exchange, rules: Rules) -> None:
         exchange.finish(empty.trailers)
     elif mcp.is_listening(exchange.request):
         reply(exchange, 405, "", b"")  # MCP's way to say that there is no such stream; an empty one is opened again
-    elif "json" in header(exchange.request.headers, "accept"):
+    elif _reads_json(exchange.request.headers, config):
         reply(exchange, 200, "", b"{}", (("content-type", "application/json"),))
     else:
         reply(exchange, 200, "", b"")

@@ -92,7 +92,7 @@ class Replay:
             self.order.arrive(outcome.step, time.monotonic())
             self._release()
         elif not isinstance(outcome, Divergence):
-            answers.to_skipped(incoming.exchange, self._config.rules(request))
+            answers.to_skipped(incoming.exchange, self._config)
         else:
             self.missed(incoming, request, outcome)
 

@@ -35,6 +35,16 @@ def _has(body: dict[str, Any], mark: str) -> bool:
     return isinstance(items, list) and any(isinstance(item, dict) and inner in item for item in items)
 
 
+class SideCall(NamedTuple):
+    """A request that is skipped: forwarded but not recorded, and answered in a replay without being compared."""
+
+    method: str
+    host: str  # a glob
+    path: str  # a pattern for the whole path, less a last slash
+    status: int = 200
+    answer: str = ""  # JSON, for a client that cannot parse an empty success
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Defaults:
     """Compared and hashed by identity, so that what is compiled from it can be cached."""
@@ -73,6 +83,12 @@ class Defaults:
 
     # Globs that are skipped: forwarded but not recorded, and answered with an empty success in replay.
     trace_uploads: tuple[str, ...]
+    # Skipped too, by method and whole path.
+    side_calls: tuple[SideCall, ...] = ()
+    # Whether the built-in entries still hold under an entry of `hosts` that names a path.
+    built_in_under_paths: bool = False
+    # Whether a skipped call that accepts any type is answered `{}`, and not only one that names JSON.
+    json_for_any_type: bool = False
     # Optional: a library fetches these once and then reads its cache. Each has the library, and how to do without it.
     cached_downloads: Mapping[str, tuple[str, str]]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from samerun_cassettes.defaults import headers
+from samerun_cassettes.defaults import headers, side_traffic
 from samerun_cassettes.defaults.table import ModelApi
 from samerun_cassettes.defaults.v1 import V1
 
@@ -22,6 +22,11 @@ _OTHER_MODEL_APIS = (
 V2 = replace(
     V1,
     number=2,
+    trace_uploads=(),
+    side_calls=side_traffic.SIDE_CALLS,
+    cached_downloads=side_traffic.CACHED_DOWNLOADS,
+    built_in_under_paths=True,
+    json_for_any_type=True,
     header_families=headers.FAMILIES,
     loose_headers=headers.LOOSE_MEMBERS,
     noise_headers=headers.NOISE,

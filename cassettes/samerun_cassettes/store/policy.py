@@ -2,8 +2,8 @@
 
 import hashlib
 
-from samerun_cassettes.config import Config, host_matches
-from samerun_cassettes.model import Call, Kept
+from samerun_cassettes.config import Config
+from samerun_cassettes.model import Call, Kept, Request
 from samerun_cassettes.privacy import tiers
 
 
@@ -24,14 +24,16 @@ class Tally:
 
     def add(self, step: int, call: Call) -> None:
         request = call.request
-        host, status = request.host, call.response and call.response.status
+        host, status = request.host, call.response.status if call.response else None
         self.tier.asked(request)
         self.calls += 1
         self._last[host] = max(self._last.get(host, (0, False)), (step, call.failed))
-        for rule in self._config.store.keep_if:
-            names = (host, self._config.rules(request).alias or host)
-            if rule.status in (None, status) and any(host_matches(rule.host, name, request.path) for name in names):
-                self.wanted = self.wanted or "keep_if"
+        self.saw(request, status)
+
+    def saw(self, request: Request, status: int | None) -> None:
+        """Applies `keep_if`, which alone sees skipped calls too: an error report is a reason to keep a run."""
+        if any(rule.status in (None, status) for rule in self._config.keep_rules(request)):
+            self.wanted = self.wanted or "keep_if"
 
     @property
     def _has_failed_call(self) -> bool:

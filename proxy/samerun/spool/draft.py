@@ -62,6 +62,9 @@ class Draft:
     def asked(self, request: Request) -> None:
         self.tally.tier.asked(request)
 
+    def skipped(self, request: Request, status: int | None) -> None:
+        self.tally.saw(request, status)
+
     def add(self, step: int, call: Call) -> None:
         if step == INGRESS_STEP:
             self._was_given_work = bool(call.request.body) or "?" in call.request.url

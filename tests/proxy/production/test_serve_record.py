@@ -231,3 +231,18 @@ def test_a_small_day_of_production_passes_its_checks(flags):
     command = [sys.executable, "-m", "benchmarks.production", "--at-once=30", *flags]
     result = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_keep_if_sees_an_error_report_that_is_skipped_with_or_without_a_run_id(serve, services):
+    proxy = serve("--sample=0", config={"store": {"keep_if": [{"host": "errors.test"}]}})
+    report = "https://errors.test/api/42/envelope/"
+    for run in ("quiet", "named"):
+        proxy.get(run)
+    proxy.client().post(report, headers={"x-samerun-run": "named"})
+    assert [proxy.end(run, failed=False).json()["kept"] for run in ("quiet", "named")] == [False, True]
+    proxy.get("unnamed")
+    proxy.client().post(report)
+    runs = by_id(proxy.stop())
+    assert {
+        name: (run.outcome.kept, len(run.calls), run.outcome.inexact) for name, run in runs.items()
+    } == dict.fromkeys(("named", "unnamed"), ("keep_if", 1, ""))
