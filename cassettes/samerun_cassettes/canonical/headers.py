@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Literal
 
+from samerun_cassettes import hosts
 from samerun_cassettes.canonical.hidden import gap_for
 from samerun_cassettes.config import Rules
 from samerun_cassettes.defaults import newest
@@ -48,17 +49,13 @@ def role_of(name: str, rules: Rules, defaults: Defaults) -> Role:
 
 def _other_host(value: str, request: Request) -> str | None:
     """What `Host` says that the URL does not. So HTTP/2, which has no such header, and `as` make no difference."""
-    own, value = request.host, value.lower()
+    own, value = request.host, hosts.canonical(value)
     port = re.search(r":\d+$", own)
     if port:
         own, value = own.removesuffix(port[0]), value.removesuffix(port[0])
     else:
         value = value.removesuffix(":443").removesuffix(":80")
-    if not own.isascii():
-        own = ".".join(
-            [label if label.isascii() else f"xn--{label.encode('punycode').decode()}" for label in own.split(".")]
-        )
-    return None if value.rstrip(".") == own.rstrip(".") else value
+    return None if value == own else value
 
 
 def _meaning(name: str, value: str, request: Request) -> str | None:
