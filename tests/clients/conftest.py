@@ -38,6 +38,7 @@ def replayed(proxies, services, pointed_at):
             again = agent()
         assert replay.divergence is None, replay.divergence.message
         assert not replay.addon.order.late
+        assert not replay.addon.matcher.notes
         assert again == live
         return again
 

@@ -115,6 +115,15 @@ def test_a_run_replays_over_either_version_of_http(http2_service, replayed, vers
 
 
 @pytest.mark.parametrize("http2", [True, False])
+def test_another_host_header_diverges_over_either_version(http2_service, proxies, http2):
+    with proxies.recording() as proxy:
+        proxy.client(http2=True).get(http2_service.url, headers={"host": "one.test"})
+    for host, status in (("one.test", 200), ("other.test", 599)):
+        with proxies.replaying() as proxy:
+            assert proxy.client(http2=http2).get(http2_service.url, headers={"host": host}).status_code == status
+
+
+@pytest.mark.parametrize("http2", [True, False])
 def test_a_stream_that_an_http2_service_resets_fails_over_either_version(http2_service, replayed, http2):
     versions = iter([True, http2])
 

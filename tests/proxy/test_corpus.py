@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from samerun_cassettes import config
+from samerun_cassettes.defaults import newest
 from samerun_cassettes.defaults.v1 import V1
 from samerun_cassettes.formats import files
 from samerun_cassettes.matching.divergence import Divergence
@@ -64,7 +65,7 @@ def test_sending_each_files_requests_returns_its_responses(cassettes, proxies):
                 assert (answer.status_code, answer.content) == (call.response.status, call.response.body), name
                 got = tuple((key.decode(), value.decode("latin-1")) for key, value in answer.headers.raw)
                 assert without(got, *FRAMING, "retry-after-ms") == without(call.response.headers, *FRAMING), name
-        assert proxy.divergence is None, name
+        assert proxy.divergence is None and not proxy.addon.matcher.notes, name
 
 
 def other_trees(tree):
@@ -115,6 +116,16 @@ def test_changing_any_value_that_counts_diverges_at_that_step(cassettes):
                 tried += 1
             assert matcher.ask(call.request) == Hit(step), name
     assert tried > 2000
+
+
+def test_every_file_replays_under_the_newest_defaults_with_no_warning(cassettes):
+    for name, cassette in cassettes.items():
+        matcher = Matcher(replace(cassette, run=replace(cassette.run, defaults=newest().number)), CONFIG)
+        for step, call in enumerate(cassette.calls, 1):
+            # As another client would send it.
+            headers = (*without(call.request.headers, "host", "user-agent"), ("user-agent", "another"))
+            assert matcher.ask(replace(call.request, headers=headers)) == Hit(step), name
+        assert not matcher.notes, name
 
 
 def streams(cassettes, host):

@@ -33,6 +33,15 @@ def headers_of(fields: http.Headers) -> Headers:
     return tuple([(name.decode("latin-1"), value.decode("latin-1")) for name, value in fields.fields])
 
 
+def request_headers(request: http.Request, target: Target) -> Headers:
+    """HTTP/2's `:authority` is given as `host` if it is not the target, since it then says more than the URL does."""
+    headers, authority = headers_of(request.headers), request.data.authority.decode("latin-1")
+    if not request.is_http2 or "host" in request.headers:
+        return headers
+    own = ("", target.url("").partition("://")[2], f"{target.host}:{target.port}")
+    return headers if authority in own else (("host", authority), *headers)
+
+
 def fields_of(headers: Headers) -> http.Headers:
     """Recorded text cannot end a header or start another."""
     pairs = [(name.encode("latin-1", "replace"), value.encode("latin-1", "replace")) for name, value in headers]

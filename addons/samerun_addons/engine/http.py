@@ -15,7 +15,7 @@ from mitmproxy.proxy.layers import http as proto
 from mitmproxy.proxy.layers.http import _events
 
 from samerun_addons.engine import patches
-from samerun_addons.engine.heads import Target, headers_of
+from samerun_addons.engine.heads import Target, request_headers
 from samerun_addons.engine.stream import Stream
 from samerun_addons.exchange import Addon, Caller, Exchange, reply
 from samerun_addons.upstream import Upstream
@@ -134,7 +134,7 @@ class Http(proto.HttpLayer):
             setup.on_garbled()
         elif not (direct or self._target or setup.admits(caller)):
             addon = _Refusal(407, "Proxy Authentication Required", (CHALLENGE,))
-        headers = headers_of(request.headers)
+        headers = request_headers(request, target)
         path = quote_from_bytes(request.data.path, safe=string.punctuation.replace("#", ""))
         asked = Request(request.method, target.url(path if path.startswith("/") else f"/{path}"), headers)
         return Stream(

@@ -52,6 +52,7 @@ def azure():
 
 def google():
     from google import genai
+    from google.auth.transport.requests import Request
     from google.cloud import storage
     from google.oauth2.credentials import Credentials
 
@@ -62,6 +63,7 @@ def google():
         client_id="client",
         client_secret="fake-secret-of-google",
     )
+    credentials.refresh(Request())  # or a background thread of the client races this one for the token
     client = storage.Client("desk", credentials, client_options={"api_endpoint": "https://storage.google.test"})
     blob = client.bucket("scans").blob("a.png")
     blob.upload_from_string(IMAGE, "image/png", checksum=None, if_generation_match=0)
