@@ -88,7 +88,7 @@ def test_unchanged_sdks_replay_in_silence_and_no_change_does(agents, model, same
     model.stop()
     again = samerun("replay", "run.cassette", "--report", "report.json", "--", *command)
     assert (again.returncode, again.stdout) == (0, live.stdout), again.stderr
-    assert not [warning for warning in samerun.json("report.json")["warnings"] if "header" in warning]
+    assert not samerun.json("report.json")["warnings"]
 
     cassette = files.read(samerun.folder / "run.cassette", None)
     masks = {"*": {"mask": list(causes.VOLATILE)}}  # every mask that a remedy may print
@@ -109,5 +109,4 @@ def test_unchanged_sdks_replay_in_silence_and_no_change_does(agents, model, same
                 is_covered = place == covered or place.lower() in rule
                 assert is_covered or said_of(cassette, call, request, hosts), (rule, place, request)
         tried, printed = tried + len(changes), printed + len(rules)
-    print(f"{len(cassette.calls)} calls, {tried} changes, {printed} rules")
     assert tried > 300 and printed > 40

@@ -71,6 +71,7 @@ AWS_MADE_UP_FIELDS = (
     *[MadeUp(name, _UUID) for name in ("client-token", "clienttokenid", "profiletoken", "updaterrequestid")],
     *[MadeUp(name, _UUID) for name in ("executetoken", "provisiontoken", "terminatetoken")],
     MadeUp("updatetoken", _UUID, "UpdateProvisionedProduct"),
+    *[MadeUp(name, _UUID) for name in ("clienttoken", "clientrequesttoken")],  # for S3 Control, whose bodies are XML
     MadeUp("creatorrequestid", _UUID),
     MadeUp("creationtoken", _UUID, "POST .*"),
     MadeUp("callerreference", _UUID),
