@@ -111,7 +111,7 @@ def canonical(data):
         old, new = form_of(one.request, rules, newest()), form_of(other.request, rules, newest())
         changes = differences.between(old, new)
         assert (old.digest() == new.digest()) == (not changes)
-        causes.explain("a.test", changes, old.body.value)
+        causes.explain("a.test", changes, old.body.value, one.request.path)
         for change in changes:
             differences.shown(change).sentence()
             if isinstance(change.recorded, str) and isinstance(change.replayed, str):
