@@ -47,8 +47,8 @@ MUTATIONS = {
     ),
     "services are verified": (
         f"{ADDONS}/engine/tls.py",
-        "SSL.VERIFY_PEER, _verify",
-        "SSL.VERIFY_NONE",
+        "set_verify(SSL.VERIFY_PEER)",
+        "set_verify(SSL.VERIFY_NONE)",
         "addons/test_answers.py",
     ),
     "the token is checked": (
