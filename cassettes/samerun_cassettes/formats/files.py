@@ -18,6 +18,7 @@ UNFINISHED = ".unfinished"
 SUFFIXES = (".cassette", ".yaml", ".yml", ".har", ".json", ".yaml.gz")
 AGE_MAGIC = b"age-encryption.org/"
 
+_ZIP = b"PK\x03\x04"
 _GZIP = b"\x1f\x8b"
 
 
@@ -54,7 +55,7 @@ def _tree(file: IO[bytes], name: str, zipped: bool) -> Any:
         raise ValueError(f"it is not valid JSON: {str(error).partition('; use sys.')[0]}{hint}") from error
 
 
-def _from_tree(tree: Any) -> Cassette:
+def _from_tree(tree: Any, path: Path | None) -> Cassette:
     keys = tree if isinstance(tree, dict) else {}
     if "samerun" in keys or "calls" in keys:
         from samerun_cassettes.formats import editable
@@ -62,14 +63,34 @@ def _from_tree(tree: Any) -> Cassette:
         return editable.read(tree)
     if "log" in keys:
         from samerun_cassettes.formats import har
+        from samerun_cassettes.formats.har import attached
 
-        return har.read(tree)
+        return har.read(tree, attached.beside(path) if path else attached.nowhere)
     is_first_layout = isinstance(tree, list) and "request" in str(tree[:1])
     if is_first_layout or keys.keys() & {"interactions", "http_interactions", "requests"}:
         from samerun_cassettes.formats import vcr
 
         return vcr.read(tree)
     raise ValueError("it is not a cassette, a HAR file or a VCR file")
+
+
+def _not_native(file: IO[bytes], name: str, path: Path | None) -> Cassette:
+    from samerun_cassettes.formats import other_tools
+
+    start = file.read(1 << 16)
+    file.seek(0)
+    other_tools.refuse_flows(start, name)
+    if start.startswith(_ZIP):
+        from samerun_cassettes.formats import har
+        from samerun_cassettes.formats.har import attached
+
+        text, bodies = attached.unzipped(file)
+        return har.read(_tree(io.BytesIO(text), ".har", False), bodies)
+    try:
+        return _from_tree(_tree(file, name, start.startswith(_GZIP)), path)
+    except ValueError as error:
+        is_known = any(key in start for key in (b"samerun", b'"log"', b"interactions"))
+        raise ValueError(f"{error}{'' if is_known else other_tools.hint(start)}") from error
 
 
 def _writable(cassette: Cassette) -> Cassette:
@@ -86,8 +107,11 @@ def _writable(cassette: Cassette) -> Cassette:
     return Cassette(run, calls, outcome)
 
 
-def load(file: IO[bytes], name: str, config: Config | None) -> Cassette:
-    """The run in a seekable file. With no configuration it is left as it is, credentials and all."""
+def load(file: IO[bytes], name: str, config: Config | None, path: Path | None = None) -> Cassette:
+    """The run in a seekable file. With no configuration it is left as it is, credentials and all.
+
+    A HAR file's bodies may lie beside `path`.
+    """
     try:
         start = file.read(len(AGE_MAGIC))
         file.seek(0)
@@ -96,7 +120,7 @@ def load(file: IO[bytes], name: str, config: Config | None) -> Cassette:
         if start == AGE_MAGIC:
             raise ValueError("it is encrypted; give its identity with --identity FILE or SAMERUN_IDENTITY")
         native = start.startswith(lines.MAGIC)
-        cassette = lines.read(file) if native else _writable(_from_tree(_tree(file, name, start.startswith(_GZIP))))
+        cassette = lines.read(file) if native else _writable(_not_native(file, name, path))
         defaults.numbered(cassette.run.defaults)
         # A finished .cassette was scrubbed as it was written, under the built-in rules at least.
         if config is None or (native and cassette.outcome and config.secrets == Secrets()):
@@ -116,7 +140,7 @@ def read(path: Path, config: Config | None) -> Cassette:
     try:
         with path.open("rb") as file:
             if file.seekable():
-                return load(file, str(path), config)
+                return load(file, str(path), config, path)
             if len(data := file.read(limits.TEXT_FILE + 1)) > limits.TEXT_FILE:
                 limit = f"{limits.TEXT_FILE // limits.MIB} MiB"
                 raise CassetteError(f"cannot read {path}: it is past the limit of {limit} for a pipe; save it first")

@@ -4,10 +4,12 @@ They hold no times, so each call follows the one before it.
 """
 
 import re
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from samerun_cassettes import limits
 from samerun_cassettes.call_list import CallList
@@ -17,6 +19,8 @@ from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import codings, forms
 
 _WRAPPER_KEYS = {"string", "base64_string", "encoding", "type", "content"}
+# Ruby saves such a body as Unicode, and gives it back in the charset that it names.
+_NARROW_CHARSET = re.compile(r"(?:iso-8859|windows|euc)-\w+|shift_jis|gbk|big5|koi8-r", re.IGNORECASE)
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]+={0,2}")
 
 
@@ -28,7 +32,8 @@ class _Side(Struct, kw_only=True):
 
 class _Request(_Side):
     method: str
-    uri: str = ""
+    uri: Any = ""
+    url: str = ""  # go-vcr
     # Before vcrpy 1.0 the URL came in parts.
     protocol: str = ""
     host: str = ""
@@ -38,11 +43,14 @@ class _Request(_Side):
 
 class _Status(Struct):
     code: int
-    message: str | None = None
+    message: Any = None
 
 
 class _Response(_Side):
-    status: _Status | int | None = None
+    status: _Status | int | str | None = None
+    # go-vcr, whose `status` is a line like `200 OK`.
+    code: int | None = None
+    trailer: dict[Any, Any] | None = None
     # vcrpy's first httpx stub.
     status_code: int | None = None
     content: Any = None
@@ -67,6 +75,9 @@ def read(tree: Any) -> Cassette:
     for number, item in enumerate(items, 1):
         with foreign.naming(f"interaction {number}"):
             interaction = foreign.typed(item, _Interaction)
+            if interaction.request.url and not interaction.request.uri and interaction.response.code is None:
+                # Each of these keeps a request's body in a field of its own, which would be lost in silence.
+                raise ValueError("it has `url` for `uri`, as PHP-VCR and ExVCR write; record the run with samerun")
             request = _request(interaction.request)
             calls.append(Call(request, _response(request.method, interaction.response)))
     return Cassette(Run(), calls)
@@ -113,27 +124,33 @@ def _bytes(body: Any) -> bytes | None:
             return body.encode(errors="surrogateescape")
         case {"base64_string": str(text)} if text:
             return foreign.from_base64(text)
+        case {"string": str(text), "encoding": str(charset)} if _NARROW_CHARSET.fullmatch(charset):
+            with suppress(LookupError, UnicodeError):
+                return text.encode(charset)
+            return _bytes(text)
         case {"string": inner} | {"type": "text", "content": inner}:
             return _bytes(inner)
         case {"type": "json", "content": tree}:
             return _json(tree)
         case {"type": "binary", "content": str(text)}:
             return bytes.fromhex(text)
+        case {"encoding": _} | {"base64_string": ""} if "content" not in body:  # Ruby's empty body
+            return b""
     return None
 
 
 def _request(saved: _Request) -> Request:
-    headers = _headers(saved)
-    url = saved.uri or f"{saved.protocol}://{saved.host}:{saved.port}{saved.path}"
+    headers, method = _headers(saved), saved.method.removeprefix(":")  # a Ruby symbol
+    url = _text(saved.uri) or saved.url or f"{saved.protocol}://{saved.host}:{saved.port}{saved.path}"
     body = _bytes(saved.body) if saved.parsed_body is None else _json(saved.parsed_body)
     if body is not None:
-        return foreign.request(saved.method, url, headers, _unwrapped(headers, body))
+        return foreign.request(method, url, headers, _unwrapped(headers, body))
     if not isinstance(saved.body, dict | list):
         raise ValueError("the request's body is neither text nor bytes; put it in quotes")
     # vcrpy's aiohttp stub saves the argument that was given as `data` or `json`, and not what was sent for it.
     if isinstance(saved.body, dict) and forms.is_form(headers):
-        return foreign.request(saved.method, url, headers, urlencode(saved.body, doseq=True).encode())
-    return foreign.request(saved.method, url, headers, _json(saved.body), "application/json")
+        return foreign.request(method, url, headers, urlencode(saved.body, doseq=True).encode())
+    return foreign.request(method, url, headers, _json(saved.body), "application/json")
 
 
 def _unwrapped(headers: Headers, body: bytes) -> bytes:
@@ -145,15 +162,31 @@ def _unwrapped(headers: Headers, body: bytes) -> bytes:
     return body
 
 
-def _response(method: str, saved: _Response) -> Response:
-    status = saved.status or saved.status_code
+def _text(value: Any) -> str:
+    """Ruby marks as `!binary` any text that came from a socket."""
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value or "")
+
+
+def _status(saved: _Response) -> _Status:
+    status = saved.status or saved.status_code or saved.code
     if status is None:
         raise ValueError("the response has no status")
-    if isinstance(status, int):
-        status = _Status(status)
+    if isinstance(status, _Status):
+        return status
+    code, _, message = str(status).strip().partition(" ")
+    if code.isdecimal():
+        return _Status(saved.code or int(code), message)
+    if not saved.code:
+        raise ValueError(f"{status!r:.60} is not an HTTP status")
+    return _Status(saved.code, status)
+
+
+def _response(method: str, saved: _Response) -> Response:
+    status = _status(saved)
     body = _bytes(saved.content if saved.body is None else saved.body)
     if saved.parsed_body is not None:
         body = _json(saved.parsed_body)
     elif body is None and saved.body != {}:
         raise ValueError("the response's body is neither text nor bytes; put it in quotes, under `string`")
-    return foreign.response(method, status.code, status.message or "", _headers(saved), body or b"")
+    response = foreign.response(method, status.code, _text(status.message), _headers(saved), body or b"")
+    return replace(response, trailers=foreign.headers(saved.trailer.items())) if saved.trailer else response

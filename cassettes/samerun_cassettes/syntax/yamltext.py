@@ -53,7 +53,7 @@ _SCALAR_TAGS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(["!", "str", "timestamp", "python/str", "python/unicode"], str),
     **dict.fromkeys(["null", "bool", "int"], _plain),
     "float": _finite,
-    "binary": base64.b64decode,
+    **dict.fromkeys(["binary", "!binary"], base64.b64decode),  # the second is Ruby's
 }
 _COLLECTION_TAGS = {"", "!", "map", "seq", "python/tuple"}
 # How vcrpy saves an upload from a file, and aiohttp's header names. Each is read as the bytes or text inside it.
@@ -62,6 +62,8 @@ _WRAPPER_TAGS = {
     "python/object/new:multidict._multidict.istr",
     "python/object/apply:multidict._multidict.istr",
 }
+# Ruby names the class of a string, a hash, or one of VCR 1's records. What follows the tag is plain data.
+_RUBY_DATA = ("!ruby/string:", "!ruby/hash:", "!ruby/struct:VCR::")
 
 
 def _unwrapped(value: Any) -> bytes | str:
@@ -131,6 +133,8 @@ class _Builder:
 
     def take(self, event: Any) -> None:
         tag = (getattr(event, "tag", None) or "").removeprefix(_STANDARD)
+        if tag.startswith(_RUBY_DATA):
+            tag = "!"
         if isinstance(event, yaml.ScalarEvent):
             if tag and tag not in _SCALAR_TAGS:
                 raise ValueError(f"the tag {tag} is refused: only plain data is read")

@@ -5,6 +5,7 @@ from contextlib import suppress
 from urllib.parse import urlencode
 
 from samerun_cassettes.formats import foreign
+from samerun_cassettes.formats.har.attached import Attached
 from samerun_cassettes.formats.har.records import CHARSET, Body, Entry, Pair, Param
 from samerun_cassettes.model import Call, Headers, header
 from samerun_cassettes.syntax import jsontext
@@ -24,10 +25,10 @@ def kind_of(body: Body) -> str:
     return kind if "/" in kind and "x-unknown" not in kind and kind != "text/plain" else ""
 
 
-def body_of(saved: Body, headers: Headers, creator: str) -> bytes:
+def body_of(saved: Body, headers: Headers, creator: str, attached: Attached) -> bytes:
     text = saved.text or ""
-    if not text and (saved.file or saved.sha1):
-        raise ValueError("a body is kept in a file of its own; record with Playwright's content option set to 'embed'")
+    if not text and (name := saved.file or saved.sha1):
+        return attached(name)
     if not text and saved.params:
         return _form(saved.params, header(headers, "content-type") or kind_of(saved))
     if saved.in_base64 or saved.is_hex or ("polly" in creator and header(headers, "content-encoding")):
@@ -94,6 +95,8 @@ def lacks_upload(entry: Entry, call: Call, creator: str) -> bool:
     sent, upload, size = entry.request, entry.request.post_data or Body(), len(call.request.body)
     if not size:
         return (sent.body_size or 0) > 0 or _length(sent.headers) > 0 or bool(upload.params)
+    if upload.file or upload.sha1:
+        return False
     if not upload.text:
         return any(param.file_name and not param.value for param in upload.params or [])
     # Firefox cuts a long body short, and Chrome leaves out the files of a form.

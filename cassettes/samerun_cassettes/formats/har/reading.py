@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from samerun_cassettes.call_list import CallList
 from samerun_cassettes.formats import foreign
+from samerun_cassettes.formats.har.attached import Attached, nowhere
 from samerun_cassettes.formats.har.bodies import body_of, kind_of, lacks_answer, lacks_upload
 from samerun_cassettes.formats.har.records import (
     EPOCH,
@@ -30,7 +31,7 @@ from samerun_cassettes.words import first_few
 _OTHER_SCHEME = re.compile(r"(?!(?:http|ws)s?:)[a-z][a-z0-9+-]*:", re.IGNORECASE)
 
 
-def read(tree: Any) -> Cassette:
+def read(tree: Any, attached: Attached = nowhere) -> Cassette:
     """Raises ValueError with the entry and the fault."""
     log = foreign.typed(tree, File).log
     if log.own and log.own.version > VERSION:
@@ -46,7 +47,7 @@ def read(tree: Any) -> Cassette:
                 starts.append(None)
             elif entry.request.method != "CONNECT" and not _OTHER_SCHEME.match(entry.request.url):
                 starts.append(_start(entry))
-                calls.append(_foreign_call(entry, starts[-1], creator))
+                calls.append(_foreign_call(entry, starts[-1], creator, attached))
                 if lacks_upload(entry, calls[-1], creator) or lacks_answer(entry, calls[-1], creator):
                     bodiless.append(number)
     if log.own:
@@ -91,17 +92,19 @@ def _sent_headers(sent: SavedRequest, creator: str) -> list[Pair]:
     return pairs
 
 
-def _foreign_call(entry: Entry, start: datetime | None, creator: str) -> Call:
+def _foreign_call(entry: Entry, start: datetime | None, creator: str, attached: Attached) -> Call:
     sent, headers = entry.request, _headers(_sent_headers(entry.request, creator))
     upload = sent.post_data or Body()
-    request = foreign.request(sent.method, sent.url, headers, body_of(upload, headers, creator), kind_of(upload))
+    request = foreign.request(
+        sent.method, sent.url, headers, body_of(upload, headers, creator, attached), kind_of(upload)
+    )
     took = _seconds(entry.time)
     saved = entry.response or SavedResponse(0)
     error = str(saved.error or saved.failure or "")
     if not saved.status or saved.status < 0:
         return Call(request, None, "dropped", error or "aborted", took=took)
     content, headers = saved.content or Body(), _headers(saved.headers)
-    body = body_of(content, headers, creator)
+    body = body_of(content, headers, creator, attached)
     response = foreign.response(request.method, saved.status, saved.status_text or "", headers, body, kind_of(content))
     receiving = _seconds(entry.timings.receive) if entry.timings else 0
     response = replace(response, at=max(round(took - receiving, 6), 0))
