@@ -35,9 +35,9 @@ def _awaits_program(words: Sequence[str]) -> bool:
         name = os.path.basename(word)
         if not has_program and (name in _JOINS_ITS_ARGUMENTS or (not before and name in _JOINS_IF_FIRST)):
             return True
-        if (_INTERPRETER.fullmatch(name) and (not has_program or _CODE_FLAG.fullmatch(after))) or (
-            is_unsure and (_CODE_FLAG.fullmatch(word) or word in ("-p", "--print", "-r"))
-        ):
+        starts_one = _INTERPRETER.fullmatch(name) and (not has_program or _CODE_FLAG.fullmatch(after))
+        gives_more_code = is_unsure and (_CODE_FLAG.fullmatch(word) or word in ("-p", "--print", "-r"))
+        if starts_one or gives_more_code:
             is_waiting = True
         elif is_waiting and not _is_option(word):
             # A word after an option may be its value, as in `node -r setup.js -p CODE`.
