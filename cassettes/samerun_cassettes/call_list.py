@@ -31,7 +31,9 @@ def size_of(call: Call) -> int:
 class CallList(Sequence[Call]):
     """Holds the first calls as they are, and the rest in a private temporary file that has no name."""
 
-    def __init__(self, calls: Iterable[Call] = ()) -> None:
+    def __init__(self, calls: Iterable[Call] = (), parts: int = 1) -> None:
+        """It takes as much as `parts` files may hold."""
+        self._most_calls, self._most_bytes = parts * limits.CALLS, parts * limits.CASSETTE
         self._items: list[Call | tuple[int, int]] = []
         self._held = 0
         self._file: int | None = None
@@ -40,15 +42,15 @@ class CallList(Sequence[Call]):
             self.append(call)
 
     def append(self, call: Call) -> None:
-        if len(self._items) >= limits.CALLS:
-            raise LimitError(f"the run is past the limit of {limits.CALLS:,} calls")
+        if len(self._items) >= self._most_calls:
+            raise LimitError(f"the run is past the limit of {self._most_calls:,} calls")
         self._held += size_of(call)
         if self._held <= _IN_MEMORY:
             self._items.append(call)
             return
         data = msgspec.msgpack.encode(call)
-        if self._end + len(data) > limits.CASSETTE:
-            raise LimitError(f"the run expands past the limit of {limits.CASSETTE // limits.MIB} MiB")
+        if self._end + len(data) > self._most_bytes:
+            raise LimitError(f"the run expands past the limit of {self._most_bytes // limits.MIB} MiB")
         try:
             self._put(data)
         except OSError as error:

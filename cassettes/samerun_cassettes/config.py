@@ -151,12 +151,15 @@ class KeepIf(Struct, frozen=True):
 
 
 class Retain(Struct, frozen=True):
-    full: Duration = "72h"
-    shape: Duration = "90d"
+    """None where the user has not said: a recorder then applies the default, and a reader what the recorder applied."""
+
+    full: Duration | None = None
+    shape: Duration | None = None
 
     def __post_init__(self) -> None:
-        seconds(self.full)
-        seconds(self.shape)
+        for duration in (self.full, self.shape):
+            if duration is not None:
+                seconds(duration)
 
 
 class StorePolicy(Struct, frozen=True):

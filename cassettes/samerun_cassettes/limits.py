@@ -9,6 +9,7 @@ LINE = 3 * BODY  # one call in a cassette, which leaves room for two bodies in b
 TEXT_FILE = 192 * MIB  # a YAML, HAR or VCR file, which is parsed in memory
 CASSETTE = 4096 * MIB  # a run after decompression
 CALLS = 200_000  # in one run
+PARTS = 16  # files that a store may split one run into, each within CASSETTE and CALLS
 VALUES = 4_000_000  # in a text file or one call of a cassette, where a body that is a string is one
 CODINGS = 5  # content codings, one on top of another; a body with more stays as it is
 DEPTH = 200  # nesting of JSON or YAML

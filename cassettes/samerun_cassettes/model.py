@@ -176,12 +176,13 @@ class Run(Struct, frozen=True):
     defaults: int = 1  # the version of the built-in rules that it was recorded under
 
 
-class Pack(Struct, frozen=True):
-    """Overlap calls that lie in a file of their own in the store, where several runs refer to them."""
+class Pack(Struct, frozen=True, omit_defaults=True):
+    """Calls that lie in a file of their own in the store: overlap calls, or a part of a run too long for one file."""
 
     name: str  # of that file, in the store's `shared` folder
     at: float  # when that file's clock starts, on this run's
     steps: tuple[int, ...]
+    is_part: bool = False  # the calls go on from the cassette's, as they are
 
 
 class Outcome(Struct, frozen=True):
@@ -210,6 +211,7 @@ class Cassette(Struct, frozen=True):
     run: Run
     calls: Sequence[Call]
     outcome: Outcome | None = Outcome()  # None for a recording that never finished
+    expires: int | None = None  # seconds since 1970, if it was read from a store. It is not written
 
     @property
     def complete(self) -> bool:
@@ -231,6 +233,8 @@ class Cassette(Struct, frozen=True):
         if self.outcome is None:
             notes.append("the recording is unfinished: it holds only the calls that had completed")
         else:
+            if self.outcome.kept == "unfinished":
+                notes.append("the recording is unfinished: the recorder was stopped while a call was open")
             if self.outcome.lost:
                 notes.append(f"the recording is incomplete: {self.outcome.lost} of its calls could not be recorded")
             if self.outcome.inexact:

@@ -1,6 +1,7 @@
 """Record and replay as addons of a stock mitmdump, which brings its own certificates. docs/architecture.md has how."""
 
 import logging
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -18,9 +19,9 @@ from samerun_addons.replaying.replayer import Replay
 from samerun_addons.upstream import Upstream
 from samerun_cassettes import config
 from samerun_cassettes.errors import SamerunError
-from samerun_cassettes.formats import files
 from samerun_cassettes.model import Outcome
 from samerun_cassettes.recording import Recording, new_run
+from samerun_cassettes.store import sources
 
 _log = logging.getLogger(__name__)
 
@@ -53,7 +54,8 @@ class Samerun(Hooks):
         options.update(connection_strategy="lazy", rawtcp=False)  # type: ignore[no-untyped-call]
         settings = config.load(Path(options.samerun_config) if options.samerun_config else None)
         if options.samerun_replay:
-            cassette = files.read(Path(options.samerun_replay), settings)
+            identity = os.environ.get("SAMERUN_IDENTITY")
+            cassette = sources.read(options.samerun_replay, settings, Path(identity) if identity else None)
             self.setup = Setup(Replay(cassette, settings, on_divergence=lambda found: _log.warning(found.message)))
         else:
             self._recording = Recording(Path(options.samerun_record), new_run({}), settings)

@@ -3,6 +3,7 @@
 Invariants:
 - A request is forwarded only if it misses on a host that was named as live.
 - After the first divergence or fault, every request gets the same 599.
+- Nothing is served of a cassette that has expired, however long ago it was read.
 """
 
 import asyncio
@@ -19,10 +20,12 @@ from samerun_addons.recording import spacing
 from samerun_addons.replaying import answers
 from samerun_addons.replaying.incoming import IncomingCall
 from samerun_cassettes.config import Config, host_matches
+from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit, Matcher
 from samerun_cassettes.matching.order import GRACE, Order, OutOfOrder
-from samerun_cassettes.model import Cassette, Message, Request, without
+from samerun_cassettes.model import Call, Cassette, Message, Request, without
+from samerun_cassettes.store import names
 
 _CLOSED_ON_DIVERGENCE = 4599
 
@@ -50,6 +53,7 @@ class Replay:
         self.divergence: Divergence | None = None
         self.failure: Exception | None = None
         self.live_calls = 0
+        self._has_expired = False
         self._config, self._grace, self._pace, self._live = self.matcher.config, grace, pace, live
         self._on_divergence, self._on_match = on_divergence, on_match
         self._open: dict[int, _OpenAnswer] = {}  # by step
@@ -74,6 +78,7 @@ class Replay:
                 incoming.ask_empty()
 
     def asked(self, incoming: IncomingCall, request: Request) -> None:
+        self._check_expiry()
         if self.failure or self.divergence:
             self._refuse(incoming)
             return
@@ -158,6 +163,16 @@ class Replay:
             incoming, lambda: at_version(matcher.bindings.version), lambda: matcher.may_rebind(step), pace
         )
 
+    def _check_expiry(self) -> None:
+        cassette = self.matcher.cassette
+        if not self._has_expired and names.has_expired(cassette):
+            self._has_expired = True
+            self.fault(CassetteError(f"the cassette expired at {names.iso(cassette.expires or 0)}"))
+
+    def _latest(self, step: int) -> Callable[[], Call]:
+        at_version = lru_cache(1)(lambda version: self.matcher.answer(step))
+        return lambda: at_version(self.matcher.bindings.version)
+
     def _is_repeatable(self, step: int) -> bool:
         return self.matcher.spans[step - 1].shared == "process"
 
@@ -169,6 +184,8 @@ class Replay:
         if self._timer:
             self._timer.cancel()
             self._timer = None
+        if self._open:
+            self._check_expiry()
         if self.failure or self.divergence:
             return
         now = time.monotonic()
@@ -211,7 +228,7 @@ class Replay:
             self._refuse(self._open.popitem()[1].incoming)
 
     def _refuse(self, incoming: IncomingCall) -> None:
-        if self.divergence is None:
+        if self.divergence is None or self._has_expired:  # a divergence quotes the recording
             assert self.failure
             refusals.fault(incoming.exchange, self.failure)
             return

@@ -15,12 +15,15 @@ from datetime import datetime
 from typing import Literal, NamedTuple, cast, get_args
 
 from samerun_cassettes.config import Config, Retain, seconds
-from samerun_cassettes.model import Outcome
+from samerun_cassettes.model import Cassette, Outcome
 
 Ending = Literal["failed", "passed", "unknown", "unfinished"]
 Kind = Literal["full", "shape", "shared"]  # a run in one of the tiers, or a pack of calls that runs refer to
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Identity = tuple[int, str, str]
+
+_DAY = 86400
+_DEFAULT_LIFETIMES: dict[Kind, int] = {"full": 3 * _DAY, "shared": 3 * _DAY, "shape": 90 * _DAY}
 
 _NAME = re.compile(
     rf"(?:^|/)(full|shape|shared)/(\d{{8}}T\d{{6}}Z)-([0-9a-f]{{16}})-([0-9a-f]{{12}})-({'|'.join(get_args(Ending))})"
@@ -35,13 +38,17 @@ def digest(run_id: str) -> str:
 
 
 def ending_of(outcome: Outcome | None) -> Ending:
-    if outcome is None:
+    if outcome is None or outcome.kept == "unfinished":
         return "unfinished"
     return "unknown" if outcome.failed is None else "failed" if outcome.failed else "passed"
 
 
-def lifetime(retain: Retain, tier: Kind) -> int:
-    return math.ceil(seconds(retain.shape if tier == "shape" else retain.full))
+def lifetime(retain: Retain, tier: Kind, otherwise: int | None = None) -> int:
+    """In seconds. Where the configuration is silent it is `otherwise`, or else the default."""
+    configured = retain.shape if tier == "shape" else retain.full
+    if configured is not None:
+        return math.ceil(seconds(configured))
+    return _DEFAULT_LIFETIMES[tier] if otherwise is None else otherwise
 
 
 def epoch(moment: str) -> int:
@@ -87,11 +94,15 @@ class StoredFile(NamedTuple):
 
     def expires(self, config: Config) -> int:
         """A reader that has no retention of its own follows the recorder's, and so cannot delete early by accident."""
-        configured = lifetime(config.store.retain, self.tier)
-        return self.started + (self.lifetime if configured == lifetime(Retain(), self.tier) else configured)
+        return self.started + lifetime(config.store.retain, self.tier, self.lifetime)
 
     def is_expired(self, config: Config) -> bool:
         return time.time() >= self.expires(config)
+
+
+def has_expired(cassette: Cassette) -> bool:
+    """Whether a cassette has expired since it was read."""
+    return cassette.expires is not None and time.time() >= cassette.expires
 
 
 def parse(name: str) -> StoredFile | None:

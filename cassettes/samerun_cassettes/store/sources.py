@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from samerun_cassettes import limits
 from samerun_cassettes.call_list import CallList
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError, SamerunError, reason
@@ -35,8 +36,15 @@ def is_many(name: str) -> bool:
     return not name.lower().endswith(files.SUFFIXES) if name.startswith(S3) else os.path.isdir(name)
 
 
+def _entry_of(name: str) -> names.StoredFile | None:
+    """A link to a stored file is that file, and a store's folders may be links themselves."""
+    if name.startswith(S3):
+        return names.parse(name)
+    return names.parse(os.path.realpath(name)) or names.parse(os.path.abspath(name))
+
+
 def _refuse_expired(name: str, config: Config) -> None:
-    entry = names.parse(name if name.startswith(S3) else os.path.realpath(name))
+    entry = _entry_of(name)
     if entry and entry.is_expired(config):
         twin = "; `samerun ls` gives its shape twin while that lives" if entry.tier == "full" else ""
         raise CassetteError(f"cannot read {name}: it expired at {names.iso(entry.expires(config))}{twin}")
@@ -64,19 +72,27 @@ def read(name: str, config: Config, identity: Path | None, *, as_saved: bool = F
     cassette = _read(_spelled(name), config, identity, as_saved)
     if not (cassette.outcome and cassette.outcome.packs):
         return cassette
-    calls, missing = CallList(cassette.calls), []
+    calls, missing = CallList(cassette.calls, limits.PARTS), []
+    lost, expiries = cassette.outcome.lost, [cassette.expires]
     for pack in cassette.outcome.packs:
         try:
-            shared = _read(_beside(_spelled(name), pack), config, identity, as_saved).calls
-            if not all(0 < step <= len(shared) for step in pack.steps):
+            packed = _read(_beside(_spelled(name), pack), config, identity, as_saved)
+            if not all(0 < step <= len(packed.calls) for step in pack.steps):
                 raise CassetteError("it is another pack")
-        except SamerunError:
-            missing.append(pack)  # which the run's caveats tell of
+        except SamerunError:  # which the run's caveats tell of
+            if pack.is_part:
+                lost += len(pack.steps)
+            else:
+                missing.append(pack)
             continue
+        expiries.append(packed.expires)
         for step in pack.steps:
-            call = shared[step - 1]
-            calls.append(replace(call, at=round(max(pack.at + (call.at or 0.0), 0.0), 6), shared="overlap"))
-    return Cassette(cassette.run, calls, replace(cassette.outcome, packs=tuple(missing)))
+            call = packed.calls[step - 1]
+            if not pack.is_part:
+                call = replace(call, at=round(max(pack.at + (call.at or 0.0), 0.0), 6), shared="overlap")
+            calls.append(call)
+    outcome = replace(cassette.outcome, lost=lost, packs=tuple(missing))
+    return Cassette(cassette.run, calls, outcome, min(filter(None, expiries), default=None))
 
 
 def _beside(name: str, pack: Pack) -> str:
@@ -89,8 +105,12 @@ def _beside(name: str, pack: Pack) -> str:
 
 
 def _read(name: str, config: Config, identity: Path | None, as_saved: bool) -> Cassette:
-    scrubbing = None if as_saved else config
     _refuse_expired(name, config)
+    cassette, entry = _fetch(name, None if as_saved else config, identity), _entry_of(name)
+    return replace(cassette, expires=entry.expires(config)) if entry else cassette
+
+
+def _fetch(name: str, scrubbing: Config | None, identity: Path | None) -> Cassette:
     if name.startswith(S3):
         if is_many(name):
             raise CassetteError(f"{name} is a store, not one cassette; `samerun ls {name}` lists its cassettes")

@@ -105,6 +105,7 @@ def _row(
     row.run, row.labels = cassette.run.id, cassette.run.labels
     row.calls = sum(call.shared != "overlap" for call in cassette.calls)
     outcome = cassette.outcome or Outcome(kept="unfinished")
+    row.calls += sum(len(pack.steps) for pack in outcome.packs if pack.is_part)
     row.inexact, row.lost, row.kept = outcome.inexact, outcome.lost, outcome.kept
     if asked := outcome.ingress:
         row.request = f"{asked.request.method} {clip(asked.request.path, 200)}"

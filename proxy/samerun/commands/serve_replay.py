@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from samerun.commands import serving
 from samerun.reports import files as reports
 from samerun.reports import terminal
@@ -13,7 +15,8 @@ from samerun.session.settings import Settings
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.divergence import Divergence
-from samerun_cassettes.store import sources
+from samerun_cassettes.model import Cassette, Run
+from samerun_cassettes.store import names, sources
 
 
 def run(
@@ -32,7 +35,10 @@ def run(
 
     def write_report() -> Result:
         result, played = playback.result_so_far(replay), frozenset(replay.matcher.played)
-        reports.write_report(report, result, lambda: page_of(source, result, cassette, played, config))
+        shown = cassette
+        if names.has_expired(cassette):
+            result, shown, played = replace(result, divergence=None), Cassette(Run(cassette.run.id), ()), frozenset()
+        reports.write_report(report, result, lambda: page_of(source, result, shown, played, config))
         return result
 
     def diverged(divergence: Divergence) -> None:

@@ -94,7 +94,7 @@ class SpoolWriter:
         self.uploader = Uploader(store, self.spool, config, monitor, bounds.spool // 2)
         self.encoder = Encoder(file_encoder, self.uploader, config, monitor, self.room)
         self.held = HeldRuns[SpooledRun]()
-        self._hold_time = min(seconds(config.store.hold), seconds(config.store.retain.full))
+        self._hold_time = min(seconds(config.store.hold), names.lifetime(config.store.retain, "full"))
         self._process_calls = ProcessCalls(config)
         self._overlap = OverlapLog(lambda: self._new_journal(names.new_token()), self.room, config)
         self._settled: OrderedDict[str, Receipt] = OrderedDict()  # for a run that is asked about once it is not held
