@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from samerun_cassettes import limits
 from samerun_cassettes.call_list import CallList
 from samerun_cassettes.config import Config
 from samerun_cassettes.defaults import newest
@@ -170,12 +171,12 @@ def scrubbed(cassette: Cassette, config: Config, scrubber: Scrubber | None = Non
     """The run with every credential removed, also from the calls before the one that showed it."""
     scrubber = scrubber or Scrubber(config.for_run(cassette.run))
     outcome = cassette.outcome and scrubber.outcome(cassette.outcome)
-    calls, known_at_first = CallList(), None
+    calls, known_at_first = CallList(parts=limits.PARTS), None
     for call in cassette.calls:
         calls.append(scrubber.call(call))
         known_at_first = len(scrubber.values) if known_at_first is None else known_at_first
     if len(scrubber.values) != known_at_first:
-        calls = CallList(scrubber.call(call) for call in calls)
+        calls = CallList((scrubber.call(call) for call in calls), limits.PARTS)
     return Cassette(scrubber.run(cassette.run), calls, outcome and scrubber.outcome(outcome))
 
 

@@ -1,6 +1,5 @@
 """Expiry on each path that serves a cassette."""
 
-import json
 import subprocess
 import sys
 import time
@@ -79,14 +78,12 @@ def test_a_replay_stops_serving_when_what_it_has_read_expires(tmp_path, proxies,
 
 
 def test_serve_replay_refuses_a_run_that_expired_after_it_was_loaded(serve, tmp_path):
-    path = put(tmp_path / "store", 0, DAY)
-    whole = serve(verb="replay")
-    (tmp_path / "samerun.yaml").write_text(json.dumps({"store": {"retain": {"full": "4s"}}}))
-    one = serve("--report=page.html", verb="replay", store=put(tmp_path / "single", 0, DAY))
-    Path(path).unlink()
-    expires = names.parse(put(tmp_path / "store", 0, 2)).expires(Config())
+    (tmp_path / "store").mkdir()
+    began, whole = time.time(), serve(verb="replay")
+    path = put(tmp_path / "store", 0, 3 + int(2 * (time.time() - began)))  # long enough to start a second server
     assert whole.get("run-1", "https://tool.test/a").text == "PRIVATE-A"
-    until(lambda: time.time() > max(expires, names.parse(one.store).started + 4))
+    one = serve("--report=page.html", verb="replay", store=path)
+    until(lambda: names.parse(path).is_expired(Config()))
     for proxy in (whole, one):
         refused = proxy.get("run-1", "https://tool.test/b")
         assert (refused.status_code, "expired" in refused.text) == (599, True)
