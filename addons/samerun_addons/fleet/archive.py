@@ -18,7 +18,8 @@ INGRESS_STEP = 0
 class Receipt(NamedTuple):
     kept: bool
     failed: bool | None = None
-    dropped: bool = False  # it was to be kept, and could not be
+    dropped: bool = False  # it, or a report on it, was to be kept, and could not be
+    lost: int = 0  # calls of a kept run that are in none of its cassettes
 
 
 class SharedCall(NamedTuple):
@@ -53,7 +54,12 @@ class Draft(Sink, Protocol):
     tally: Tally
 
     @property
-    def is_oversized(self) -> bool: ...
+    def share_of_room(self) -> float:
+        """How much it takes of the room for runs in flight, from 0 to 1."""
+
+    @property
+    def share_of_life(self) -> float:
+        """How far it has come toward its expiry, which counts from its start, or toward the most calls of a run."""
 
     def end(
         self, outcome: Outcome, how: str, labels: dict[str, str], surroundings: Surroundings, open_calls: OpenCalls

@@ -25,13 +25,14 @@ from samerun_addons.recording.recorder import Capture, watch_skipped
 from samerun_addons.recording.tee import Tee
 from samerun_cassettes.config import Config, StoreTier, seconds
 from samerun_cassettes.ingress import value_at
-from samerun_cassettes.model import Call, Outcome
+from samerun_cassettes.model import Call, Headers, Outcome
 from samerun_cassettes.privacy import tiers
 
 MOST_RUNS = 10_000
 
 _PATIENCE = 5.0  # seconds for which a control route waits for the disk
 _REMEMBERED = 50_000
+_CROWDED = 0.9  # of the room
 
 
 class _Report(msgspec.Struct, forbid_unknown_fields=True):
@@ -59,6 +60,30 @@ class _WhenAsked(Watcher):
         self._then()
 
 
+class _Passing(Watcher):
+    """Is in a set for as long as a call that is not recorded is open."""
+
+    def __init__(self, among: set[Watcher]) -> None:
+        self._among = among
+        among.add(self)
+
+    def response_end(self, trailers: Headers) -> None:
+        self.left()
+
+    def dropped(self, error: str) -> None:
+        self.left()
+
+    def left(self) -> None:
+        self._among.discard(self)
+
+
+def _must_be_cut(run: OpenRun, draft: Draft, is_crowded: bool) -> bool:
+    """A run stays whole for as long as it can. Calls with no id are no one run, so nothing is gained by waiting."""
+    if run.kind == "stray":
+        return draft.share_of_room > 1 / 4 or draft.share_of_life > 1 / 10
+    return (is_crowded and draft.share_of_room > 1 / 4) or draft.share_of_life > 1 / 2
+
+
 class FleetRecorder:
     may_connect = True
 
@@ -72,10 +97,12 @@ class FleetRecorder:
         self._router, self._meter = RunRouter(lambda: os.urandom(8).hex()), Meter()
         self._sharing, self._sessions = Sharing(archive, config), Sessions()
         self._restricted: OrderedDict[str, StoreTier] = OrderedDict()  # so that a run's later pieces are as private
+        self._unrecorded: set[Watcher] = set()
 
     @property
     def open_calls(self) -> int:
-        return len(self._sharing.open) + sum(len(live.capture.open) for live in self.runs.values())
+        recorded = len(self._sharing.open) + sum(len(live.capture.open) for live in self.runs.values())
+        return recorded + len(self._unrecorded)
 
     @property
     def open_ingress(self) -> int:
@@ -88,6 +115,8 @@ class FleetRecorder:
         exchange.forward(headers=carrying.removed(exchange.request.headers))
         rules = self._config.rules(exchange.request)
         tier = tiers.of_host(rules)
+        if rules.skip:
+            exchange.watch(_Passing(self._unrecorded))
         is_wanted = rules.skip and self._config.keep_rules(exchange.request)
         if rules.skip and not (is_wanted or tiers.is_restricted(tier)):
             return
@@ -113,6 +142,7 @@ class FleetRecorder:
         rules = self._config.rules(exchange.request)
         if rules.skip:
             exchange.forward()
+            exchange.watch(_Passing(self._unrecorded))
             return
         try:
             run = self._router.ingress(id_of(exchange, ["header", *self._run_by]), trace_of(exchange), address)
@@ -126,21 +156,30 @@ class FleetRecorder:
             self._meter.around(exchange).watch(live.ingress)
             if source := self._config.ingress.session:
                 exchange.watch(_WhenAsked(lambda: self._join_session(run, service, source)))
+        else:
+            exchange.watch(_Passing(self._unrecorded))
 
     def fault(self, error: Exception) -> None:
         self._archive.drop("call", refusals.describe(error))
 
     def tick(self) -> None:
-        """Ends the runs that have been idle for long enough."""
+        """Ends the runs that have been idle for long enough, and cuts those that cannot stay whole."""
         for run in self._router.idle(time.monotonic(), seconds(self._config.store.idle)):
             self._end(run, "idle")
-        for run, live in self.runs.items():
-            if run.is_open and not live.ingress and live.draft.is_oversized:
+        is_crowded = sum(live.draft.share_of_room for live in self.runs.values()) > _CROWDED
+        for run, live in list(self.runs.items()):
+            if run.is_open and not live.ingress and _must_be_cut(run, live.draft, is_crowded):
                 self._router.cut(run)
+            if not (run.is_open or live.ingress or live.capture.open):
+                self._end(run, "cut")
 
     def stop(self) -> None:
+        """Ends every run. One that has a call open is kept, since nobody will know how it would have ended."""
         for run in sorted(self.runs, key=lambda run: run.kind == "stray"):
-            if ingress := self.runs[run].ingress:
+            live = self.runs[run]
+            if live.ingress or live.capture.open:
+                live.draft.tally.wanted = "unfinished"
+            if ingress := live.ingress:
                 ingress.left()
             if run in self.runs:
                 self._end(run, "shutdown")
@@ -152,6 +191,8 @@ class FleetRecorder:
             origin = origin._replace(owner=live.draft.token)
             finished = partial(self._sharing.own_call, origin=origin, shared=routed.shared, has_id=routed.has_id)
             live.capture.watch(self._meter.around(exchange), finished)
+        elif routed.run:
+            exchange.watch(_Passing(self._unrecorded))
 
     def _keep_for_skipped(self, exchange: Exchange, run_id: str, address: str) -> None:
         """With no id, `keep_if` holds for each run that may have made the call. It makes none of them inexact."""
@@ -230,17 +271,27 @@ class FleetRecorder:
         self._router.end(run)
         live.capture.stop()
         said = [one for one in (live.answer_failed, live.report.failed) if one is not None]
-        outcome = Outcome(None, live.draft.tally.failed(any(said) if said else None), run.inexact)
+        failed = live.draft.tally.failed(any(said) if said else None)
+        if live.draft.tally.wanted == "unfinished":  # a call that the recorder itself cut off is no failure of the run
+            failed = any(said) or None
+        outcome = Outcome(None, failed, run.inexact)
         around = Surroundings(
             live.capture.started, time.monotonic(), addresses, run.overlapped, live.turn, live.earlier
         )
         return live.draft.end(outcome, how, live.report.labels, around, self._sharing.open_calls)
 
+    def _end_cut_pieces(self, run_id: str) -> None:
+        """Those that still have a call open. A report is about them too."""
+        for run in [run for run in self.runs if run.id == run_id and not run.is_open]:
+            self._end(run, "cut")
+
     async def _reported(self, run_id: str, body: bytes) -> RouteAnswer:
         report = msgspec.json.decode(body.strip() or b"{}", type=_Report)
+        self._end_cut_pieces(run_id)
         if run := self._router.named(run_id):
             live = self.runs[run]
-            live.report = report
+            failed = live.report.failed if report.failed is None else live.report.failed or report.failed
+            live.report = _Report(failed, live.report.labels | report.labels)
             if live.ingress:  # the service reports before it answers, and the answer belongs in the cassette
                 return json_answer(202, {"run": run_id, "pending": True})
             ended = self._end(run, "reported")
@@ -252,6 +303,7 @@ class FleetRecorder:
     async def _keep(self, run_id: str, body: bytes) -> RouteAnswer:
         run = self._router.named(run_id)
         if run is None:
+            self._end_cut_pieces(run_id)
             return await self._receipt(run_id, self._archive.revise(run_id, None, True, {}, self._sharing.open_calls))
         tally = self.runs[run].draft.tally
         tally.wanted = "asked"
@@ -266,7 +318,8 @@ class FleetRecorder:
             return json_answer(202, {"run": run_id, "pending": True})
         if receipt is None:
             return refusal(404, "no run of this id is in flight or held here; it may be past its hold time")
-        return json_answer(200, {"run": run_id, **receipt._asdict()})
+        fields = {name: value for name, value in receipt._asdict().items() if name != "lost" or value}
+        return json_answer(200, {"run": run_id, **fields})
 
 
 class Ingress:

@@ -24,7 +24,7 @@ from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit, Matcher
 from samerun_cassettes.matching.order import GRACE, Order, OutOfOrder
-from samerun_cassettes.model import Call, Cassette, Message, Request, without
+from samerun_cassettes.model import Cassette, Message, Request, without
 from samerun_cassettes.store import names
 
 _CLOSED_ON_DIVERGENCE = 4599
@@ -168,10 +168,6 @@ class Replay:
         if not self._has_expired and names.has_expired(cassette):
             self._has_expired = True
             self.fault(CassetteError(f"the cassette expired at {names.iso(cassette.expires or 0)}"))
-
-    def _latest(self, step: int) -> Callable[[], Call]:
-        at_version = lru_cache(1)(lambda version: self.matcher.answer(step))
-        return lambda: at_version(self.matcher.bindings.version)
 
     def _is_repeatable(self, step: int) -> bool:
         return self.matcher.spans[step - 1].shared == "process"

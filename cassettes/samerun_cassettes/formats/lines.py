@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import msgspec
 import zstandard
+from msgspec.structs import replace
 
 from samerun_cassettes import limits
 from samerun_cassettes.call_list import CallList
@@ -99,6 +100,18 @@ def write(file: IO[bytes], cassette: Cassette, level: int = 9, size: int = 0) ->
     for step, call in enumerate(cassette.calls, 1):
         writer.add(step, call)
     writer.end(cassette.outcome)
+
+
+def write_what_fits(file: IO[bytes], cassette: Cassette, level: int = 9, size: int = 0) -> int:
+    """Leaves out any call that is past a limit, and counts it as lost. Gives how many those are."""
+    writer, lost = Writer(file, cassette.run, level, size), 0
+    for step, call in enumerate(cassette.calls, 1):
+        try:
+            writer.add(step, call)
+        except LimitError:
+            lost += 1
+    writer.end(cassette.outcome and replace(cassette.outcome, lost=cassette.outcome.lost + lost))
+    return lost
 
 
 def _measure(file: IO[bytes]) -> None:

@@ -31,9 +31,12 @@ def run(proxy: str, run_id: str) -> str:
     finally:
         connection.close()
     if response.status == 202:
-        return f"the proxy has been asked for run {run_id!r}, but its disk is slow; `samerun ls` shows when it is kept"
+        return f"the proxy has been asked for run {run_id!r}, and is writing it; `samerun ls` shows when it is kept"
     if response.status != 200:
         raise SamerunError(f"cannot keep run {run_id!r}: {answer.get('error', response.status)}")
     if not answer.get("kept"):
         raise SamerunError(f"cannot keep run {run_id!r}: its tier is none, or it was dropped; the proxy's log says")
-    return f"run {run_id!r} will be kept when it ends" if answer.get("in_flight") else f"run {run_id!r} is kept"
+    if answer.get("in_flight"):
+        return f"run {run_id!r} will be kept when it ends"
+    lacking = f", without {answer['lost']} of its calls" if answer.get("lost") else ""
+    return f"run {run_id!r} is kept{lacking}"

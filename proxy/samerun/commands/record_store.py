@@ -37,4 +37,6 @@ def run(location: str, labels: dict[str, str], command: Sequence[str], config: C
         terminal.warn([record.NO_CALLS])
     if not receipt.done() or receipt.result().dropped:
         raise SamerunError(f"the run was to be kept, but could not be written to {location} or to the spool")
+    if lost := receipt.result().lost:
+        terminal.warn([f"the run is kept without {lost} of its calls"])
     return outcome.exit_code or 0

@@ -116,13 +116,13 @@ async def _serve(
     monitor.say(f"draining {recorder.open_calls} open calls")
     for entrance in entrances:
         entrance.stop_accepting()
-    await _until(lambda: not recorder.open_ingress, deadline)  # a service still needs the proxy to answer those
-    proxy.stop_accepting()
+    # The proxy's own port stays open: a service needs it to finish its answers, and /health has to say 503.
     await _until(lambda: not (recorder.open_calls or recorder.open_ingress), deadline)
     ticking.cancel()
     trimming.cancel()
+    recorder.stop()  # before the calls that are still open are cut, which would look like their failure
     await asyncio.gather(*[listening.close() for listening in (*entrances, proxy)])
-    recorder.stop()
+    recorder.stop()  # whatever came in meanwhile
 
 
 def run(endpoint: serving.Endpoint, config: Config, settings: RecorderOptions) -> int:

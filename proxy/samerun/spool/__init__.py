@@ -4,6 +4,7 @@
     writer     scrubs each call into its run's `journal`, and holds ended runs (`held`)
     assembly   writes a kept run whole, with its earlier turns, `process_calls` and the `overlap_log`
     encoder    compresses, shapes and encrypts that into the outbox, which lies in the spool's `directory`
+    receipts   tell a client that its run is kept, once it is in the outbox
     uploader   takes it from there to the store
 
 The writer, the encoder and the uploader have threads of their own, so a slow step holds up neither the traffic nor the

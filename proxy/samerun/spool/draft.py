@@ -11,6 +11,7 @@ from samerun.spool.monitor import Monitor
 from samerun.spool.spooled_run import SpooledRun
 from samerun.threads import Room
 from samerun_addons.fleet.archive import INGRESS_STEP, OpenCalls, Receipt, SharedCall, Surroundings
+from samerun_cassettes import limits
 from samerun_cassettes.call_list import size_of
 from samerun_cassettes.config import Config, StoreTier
 from samerun_cassettes.model import Call, Outcome, Request
@@ -18,6 +19,7 @@ from samerun_cassettes.privacy import tiers
 from samerun_cassettes.store import names, policy
 
 _NOWHERE = Surroundings()
+_SHORTEST_LIFE = 120  # seconds; a shorter retention does not cut runs any finer
 
 
 class Conclusion(NamedTuple):
@@ -54,10 +56,13 @@ class Draft:
         self._was_given_work = False
 
     @property
-    def is_oversized(self) -> bool:
-        life = names.lifetime(self._writer.config.store.retain, "full")
-        is_old = time.monotonic() - self._started > max(life / 10, 60)
-        return is_old or self._spooled.journal.size > self._writer.room.limit // 4
+    def share_of_room(self) -> float:
+        return self._spooled.journal.size / max(self._writer.room.limit, 1)
+
+    @property
+    def share_of_life(self) -> float:
+        life = max(names.lifetime(self._writer.config.store.retain, "full"), _SHORTEST_LIFE)
+        return max((time.monotonic() - self._started) / life, self.tally.calls / (limits.PARTS * limits.CALLS))
 
     def asked(self, request: Request) -> None:
         self.tally.tier.asked(request)

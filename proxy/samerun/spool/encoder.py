@@ -2,7 +2,8 @@
 
 import queue
 import time
-from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -10,9 +11,11 @@ from msgspec.structs import replace
 from samerun import threads
 from samerun.spool.journal import Begun, Called, InMemory, Journal, NewerJournalError
 from samerun.spool.monitor import Monitor
+from samerun.spool.receipts import Stored
 from samerun.spool.uploader import Uploader
 from samerun_addons.fleet.archive import INGRESS_STEP
 from samerun_addons.refusals import describe
+from samerun_cassettes import limits
 from samerun_cassettes.call_list import CallList
 from samerun_cassettes.config import Config, StoreTier
 from samerun_cassettes.errors import LimitError
@@ -34,9 +37,9 @@ class KeptRun:
     journal: Journal
     tier: StoreTier
     is_inherited: bool = False  # another process left it
-    done: Callable[[bool], None] = lambda is_safe: None
+    stored: Future[Stored] = field(default_factory=Future)
     since: float = field(default_factory=lambda: time.time())
-    sent: dict[Kind, bool] = field(default_factory=dict)
+    sent: dict[Kind, Stored] = field(default_factory=dict)
 
 
 class Encoder:
@@ -61,7 +64,7 @@ class Encoder:
     def pack(self, kept: KeptRun) -> None:
         if not kept.is_inherited and self.waiting >= _MOST_WAITING:
             self._monitor.drop("kept run", f"{_MOST_WAITING} runs are waiting to be encoded")
-            self._finish(kept)
+            self._finish(kept, Stored(False))
         else:
             self._queue.put(kept)
 
@@ -75,8 +78,9 @@ class Encoder:
 
     def _work(self) -> None:
         while kept := self._queue.get():
+            stored = Stored(False)
             try:
-                self._encode(kept)
+                stored = self._encode(kept)
             except NewerJournalError:
                 self._monitor.error("spool", "a newer samerun left a run in the spool; it stays there for that release")
                 continue
@@ -89,7 +93,7 @@ class Encoder:
                 self._monitor.drop("kept run", "it expired before it could be written anywhere")
             except Exception as error:
                 self._monitor.drop("kept run", describe(error))
-            self._finish(kept)
+            self._finish(kept, stored)
 
     def _retry(self, kept: KeptRun) -> None:
         if self._is_closing:
@@ -100,19 +104,22 @@ class Encoder:
 
     def _leave(self, kept: KeptRun | None) -> None:
         """The process is ending. A journal on disk is encoded after the next start."""
-        if kept and (isinstance(kept.journal, InMemory) or not kept.journal.size):
-            self._monitor.drop("kept run", "it could not be written before the recorder stopped")
+        if kept:
+            is_safe = bool(kept.journal.size) and not isinstance(kept.journal, InMemory)
+            if not is_safe:
+                self._monitor.drop("kept run", "it could not be written before the recorder stopped")
+            kept.stored.set_result(Stored(is_safe))
 
-    def _finish(self, kept: KeptRun) -> None:
+    def _finish(self, kept: KeptRun, stored: Stored) -> None:
         kept.journal.delete()
         self._room.give(kept.journal.size)
-        kept.done(any(kept.sent.values()))
+        kept.stored.set_result(stored)
 
-    def _encode(self, kept: KeptRun) -> None:
+    def _encode(self, kept: KeptRun) -> Stored:
         cassette, kinds = self._read(kept)
         if cassette is None:
             self._monitor.drop("kept run", "its recorder died before it had written one whole call")
-            return
+            return Stored(False)
         if kept.is_inherited and not kept.sent and "shared" not in kinds:
             self._note_recovery(cassette)
         for tier in kinds:
@@ -122,13 +129,15 @@ class Encoder:
             try:
                 if entry.is_expired(self._config):
                     raise LimitError("it expired before it could be stored")
-                self._uploader.send(entry, self._file_encoder.data(cassette, tier))
-                kept.sent[tier] = True
+                for file in self._file_encoder.files(cassette, kept.token, tier):
+                    self._uploader.send(file.entry, file.data)
+                kept.sent[tier] = Stored(True, file.lost)
             except StoreError:
                 raise
             except Exception as error:  # a run that cannot be shaped is still worth having in full
                 self._monitor.drop("cassette", f"{tier} tier: {describe(error)}")
-                kept.sent[tier] = False
+                kept.sent[tier] = Stored(False)
+        return kept.sent[kinds[-1]] if kinds else Stored(False)
 
     def _note_recovery(self, cassette: Cassette) -> None:
         if cassette.outcome is None:
@@ -141,7 +150,7 @@ class Encoder:
         """The run, and the files to make of it under today's configuration, which may be stricter than it was."""
         run, ended, ingress, tier = None, None, None, kept.tier
         # A call list overflows to a temporary file, which a run that had to wait in memory must not touch.
-        calls: CallList | list[Call] = [] if isinstance(kept.journal, InMemory) else CallList()
+        calls: CallList | list[Call] = [] if isinstance(kept.journal, InMemory) else CallList(parts=limits.PARTS)
         steps = []
         for record in kept.journal.records():
             if isinstance(record, Begun):
@@ -151,8 +160,9 @@ class Encoder:
                 if record.step == INGRESS_STEP:
                     ingress = record.call
                 else:
-                    calls.append(record.call)
-                    steps.append(record.step)
+                    with suppress(LimitError):  # the count in its last record then says how many are lost
+                        calls.append(record.call)
+                        steps.append(record.step)
             else:
                 ended = record
         if isinstance(calls, CallList):

@@ -6,12 +6,11 @@ write a second, whole journal of it, which the encoder then owns.
 Invariants:
 - The event loop only queues work here. Journals, scrubbers and held runs belong to the one thread that does it.
 - Whatever does not fit is dropped and counted: first held runs, oldest first, and then new calls.
-- A run's receipt is given only when a restart would find the run.
+- A receipt says `kept` only once every piece of the run is in the outbox, and counts the calls that it lacks.
 """
 
 import math
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
@@ -29,6 +28,7 @@ from samerun.spool.journal import Called, InMemory, Journal, OnDisk, Record, beg
 from samerun.spool.monitor import Monitor
 from samerun.spool.overlap_log import OverlapLog
 from samerun.spool.process_calls import ProcessCalls
+from samerun.spool.receipts import Account, Ledger, Stored
 from samerun.spool.spooled_run import SpooledRun
 from samerun.spool.uploader import Uploader
 from samerun_addons.fleet.archive import INGRESS_STEP, OpenCalls, Receipt, SharedCall
@@ -68,10 +68,6 @@ def _why(error: Exception) -> str:
     return f"cannot write to the spool: {reason(error)}" if isinstance(error, OSError) else describe(error)
 
 
-def _nobody_waits(receipt: Receipt) -> None:
-    pass
-
-
 class SpoolWriter:
     def __init__(
         self,
@@ -97,7 +93,7 @@ class SpoolWriter:
         self._hold_time = min(seconds(config.store.hold), names.lifetime(config.store.retain, "full"))
         self._process_calls = ProcessCalls(config)
         self._overlap = OverlapLog(lambda: self._new_journal(names.new_token()), self.room, config)
-        self._settled: OrderedDict[str, Receipt] = OrderedDict()  # for a run that is asked about once it is not held
+        self._ledger = Ledger(MOST_HELD)
         self._jobs = threads.Inbox[tuple[Callable[[], None], int] | None]()
         for token, size in self.spool.journals.items():
             self.room.take(size)
@@ -174,7 +170,7 @@ class SpoolWriter:
 
     def _release(self, now: float) -> None:
         for spooled in self.held.take_expired(now):
-            self._discard(spooled)
+            self._forget(spooled)
 
     def _new_journal(self, token: str) -> Journal:
         return OnDisk(self.spool.folder, token) if self.on_disk else InMemory()
@@ -224,17 +220,21 @@ class SpoolWriter:
             f"run={run_id!r} outcome={names.ending_of(outcome)} calls={conclusion.calls} lost={spooled.outcome.lost} "
             f"ended={conclusion.how} exact={'no' if outcome.inexact else 'yes'} tier={tier} kept={outcome.kept or 'no'}"
         )
-        for piece in self.held.pieces(run_id):  # of this run, from before a pause
+        if not outcome.inexact:
+            self._ledger.begin(run_id)
+        pieces = self.held.pieces(run_id)  # of this run, from before a pause or a cut
+        for piece in pieces:
             piece.tier = tiers.strictest(piece.tier, tier)
             if not tiers.may_store(tier):
                 self._discard(self.held.take(piece))
-            elif outcome.kept and outcome.inexact and not piece.revision:
-                self._keep(piece, "related", conclusion.open_calls, _nobody_waits)
+            elif outcome.kept and outcome.inexact and not piece.is_kept:
+                self._keep(piece, "related", conclusion.open_calls)
         if outcome.kept:
-            self._keep(spooled, outcome.kept, conclusion.open_calls, give)
+            self._keep(spooled, outcome.kept, conclusion.open_calls)
+            self._account(spooled, [*pieces, spooled] if outcome.inexact else [spooled]).when_settled(give)
         if not tiers.may_store(tier) or conclusion.is_empty:
             self._discard(spooled)
-            self._settle(run_id, Receipt(False, outcome.failed))
+            self._ledger.enter(run_id, Account(outcome.failed, {}))
         else:
             self._hold(spooled)
 
@@ -242,7 +242,7 @@ class SpoolWriter:
         self._release(time.time())
         pieces = self.held.pieces(run_id)
         if not pieces:
-            give(self._settled.get(run_id))
+            self._answer_from_ledger(run_id, report, give)
             return
         # The outcome is that of the ingress request, if there is one, and not of calls that came after its answer.
         main = next((piece for piece in reversed(pieces) if piece.has_ingress), pieces[-1])
@@ -252,24 +252,45 @@ class SpoolWriter:
             if piece is main and report.failed is not None and not piece.outcome.failed:
                 piece.outcome = replace(piece.outcome, failed=report.failed)
             why: Kept = "failed" if report.failed else piece.outcome.kept or ("asked" if report.wanted else "")
-            if why and (not piece.revision or before != (piece.run, piece.outcome)):
+            if why and (not piece.is_kept or before != (piece.run, piece.outcome)):
                 if piece is main:
                     self.monitor.say(f"run={run_id!r} outcome={names.ending_of(main.outcome)} kept={why} (it was held)")
-                self._keep(piece, why, report.open_calls, give if piece is main else _nobody_waits)
-            elif piece is main:
-                give(Receipt(bool(main.revision), main.outcome.failed))
+                self._keep(piece, why, report.open_calls)
+        self._account(main, pieces).when_settled(give)
 
-    def _keep(
-        self, spooled: SpooledRun, why: Kept, open_calls: Sequence[SharedCall], give: Callable[[Receipt], None]
-    ) -> None:
+    def _answer_from_ledger(self, run_id: str, report: _Report, give: Callable[[Receipt | None], None]) -> None:
+        if account := self._ledger.account(run_id):
+            is_news = (report.failed and not account.failed) or not report.labels.items() <= account.labels.items()
+            account.when_settled(give, is_report_lost=bool(account.pieces) and is_news)
+        else:
+            give(None)
+
+    def _account(self, main: SpooledRun, pieces: Sequence[SpooledRun]) -> Account:
+        """How the run stands now. That is remembered if it is kept."""
+        if main.stored is None:
+            return Account(main.outcome.failed, {})
+        gone = self._ledger.gone(main.run.id) + sum(piece.records for piece in pieces if not piece.stored)
+        account = Account(main.outcome.failed, main.run.labels, [one.stored for one in pieces if one.stored], gone)
+        self._ledger.enter(main.run.id, account)
+        return account
+
+    def _keep(self, spooled: SpooledRun, why: Kept, open_calls: Sequence[SharedCall]) -> None:
         if not spooled.revision:
             self.monitor.count("runs_kept", why)
         spooled.outcome = replace(spooled.outcome, kept=why)
-        run_id, failed = spooled.run.id, spooled.outcome.failed
+        spooled.stored = stored = Future[Stored]()
+        try:
+            kept = self._assembled(spooled, open_calls)
+        except Exception as error:
+            self.drop("kept run", _why(error))
+            stored.set_result(Stored(False))
+            return
+        self._mark_held(spooled)  # before the encoder can finish, or a restart would store it again, as unfinished
+        kept.stored = stored
+        self.encoder.pack(kept)
 
-        def stored(is_safe: bool) -> None:
-            give(Receipt(is_safe, failed, not is_safe))
-
+    def _assembled(self, spooled: SpooledRun, open_calls: Sequence[SharedCall]) -> KeptRun:
+        """The run's next revision."""
         earlier = [turn for token in spooled.surroundings.earlier if (turn := self.held.with_token(token))]
         earlier = [turn for turn in earlier if turn.has_ingress]
         assembly = Assembly(spooled, earlier, self._process_calls, self._overlap, open_calls, self.config)
@@ -277,24 +298,13 @@ class SpoolWriter:
             token = names.revised(names.new_token())  # what it carried has gone since, so the earlier revision stays
         else:
             token = names.revised(spooled.revision or spooled.token)
-        try:
-            if assembly.unpacked:
-                pack = self._filled(assembly.pack_token, assembly.pack_records, assembly.size)
-                assembly.mark_packed()
-                self.encoder.pack(KeptRun(assembly.pack_token, pack, "full"))
-            kept = KeptRun(token, self._filled(token, assembly.records, assembly.size), spooled.tier)
-        except Exception as error:
-            self.drop("kept run", _why(error))
-            stored(False)
-            return
+        if assembly.unpacked:
+            pack = self._filled(assembly.pack_token, assembly.pack_records, assembly.size)
+            assembly.mark_packed()
+            self.encoder.pack(KeptRun(assembly.pack_token, pack, "full"))
+        kept = KeptRun(token, self._filled(token, assembly.records, assembly.size), spooled.tier)
         spooled.revision, spooled.lacked = token, assembly.lacked
-        self._settle(run_id, Receipt(True, failed))
-        if isinstance(kept.journal, OnDisk):
-            stored(True)
-        else:
-            kept.done = stored
-        self._mark_held(spooled)  # before the encoder can finish, or a restart would store it again, as unfinished
-        self.encoder.pack(kept)
+        return kept
 
     def _filled(self, token: str, records: Callable[[], Iterator[Record]], size: int) -> Journal:
         """A whole journal; in memory if the disk will not take it."""
@@ -332,6 +342,9 @@ class SpoolWriter:
         if error := self._mark_held(spooled):
             self._let_go(spooled, _why(error))
             return
+        if spooled.is_kept and not self.room.fits(0) and spooled.journal.size > self.room.limit // 4:
+            self._discard(spooled)  # it is there twice now, and would push out every other held run before itself
+            return
         self.held.add(spooled.run.id, spooled.token, spooled, time.time() + self._hold_time)
         if len(self.held) > MOST_HELD:
             self._evict(f"{MOST_HELD} runs are held, which is the limit")
@@ -342,15 +355,15 @@ class SpoolWriter:
         self._let_go(self.held.take_oldest(), why)
 
     def _let_go(self, spooled: SpooledRun, why: str) -> None:
-        self._discard(spooled)
+        self._forget(spooled)
         if not spooled.revision:
             self.drop("held run", why)
+
+    def _forget(self, spooled: SpooledRun) -> None:
+        self._discard(spooled)
+        if not spooled.is_kept:
+            self._ledger.let_go(spooled.run.id, spooled.records + spooled.outcome.lost)
 
     def _discard(self, spooled: SpooledRun) -> None:
         spooled.journal.delete()
         self.room.give(spooled.journal.size)
-
-    def _settle(self, run_id: str, receipt: Receipt) -> None:
-        self._settled[run_id] = receipt
-        if len(self._settled) > MOST_HELD:
-            self._settled.popitem(last=False)

@@ -195,7 +195,8 @@ def test_a_store_that_hangs_fills_only_the_outbox(tmp_path, monkeypatch):
     monkeypatch.setattr(uploader.Uploader, "_put", lambda *given: release.wait() and put(*given))
     with keeping(tmp_path / "store", tmp_path, spool=200_000) as writer:
         for number in range(4):
-            record(writer, str(number), size=40_000).result(10)
+            receipt = record(writer, str(number), size=40_000).result(10)
+            assert (receipt.kept, receipt.dropped) == (number < 2, number >= 2)
             until(lambda: is_encoded(writer))
         assert writer.uploader.room.used <= 100_000
         release.set()
