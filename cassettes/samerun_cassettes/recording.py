@@ -46,6 +46,10 @@ class Recording:
         except OSError as error:
             raise CassetteError(f"cannot write {target}: {reason(error)}") from error
 
+    @property
+    def credentials_removed(self) -> int:
+        return self._scrubber.removed
+
     def asked(self, request: Request) -> None:
         if not self.forbidden_by and not tiers.may_store(tiers.of_host(self._config.rules(request))):
             self.forbidden_by = request.host

@@ -156,11 +156,25 @@ LOOKALIKES = [
         call(TOOL, headers={"x-tenant-token": OPAQUE}),
     ],
 )
-def test_what_looks_like_a_credential_is_found_and_the_printed_rule_removes_it(save, one):
+def test_a_credential_in_an_old_file_is_found_and_converting_it_removes_it(save, one):
     path = save(one)
     lines = list(review([path], Config()).lines())
     assert lines and "zq8" not in "".join(lines).lower()
-    config = configured(lines[0].partition("To remove it: ")[2])
+    assert "`samerun convert` removes it" in "".join(lines)
+    files.write(path, files.read(path, Config()), Config())
+    assert "zq8" not in path.read_text().lower()
+    assert found(path) == []
+
+
+def test_each_key_in_one_field_is_named(save):
+    [line] = review([save(call(MODEL, prompt(" ".join(LOOKALIKES[:3]))))], Config()).lines()
+    assert "a provider's API key, an AWS access key id, a Google API key" in line
+
+
+def test_what_may_be_a_credential_is_found_and_the_printed_rule_removes_it(save):
+    path = save(call(TOOL, {"upload_token": OPAQUE}))
+    [line] = review([path], Config()).lines()
+    config = configured(line.partition("To remove it: ")[2])
     files.write(path, files.read(path, config), config)
     assert "zq8" not in path.read_text().lower()
     assert found(path, config=config) == []

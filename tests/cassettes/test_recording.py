@@ -14,7 +14,7 @@ from samerun_cassettes.model import Outcome
 from samerun_cassettes.recording import Recording, new_run
 from tests.harness.calls import call, request, run
 
-KEY = "sk-test-0123456789abcdef"
+KEY = "test-key-0123456789abcdef"
 OLD = run("https://old.test/")
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from samerun_cassettes.defaults.places import Places
+from samerun_cassettes.defaults.secrets import SecretRules
 
 
 class ModelApi(NamedTuple):
@@ -80,6 +81,8 @@ class Defaults:
     oauth_fields: tuple[str, ...]
     # Hosts on which `?key=` is a credential.
     key_query_hosts: tuple[str, ...]
+    # Credentials beyond these lists: by the words of a name, by form, and by the environment's values.
+    secret_rules: SecretRules | None = None
 
     # Globs that are skipped: forwarded but not recorded, and answered with an empty success in replay.
     trace_uploads: tuple[str, ...]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from samerun_cassettes.defaults import headers, side_traffic
+from samerun_cassettes.defaults.secrets import SECRETS_2
 from samerun_cassettes.defaults.table import ModelApi
 from samerun_cassettes.defaults.v1 import V1
 
@@ -34,5 +35,6 @@ V2 = replace(
     made_up_headers=headers.MADE_UP_HEADERS,
     aws_made_up_fields=headers.AWS_MADE_UP_FIELDS,
     blocked_diverges=True,
+    secret_rules=SECRETS_2,
     model_apis=(*V1.model_apis, *_OTHER_MODEL_APIS),
 )

@@ -1,41 +1,26 @@
-"""Credentials in a file as it lies on disk: those that samerun removes by position, and those that only look like one.
+"""Credentials in a file as it lies on disk: those that samerun removes, and those that it leaves and may be one.
 
 A finding gives a place and never a value.
 """
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from urllib.parse import unquote, urlsplit
 
+from samerun_cassettes.defaults import newest
 from samerun_cassettes.lint.finding import LintFinding
 from samerun_cassettes.lint.transcript import answer_texts, leaves, parsed
 from samerun_cassettes.model import Call, Cassette, Headers
-from samerun_cassettes.privacy.known_values import PLACEHOLDER, SHORTEST
+from samerun_cassettes.privacy.known_values import PLACEHOLDER, SHORTEST, apart
+from samerun_cassettes.privacy.positions import Found
+from samerun_cassettes.privacy.well_known import well_known_of
 from samerun_cassettes.syntax import jsonpaths
 from samerun_cassettes.syntax.blanks import is_placeholder
 from samerun_cassettes.syntax.jsonpaths import Location
-from samerun_cassettes.wire import forms
+from samerun_cassettes.wire import events, forms
 
-# After three characters: they began a word. A rule is applied to raw JSON, where a line break is spelled with a letter.
-_BEGAN = r"(?:(?<![\w-]...)|(?<=\\[nrt]...))"
-# Each pattern is also the rule that a finding prints. Each starts with a literal, which keeps the search fast.
-SHAPES = {
-    rf"sk-{_BEGAN}(?=[a-z_-]{{0,40}}[A-Z0-9])[\w-]{{20,}}": "a provider's API key",
-    r"sk_(?:live|test)_[A-Za-z0-9]{16,}": "a Stripe key",
-    r"A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9+/=])": "an AWS access key id",
-    r"AIza[A-Za-z0-9_-]{35}(?![A-Za-z0-9+/_=-])": "a Google API key",
-    r"ya29\.[A-Za-z0-9_.-]{20,}": "a Google access token",
-    rf"g(?:h[pousr]{_BEGAN}_|ithub_pat_|lpat-|sk{_BEGAN}_)[\w-]{{20,}}": "a GitHub, GitLab or Groq token",
-    rf"hf_{_BEGAN}[A-Za-z0-9]{{30,}}": "a Hugging Face token",
-    r"tvly-[A-Za-z0-9-]{20,}": "a Tavily key",
-    r"xox[abeprs]-[A-Za-z0-9-]{16,}": "a Slack token",
-    rf"eyJ{_BEGAN}[\w-]+\.eyJ[\w-]+\.[\w-]+": "a JSON web token",
-    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\s\\]*": "a private key",
-    r"://[^\s/:@]{1,100}:[^\s/@<>{}$]{3,200}@": "a password in a URL",
-    r"Bearer (?=[A-Za-z._~+/-]{0,200}\d)[\w.~+/-]{20,}": "a bearer token",
-}
-_SHAPES = [(re.compile(pattern), what) for pattern, what in SHAPES.items()]
 _SECRET_NAME = re.compile(r"(?:secret|passw(?:or)?d|passcode|token|(?:api|access|secret).?key|auth)$", re.IGNORECASE)
 _HARMLESS_NAME = re.compile("page|next|prev|continu|cursor|sync|resum|progress|client.*token|idempot", re.IGNORECASE)
 _OPAQUE = re.compile(rf"(?=\D*\d)[\w.~+/=-]{{{SHORTEST},}}")
@@ -45,11 +30,15 @@ _REMOVED = PLACEHOLDER.decode()
 _Texts = dict[tuple[str, Location], str]
 
 
+def _by_form(text: str) -> list[Found]:
+    found = well_known_of(newest()).in_text(text.encode(errors="replace"))
+    return sorted(one for one in found if PLACEHOLDER not in one.value)
+
+
 def hidden(text: str) -> str:
     """The text without whatever looks like a credential: one may be the name of a field, or of a host."""
-    for shape, _ in _SHAPES:
-        text = shape.sub(_REMOVED, text)
-    return text
+    spans = apart([(found.start, found.end) for found in _by_form(text)])
+    return events.spliced(text.encode(errors="replace"), [(*span, PLACEHOLDER) for span in spans]).decode()
 
 
 def _header_texts(where: str, headers: Headers) -> _Texts:
@@ -99,10 +88,15 @@ def _quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def _kinds(text: str) -> str:
+    """Names each credential of a well-known form in the text."""
+    counts = Counter(kind for kind, _ in dict.fromkeys((found.kind, found.value) for found in _by_form(text)))
+    return ", ".join(kind if count == 1 else f"{kind} ({count} of them)" for kind, count in counts.items())
+
+
 def _problem(where: str, at: Location, text: str) -> str:
-    for shape, what in _SHAPES:
-        if any(_REMOVED not in found for found in shape.findall(text)):
-            return f"it looks like {what}. To remove it: secrets: {{patterns: [{_quoted(shape.pattern)}]}}"
+    if kinds := _kinds(text):
+        return f"it looks like {kinds}. To remove it, give its form under secrets: {{patterns: [...]}}"
     name = next((part for part in reversed(at) if isinstance(part, str)), "")  # an item goes by its list's name
     is_named = _SECRET_NAME.search(name) and not _HARMLESS_NAME.search(name)
     if not is_named or not _OPAQUE.fullmatch(text) or is_placeholder(text) or _REMOVED in text:
@@ -124,9 +118,9 @@ def _in_texts(steps: tuple[int, ...], host: str, saved: _Texts, clean: _Texts, d
     for (where, at), text in clean.items():
         before = saved.get((where, at), "")
         if before != text and _REMOVED in text and _was_real(where, before, text):
-            yield LintFinding(
-                "credential", steps, host, _place(where, at), "a credential. `samerun convert` removes it."
-            )
+            kinds = _kinds(before)
+            problem = f"a credential{f' ({kinds})' if kinds else ''}. `samerun convert` removes it."
+            yield LintFinding("credential", steps, host, _place(where, at), problem)
         if (mark := hash((where, at, text))) not in done:  # a conversation repeats its history in every request
             done.add(mark)
             if problem := _problem(where, at, "\n".join([*map(str, at), text]) if _in_a_name(at) else text):

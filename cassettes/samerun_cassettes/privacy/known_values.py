@@ -1,9 +1,10 @@
 """Finds the credentials that a run has shown, wherever else they appear: whole, escaped, or in fragments."""
 
+import json
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, compress, count
 from urllib.parse import quote, quote_plus
 
@@ -19,12 +20,14 @@ _MOST_SEARCHES = 200  # each is fast, but reads the whole text
 _FIELD = re.compile(rb'"(\w+)"\s*+:\s*+"((?:[^"\\]++|\\.)*+)"')
 
 
-def _spellings(value: bytes) -> set[bytes]:
+def _spellings(value: bytes, *, in_ascii_json: bool) -> set[bytes]:
     spellings = {value, quote(value, safe="").encode(), quote(value).encode(), quote_plus(value).encode()}
     escaped = value
     for _ in range(2):
         escaped = msgspec.json.encode(escaped.decode(errors="replace"))[1:-1]
         spellings |= {escaped, escaped.replace(b"/", b"\\/")}
+    if in_ascii_json and not value.isascii():
+        spellings.add(json.dumps(value.decode(errors="replace"))[1:-1].encode())
     return spellings
 
 
@@ -58,7 +61,8 @@ class KnownValues:
     up in an index of each value's last eight windows, and only the values that they name are searched for.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, in_ascii_json: bool = True) -> None:
+        self._in_ascii_json = in_ascii_json  # with `\u00fc` for `ü`, which the first defaults do not look for
         self._values: set[bytes] = set()
         self._spellings: set[bytes] = set()
         self._by_word: defaultdict[int, list[bytes]] = defaultdict(list)
@@ -73,7 +77,7 @@ class KnownValues:
         if len(value) < SHORTEST or value in self._values or PLACEHOLDER in value:
             return
         self._values.add(value)
-        for spelling in _spellings(value):
+        for spelling in _spellings(value, in_ascii_json=self._in_ascii_json):
             self._spellings.add(spelling)
             tail = spelling[-15:]  # keys of one kind share their start, not their end
             for offset in range(8):
@@ -96,23 +100,24 @@ class KnownValues:
                 start = data.find(value, start + len(value))
         return apart(spans)
 
-    def remove_fragments(self, payloads: list[bytes]) -> list[bytes]:
-        """Removes values that appear only when a stream's events are put together, field by field."""
-        if not self._values or len(payloads) < 2:
-            return payloads
-        fields: defaultdict[bytes, list[tuple[int, int, bytes]]] = defaultdict(list)
-        for number, payload in enumerate(payloads):
-            if b'"' not in payload:
-                fields[b""].append((number, 0, payload))
-            for found in _FIELD.finditer(payload):
-                fields[found[1]].append((number, found.start(2), found[2]))
-        edits: defaultdict[int, list[Edit]] = defaultdict(list)
-        for fragments in fields.values():
-            starts = [0, *accumulate([len(text) for _, _, text in fragments])]
-            for start, end in self.spans(b"".join([text for _, _, text in fragments])):
-                first = bisect_right(starts, start) - 1
-                for index in range(first, bisect_right(starts, end - 1)):
-                    number, offset, text = fragments[index]
-                    cut = (offset + max(start - starts[index], 0), offset + min(end - starts[index], len(text)))
-                    edits[number].append((*cut, PLACEHOLDER if index == first else b""))
-        return [spliced(payload, sorted(edits.get(number, ()))) for number, payload in enumerate(payloads)]
+
+def remove_fragments(payloads: list[bytes], spans: Callable[[bytes], list[tuple[int, int]]]) -> list[bytes]:
+    """Removes values that appear only when a stream's events are put together, field by field."""
+    if len(payloads) < 2:
+        return payloads
+    fields: defaultdict[bytes, list[tuple[int, int, bytes]]] = defaultdict(list)
+    for number, payload in enumerate(payloads):
+        if b'"' not in payload:
+            fields[b""].append((number, 0, payload))
+        for found in _FIELD.finditer(payload):
+            fields[found[1]].append((number, found.start(2), found[2]))
+    edits: defaultdict[int, list[Edit]] = defaultdict(list)
+    for fragments in fields.values():
+        starts = [0, *accumulate([len(text) for _, _, text in fragments])]
+        for start, end in spans(b"".join([text for _, _, text in fragments])):
+            first = bisect_right(starts, start) - 1
+            for index in range(first, bisect_right(starts, end - 1)):
+                number, offset, text = fragments[index]
+                cut = (offset + max(start - starts[index], 0), offset + min(end - starts[index], len(text)))
+                edits[number].append((*cut, PLACEHOLDER if index == first else b""))
+    return [spliced(payload, sorted(edits.get(number, ()))) for number, payload in enumerate(payloads)]

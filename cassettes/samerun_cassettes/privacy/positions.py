@@ -1,7 +1,7 @@
 """Where credentials stand in a header, a URL or a body. Each function gives spans of bytes, and changes nothing."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -18,21 +18,24 @@ from samerun_cassettes.wire import forms
 _OPENERS = b'"?&;#6<'
 # Most text has no name. With every opener made a quote that is found out sooner: `re` skips fast to one literal.
 _AS_QUOTES = bytes.maketrans(_OPENERS, b'"' * len(_OPENERS)).lower()
-_QUERY_VALUE = re.compile(rb"""(?:[^&#\s"'<>\\)]++|\\++/)++""")
-_XML_VALUE = re.compile(rb"[^<]+(?=</)")
+QUERY_VALUE = re.compile(rb"""(?:[^&#\s"'<>\\)]++|\\++/)++""")
+XML_VALUE = re.compile(rb"[^<]+(?=</)")
 _BARE_WORD = re.compile(rb'[^\s"]++')
 _BARE_FORM = re.compile(rb"[\w.-]++=[!-~]*+")  # some token services send a form as text/plain
 _USER_INFO = re.compile(rb"^[a-z]+://([^/?#@]*)@")
-_COOKIE = re.compile(rb"(?:^|;)\s*(?:[^=;]*=)?([^;]+)")
+_COOKIE = re.compile(rb"(?:^|;)\s*(?:([^=;]*)=)?([^;]+)")
 
 
 class Found(NamedTuple):
     start: int
     end: int
     value: bytes  # with the escaping of its place undone
+    spreads: bool = True  # whether it is to be removed from other places too
+    stand_in: bytes = b""  # if its place calls for one of its own
+    kind: str = ""  # what its form shows it to be
 
 
-def _json_string(data: bytes, start: int, slashes: int) -> Found | None:
+def json_string(data: bytes, start: int, slashes: int) -> Found | None:
     """The string that opens at `start`, in JSON whose quotes stand behind this many backslashes."""
     end = start - 1
     while (end := data.find(b'"', end + 1)) >= 0:
@@ -55,25 +58,30 @@ def _has_scheme(value: bytes) -> bool:
     return value.lower().startswith((b"bearer ", b"bearer+", b"basic ", b"token ", b"aws4-"))
 
 
-def _in_fields(data: bytes, start: int, names: frozenset[bytes]) -> Iterator[Found]:
+def in_fields(data: bytes, start: int, is_secret: Callable[[bytes, bytes], bool]) -> Iterator[Found]:
     """The named values in the URL-encoded fields from `start` on."""
     for field in data[start:].split(b"&"):
         name, _, value = field.partition(b"=")
-        if value and unquote_to_bytes(name).lower() in names:
+        if value and is_secret(unquote_to_bytes(name), unquote_to_bytes(value)):
             yield Found(start + len(name) + 1, start + len(field), unquote_to_bytes(value))
         start += len(field) + 1
 
 
-def in_cookies(value: bytes, *, first_only: bool) -> Iterator[Found]:
+def is_form(headers: Headers, body: bytes) -> bool:
+    return (forms.is_form(headers) and body[:1] not in (b"{", b"[")) or bool(_BARE_FORM.fullmatch(body))
+
+
+def in_cookies(value: bytes, *, first_only: bool, is_login: Callable[[bytes, bytes], bool] | None) -> Iterator[Found]:
     """The values in a Cookie header, or the one in a Set-Cookie, whose other fields are attributes."""
     for cookie in _COOKIE.finditer(value.partition(b";")[0] if first_only else value):
         # `name=` with no value deletes a cookie, and has to go on doing so.
         if cookie[0].partition(b"=")[1:] != (b"=", b""):
-            yield Found(*cookie.span(1), cookie[1].strip(b'" '))
+            content = cookie[2].strip(b'" ')
+            yield Found(*cookie.span(2), content, spreads=not is_login or is_login(cookie[1] or b"", content))
 
 
 class Positions:
-    """The positions that one version of the defaults names."""
+    """The positions that one version of the defaults lists by name."""
 
     def __init__(self, defaults: Defaults) -> None:
         self._defaults = defaults
@@ -103,14 +111,14 @@ class Positions:
                     in_query[name] = any(f"{other}=".encode() in lowered for other in self._only_with[name])
                 # Only a value that is taken is read to its end, or each of many names would read all that follows it.
                 is_taken = name != b"authorization" or _has_scheme(unquote_to_bytes(data[start : start + 24]))
-                if in_query[name] and is_taken and (value := _QUERY_VALUE.match(data, start)):
+                if in_query[name] and is_taken and (value := QUERY_VALUE.match(data, start)):
                     found = Found(start, value.end(), unquote_to_bytes(value[0].replace(b"\\", b"")))
             elif name not in self._always:
                 continue
-            elif angle and opener == b"<" and (value := _XML_VALUE.match(data, start)):
+            elif angle and opener == b"<" and (value := XML_VALUE.match(data, start)):
                 found = Found(start, value.end(), value[0])
             elif slashes is not None and opener == b'"':
-                found = _json_string(data, start, len(slashes))
+                found = json_string(data, start, len(slashes))
             # As a field, `authorization` is a business word too. A credential has a scheme before it.
             if found and found.value and (name != b"authorization" or _has_scheme(found.value)):
                 done = found.end
@@ -120,17 +128,17 @@ class Positions:
         if user := _USER_INFO.match(url):
             yield Found(*user.span(1), unquote_to_bytes(user[1].rpartition(b":")[2] or user[1]))
         if configured and b"?" in url:
-            yield from _in_fields(url, url.index(b"?") + 1, configured)
+            yield from in_fields(url, url.index(b"?") + 1, lambda name, _: name.lower() in configured)
         yield from self.in_text(url, key_is_secret=host.rsplit(":", 1)[0].endswith(self._defaults.key_query_hosts))
 
-    def in_body(self, headers: Headers, body: bytes, configured: frozenset[bytes] = frozenset()) -> Iterator[Found]:
-        if (forms.is_form(headers) and body[:1] not in (b"{", b"[")) or _BARE_FORM.fullmatch(body):
+    def in_form(self, headers: Headers, body: bytes, configured: frozenset[bytes] = frozenset()) -> Iterator[Found]:
+        if is_form(headers, body):
             oauth = {name.encode() for name in self._defaults.oauth_fields if b"grant_type=" in body}
-            yield from _in_fields(body, 0, self._always | configured | oauth)
+            names = self._always | configured | oauth
+            yield from in_fields(body, 0, lambda name, _: name.lower() in names)
         for part in forms.parts(headers, body):
             if part.content and part.name.lower() in self._always | configured:
                 yield Found(part.start, part.start + len(part.content), part.content)
-        yield from self.in_text(body)
 
     def in_subprotocols(self, value: bytes) -> Iterator[Found]:
         return (Found(*found.span(1), found[1]) for found in self._subprotocol.finditer(value))

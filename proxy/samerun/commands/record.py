@@ -58,4 +58,6 @@ def finish(recording: Recording, target: Path, outcome: Outcome, ending: str = "
     if written:
         calls = counted(recording.calls, "call")
         ending = ending or f"the agent exited {outcome.exit_code}"
-        terminal.say(f"recorded {calls} to {target}; {ending}")
+        removed = recording.credentials_removed
+        without = f", with {counted(removed, 'credential')} removed" if removed else ""
+        terminal.say(f"recorded {calls} to {target}{without}; {ending}")
