@@ -10,7 +10,7 @@ ENTRYPOINT ["python", "/app/agent.py"]
 
 FROM python:3.13-slim AS build
 WORKDIR /src
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml hatch_build.py README.md LICENSE ./
 COPY proxy proxy
 COPY addons addons
 COPY cassettes cassettes

@@ -1,8 +1,10 @@
 """The way out to real services: the proxy and the trust that samerun itself was started with."""
 
 import base64
+import copy
 import ipaddress
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,11 +13,22 @@ from urllib.parse import unquote, urlsplit
 from samerun_cassettes import hosts
 from samerun_cassettes.errors import SamerunError
 
+_PROXY_LOGIN = re.compile(rb"(?im)^proxy-authorization:(.*)")
+
 
 class Hop(NamedTuple):
     scheme: str
     address: tuple[str, int]
     authorization: str
+
+
+class Destination(NamedTuple):
+    """Where a connection of HTTP was going, before it was turned to samerun."""
+
+    host: str
+    port: int
+    pinned: str  # the address at which to reach it, if its name may not lead there
+    is_proxy: bool  # the agent has a proxy of its own there
 
 
 def _variable(environment: Mapping[str, str], name: str) -> str:
@@ -48,7 +61,20 @@ class Upstream:
         self.hops = {tls: _hop(environment, "https_proxy" if tls else "http_proxy") for tls in (True, False)}
         self.trusted_file = environment.get("SSL_CERT_FILE") or None
         self.trusted_folder = environment.get("SSL_CERT_DIR") or None
+        self.pinned = ""  # if set, the address of whatever host is asked for
         self._direct = _variable(environment, "no_proxy").lower().replace(",", " ").split()
+
+    def toward(self, destination: Destination, first_bytes: bytes) -> "Upstream":
+        """The way out for one connection, which goes where the agent meant it to."""
+        own = copy.copy(self)
+        if destination.is_proxy:
+            login = _PROXY_LOGIN.search(first_bytes.partition(b"\r\n\r\n")[0])
+            address = (destination.pinned or destination.host, destination.port)
+            hop = Hop("http", address, login[1].decode("latin-1").strip() if login else "")
+            own.hops, own._direct = {True: hop, False: hop}, []
+        elif destination.pinned:
+            own.hops, own.pinned = {True: None, False: None}, destination.pinned
+        return own
 
     def hop(self, host: str, port: int, tls: bool) -> Hop | None:
         hop = self.hops[tls]

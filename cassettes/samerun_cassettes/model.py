@@ -185,6 +185,18 @@ class Pack(Struct, frozen=True, omit_defaults=True):
     is_part: bool = False  # the calls go on from the cassette's, as they are
 
 
+# A `connection` was not HTTP, and passed unrecorded. The agent could not connect to what is `unreachable`, or find a
+# name that is `unresolved`, so a replay has it fail likewise.
+UncapturedKind = Literal["connection", "unreachable", "unresolved"]
+
+
+class Uncaptured(Struct, frozen=True):
+    """Something that the agent did, and that the calls do not hold."""
+
+    kind: UncapturedKind
+    what: str
+
+
 class Outcome(Struct, frozen=True):
     """What is known of a run when it ends. None means that nobody saw it, never success."""
 
@@ -198,6 +210,7 @@ class Outcome(Struct, frozen=True):
     missing_turns: int = 0  # earlier turns that are not among them
     missing_shared: int = 0  # shared calls that were left out for a bound or a tier
     packs: tuple[Pack, ...] = ()  # those that have not been read into the calls
+    uncaptured: tuple[Uncaptured, ...] = ()
 
     @property
     def turns(self) -> tuple[Call, ...]:

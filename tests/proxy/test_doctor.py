@@ -9,7 +9,7 @@ import pytest
 from samerun.doctor import advice
 from samerun.doctor.examine import Observations
 from samerun.doctor.runtimes import Runtime, runtime_of
-from samerun.session.attempts import Address
+from samerun.intercept.attempts import Address
 from tests.harness.commands import fetch, python
 
 AGENTS = Path(__file__).parents[2] / ".venv-agents" / "bin"

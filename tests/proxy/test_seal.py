@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from samerun.agent import namespace, seal
-from samerun.session.attempts import AddressBook
-from samerun.session.taps import dns_answer
+from samerun.intercept.attempts import AddressBook
+from samerun.intercept.taps import dns_answer
 from tests.harness.commands import SAMERUN, fetch, free_ports, python
 from tests.harness.seals import needs_seal
 

@@ -23,6 +23,9 @@ class ConnectLayer(layer.Layer):
         self._seen = b""
         self._target = setup.origin
         self._caller: Caller | None = None
+        if setup.tunnel:
+            self._target, self._caller = setup.tunnel, Caller(context.client.peername[0])
+            context.server.address = (setup.tunnel.host, setup.tunnel.port)
         self._inner: layer.Layer | None = None
         self._broken = False
         self.http: Http | None = None

@@ -35,6 +35,7 @@ class Setup:
     upstream: Upstream = field(default_factory=lambda: Upstream({}))
     token: str = ""  # if set, the password that a client must give to be proxied
     origin: Target | None = None  # if set, this is a reverse proxy for that service
+    tunnel: Target | None = None  # if set, the connection is taken as if it had begun with a CONNECT to there
     on_untrusted: Callable[[str], None] = lambda host: None  # a client gave up on the certificate for this host
     on_garbled: Callable[[], None] = lambda: None  # a client sent something that is not valid HTTP, and got a 400
     on_gave_up: Callable[[], None] = lambda: None  # a client tired of waiting for the proxy to start

@@ -24,7 +24,7 @@ def route(request: http.Request, target: Target, upstream: Upstream) -> proto.Ge
         request.data.authority = b""
     hop = upstream.hop(host, port, tls)
     if not hop:
-        return _GetConnection((host, port), tls, None)
+        return _GetConnection((upstream.pinned or host, port), tls, None)
     if tls or request.is_http2 or "upgrade" in request.headers:
         return _GetConnection((host, port), tls, (hop.scheme, hop.address))  # type: ignore[arg-type]
     # Many proxies refuse to CONNECT to a plain port.

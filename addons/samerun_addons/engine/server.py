@@ -5,6 +5,7 @@ import logging
 import select
 import socket
 import time
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -14,12 +15,13 @@ from mitmproxy.proxy import commands, events, mode_specs, server
 
 from samerun_addons.engine import hangups, patches
 from samerun_addons.engine.connect import ConnectLayer
+from samerun_addons.engine.heads import Target
 from samerun_addons.engine.hooks import Hooks
 from samerun_addons.engine.http import Setup
 from samerun_addons.engine.stream import SamerunWaitHook
 from samerun_addons.engine.tls import Tls
 from samerun_addons.exchange import Addon
-from samerun_addons.upstream import Upstream
+from samerun_addons.upstream import Destination, Upstream
 
 # All that the layers read. Nothing comes from mitmproxy's own configuration.
 _OPTIONS: Any = SimpleNamespace(
@@ -44,7 +46,7 @@ def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
 
 class _Hooks(Hooks):
     def __init__(self, setup: Setup, tls: Tls) -> None:
-        self.setup = setup
+        self.setup, self.tls = setup, tls
         self.tls_start_client, self.tls_start_server = tls.start_client, tls.start_server
 
 
@@ -113,7 +115,20 @@ class Listening:
             self._queued_until = time.monotonic() + _EMPTYING_QUEUE
         self._server = await asyncio.start_server(self._accept, sock=listener, backlog=4096)
 
-    async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def adopt(self, client: socket.socket, seen: bytes, destination: Destination) -> None:
+        """Serves a connection that was meant for another address, and from which `seen` has been read."""
+        loop, reader, setup = asyncio.get_running_loop(), asyncio.StreamReader(), self._hooks.setup
+        reader.feed_data(seen)
+        transport, protocol = await loop.connect_accepted_socket(lambda: asyncio.StreamReaderProtocol(reader), client)
+        tunnel = None if destination.is_proxy else Target(destination.host, destination.port, tls=False)
+        setup = replace(setup, tunnel=tunnel, upstream=setup.upstream.toward(destination, seen))
+        await self._accept(
+            reader, asyncio.StreamWriter(transport, protocol, reader, loop), _Hooks(setup, self._hooks.tls)
+        )
+
+    async def _accept(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, hooks: _Hooks | None = None
+    ) -> None:
         accepted = writer.get_extra_info("socket")
         was_queued = time.monotonic() < self._queued_until
         if writer.get_extra_info("peername") is None:  # it was reset while it waited in the queue
@@ -123,7 +138,7 @@ class Listening:
             return
         accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # 40 ms stalls would reorder answers
         accepted.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        handler = _Handler(reader, writer, self._hooks)
+        handler = _Handler(reader, writer, hooks or self._hooks)
         handler.hung_up_in_queue = was_queued and hangups.has_finished_sending(accepted)
         self._handlers[handler] = asyncio.current_task()
         try:

@@ -97,6 +97,8 @@ class Defaults:
 
     # Whether a connection that the seal blocked is a divergence, or only a warning.
     blocked_diverges: bool = False
+    # Whether a replay's agent gets the preloaded library, unless the command says otherwise.
+    uses_library: bool = False
 
     # What is a model call. The first entry that fits counts.
     model_apis: tuple[ModelApi, ...]

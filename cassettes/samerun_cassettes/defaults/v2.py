@@ -35,6 +35,7 @@ V2 = replace(
     made_up_headers=headers.MADE_UP_HEADERS,
     aws_made_up_fields=headers.AWS_MADE_UP_FIELDS,
     blocked_diverges=True,
+    uses_library=True,
     secret_rules=SECRETS_2,
     model_apis=(*V1.model_apis, *_OTHER_MODEL_APIS),
 )

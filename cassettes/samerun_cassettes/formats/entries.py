@@ -23,6 +23,7 @@ from samerun_cassettes.model import (
     Request,
     Response,
     Shared,
+    Uncaptured,
     header,
 )
 from samerun_cassettes.syntax import jsontext
@@ -119,6 +120,7 @@ class OutcomeEntry(Struct, omit_defaults=True):
     missing_turns: Count = 0
     missing_shared: Count = 0
     packs: tuple[Pack, ...] = ()
+    uncaptured: tuple[Uncaptured, ...] = ()
 
 
 def _binary(data: bytes) -> dict[str, Any]:

@@ -2,9 +2,12 @@
 
 import atexit
 import os
+from functools import cache
 from pathlib import Path
 
-from samerun_addons.tls import CERTIFICATE, authority
+from samerun.agent import library, trust
+from samerun.agent.library import Plan, Wiring
+from samerun_addons.tls import authority
 from samerun_cassettes.errors import SamerunError
 
 PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy")
@@ -38,11 +41,24 @@ def variables(port: int, trusted: Path) -> dict[str, str]:
     return proxy | dict.fromkeys(TRUST_VARIABLES, str(trusted)) | {"NODE_USE_ENV_PROXY": "1"}
 
 
-def for_agent(port: int, trusted: Path, added: dict[str, str]) -> dict[str, str]:
+def wired(wiring: Wiring, trusted: Path, plan: Plan | None, added: dict[str, str]) -> dict[str, str]:
+    """What differs from one agent to the next. With the library, a child that lacks these or `added` gets them back."""
+    own = variables(wiring.proxy_port, trusted)
+    if plan is None:
+        return own
     given = os.environ | added
-    return {name: value for name, value in given.items() if name.lower() not in CLEARED} | variables(port, trusted)
+    if plan.intercepts:
+        certificate = user_certificate()
+        own |= trust.for_other_clients(trusted, certificate, certificate.parent, given)
+    return own | library.preloading(given) | library.settings(plan, wiring, own | added if plan.intercepts else added)
 
 
+def for_agent(wiring: Wiring, trusted: Path, plan: Plan | None, added: dict[str, str]) -> dict[str, str]:
+    kept = {name: value for name, value in (os.environ | added).items() if name.lower() not in CLEARED}
+    return kept | wired(wiring, trusted, plan, added)
+
+
+@cache
 def _scratch_folder() -> Path:
     import shutil
     import tempfile
@@ -57,9 +73,9 @@ def _scratch_folder() -> Path:
 
 def user_certificate() -> Path:
     """ca.pem of this user's authority. It is kept between runs, so the agent can start before any key is loaded."""
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     try:
-        return authority.ensure(Path(cache, "samerun").absolute())
+        return authority.ensure(Path(folder, "samerun").absolute())
     except SamerunError:  # a read-only home, as in many containers
         return authority.ensure(_scratch_folder())
 
@@ -69,7 +85,7 @@ def with_usual_trust(certificate: Path) -> Path:
     from samerun_addons.upstream import trusted_file
 
     usual = Path(os.environ.get("SSL_CERT_FILE") or trusted_file())
-    bundle = _scratch_folder() / CERTIFICATE
+    bundle = _scratch_folder() / "bundle.pem"
     try:
         bundle.write_bytes(certificate.read_bytes() + usual.read_bytes())
     except OSError as error:

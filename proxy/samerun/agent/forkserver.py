@@ -13,6 +13,7 @@ from msgspec import field
 
 from samerun.agent import child, zygote
 from samerun.agent.launch import BARE_PYTHON, Launcher, LaunchOptions, Output, Wait, hand_over
+from samerun.agent.library import Wiring
 from samerun_cassettes.errors import SamerunError
 
 
@@ -66,11 +67,11 @@ class ForkServer(Launcher, frozen=True):
     def _spawn(
         self,
         command: Sequence[str],
-        port: int,
+        wiring: Wiring,
         output: Output | None,
         channel: socket.socket | None,
         options: LaunchOptions,
     ) -> tuple[int, Wait]:
         assert output
         parent = self._bare_zygote()
-        return parent.fork(self._setup(command, port, options, parent.pid), output, channel)
+        return parent.fork(self._setup(command, wiring, options, parent.pid), output, channel)

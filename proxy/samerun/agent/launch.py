@@ -13,7 +13,8 @@ from typing import IO, Any
 from msgspec import Struct
 
 from samerun.agent import child, environment, seal
-from samerun.agent.seal import Seal
+from samerun.agent.library import Plan, Wiring
+from samerun.agent.seal import LibrarySockets, Seal
 from samerun_cassettes.errors import SamerunError, reason
 
 Output = tuple[IO[bytes], IO[bytes]]
@@ -45,6 +46,7 @@ class LaunchOptions(Struct, frozen=True):
     variables: tuple[tuple[str, str], ...] = ()  # on top of samerun's own environment
     ports: tuple[int, ...] = ()  # samerun listens on these inside the seal
     spares: int = 0  # how many connections samerun will make to a port inside the seal
+    library: Plan | None = None
 
 
 DEFAULT_OPTIONS = LaunchOptions()
@@ -57,13 +59,16 @@ class Agent(Struct, frozen=True):
     own_group: bool
     seal: Seal | None = None
     unsealed_because: str = ""
+    library: LibrarySockets | None = None
+    is_sealed_by_library: bool = False
 
     @property
     def sealed(self) -> bool:
         return self.seal is not None
 
     def close(self) -> None:
-        self.listener.close()
+        for one in (self.listener, *(self.library or ())):
+            one.close()
         if self.seal:
             self.seal.close()
 
@@ -107,29 +112,37 @@ class Launcher(Struct, frozen=True):
     ) -> Agent:
         """With `output` the agent writes to those two files and has no input; else it keeps samerun's own."""
         assert threading.current_thread() is threading.main_thread(), "the agent would end with this thread"
-        why_not = ""
+        why_not, control = "", f"samerun-{os.urandom(8).hex()}" if options.library else ""
         if self.seal is not False:
             ours, theirs = socket.socketpair()
             with ours:
                 try:
                     with theirs, suppress(subprocess.SubprocessError):  # the reason comes through the channel
-                        pid, wait = self._spawn(command, seal.PORT, output, theirs, options)
-                    made = seal.receive(ours, len(options.ports), options.spares)
-                    return Agent(pid, wait, made.listener, self.own_group, made)
+                        pid, wait = self._spawn(
+                            command, Wiring(seal.PORT, seal.REDIRECT_PORT, control), output, theirs, options
+                        )
+                    made = seal.receive(ours, len(options.ports), options.spares, bool(control))
+                    return Agent(pid, wait, made.listener, self.own_group, made, library=made.library)
                 except OSError as error:
                     why_not = reason(error)
             if self.seal:
                 raise SealError(f"cannot seal the replay in a network namespace ({why_not}); --no-seal does without")
         try:
             listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
+            sockets = LibrarySockets.listening(control, 0) if control else None
         except OSError as error:
             raise SamerunError(f"cannot listen on loopback: {reason(error)}") from error
+        is_only_seal = bool(why_not and options.library and options.library.intercepts)
+        wiring = Wiring(
+            listener.getsockname()[1], sockets.redirected.getsockname()[1] if sockets else 0, control, is_only_seal
+        )
         try:
-            pid, wait = self._spawn(command, listener.getsockname()[1], output, None, options)
+            pid, wait = self._spawn(command, wiring, output, None, options)
         except BaseException:
-            listener.close()
+            for one in (listener, *(sockets or ())):
+                one.close()
             raise
-        return Agent(pid, wait, listener, self.own_group, unsealed_because=why_not)
+        return Agent(pid, wait, listener, self.own_group, None, why_not, sockets, is_only_seal)
 
     def will_seal(self) -> bool:
         """Where that is left to the system, a process is sealed to find out."""
@@ -143,26 +156,27 @@ class Launcher(Struct, frozen=True):
     def close(self) -> None:
         """No more agents will be started."""
 
-    def _setup(self, command: Sequence[str], port: int, options: LaunchOptions, parent: int) -> child.Setup:
+    def _setup(self, command: Sequence[str], wiring: Wiring, options: LaunchOptions, parent: int) -> child.Setup:
         return child.Setup(
             command=list(command),
-            variables=environment.for_agent(port, self.trusted, dict(options.variables)),
+            variables=environment.for_agent(wiring, self.trusted, options.library, dict(options.variables)),
             folder=str(options.folder) if options.folder else None,
             ports=list(options.ports),
             spares=options.spares,
+            control=wiring.control,
             parent=parent if self.own_group else None,  # in samerun's own group, what kills that reaches the agent
         )
 
     def _spawn(
         self,
         command: Sequence[str],
-        port: int,
+        wiring: Wiring,
         output: Output | None,
         channel: socket.socket | None,
         options: LaunchOptions,
     ) -> tuple[int, Wait]:
         """See `child` for why there are two ways here, and a third in `forkserver`."""
-        setup = self._setup(command, port, options, os.getpid())
+        setup = self._setup(command, wiring, options, os.getpid())
         if _has_one_thread():
             process = self._popen(
                 command,

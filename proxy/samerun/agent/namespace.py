@@ -90,7 +90,7 @@ def _name_server(family: socket.AddressFamily) -> socket.socket:
 
 
 def taps() -> "list[socket.socket]":
-    """The sockets that `session/taps.py` reads. A kernel may have no IPv6, and a root may have no raw sockets."""
+    """The sockets that `intercept/taps.py` reads. A kernel may have no IPv6, and a root may have no raw sockets."""
     made = []
     for family in _HEADER_LENGTH:
         for make in (_tcp_tap, _icmp_tap, _name_server):

@@ -12,6 +12,7 @@ from pathlib import Path
 from samerun.agent import environment, zygote
 from samerun.agent.forkserver import ForkServer, Zygote
 from samerun.agent.launch import DEFAULT_OPTIONS, Agent, Launcher, LaunchOptions, Output, Wait
+from samerun.agent.library import Plan, Wiring
 from samerun_cassettes.errors import SamerunError
 
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
@@ -38,7 +39,8 @@ class Preloader(ForkServer, frozen=True):
         folder = os.path.abspath(options.folder or ".")
         beside_script = os.path.dirname(os.path.realpath(os.path.join(folder, arguments[0])))
         first_path = {"-m": folder, "-c": ""}.get(arguments[0], beside_script)
-        inherited = LaunchOptions(options.folder, options.variables)
+        # The library has to be loaded from the start. It is idle until a child has its own settings.
+        inherited = LaunchOptions(options.folder, options.variables, library=Plan() if options.library else None)
         key = (*interpreter, first_path, inherited)
         if key not in self._zygotes:
             control, theirs = socket.socketpair()
@@ -69,13 +71,14 @@ class Preloader(ForkServer, frozen=True):
     def _spawn(
         self,
         command: Sequence[str],
-        port: int,
+        wiring: Wiring,
         output: Output | None,
         channel: socket.socket | None,
         options: LaunchOptions,
     ) -> tuple[int, Wait]:
         assert output
         parent, arguments = self._zygote(command, options)
-        setup = self._setup(arguments, port, options, parent.pid)
-        setup["variables"] = environment.variables(port, self.trusted)  # it has the rest, and what its imports set
+        setup = self._setup(arguments, wiring, options, parent.pid)
+        # It has the rest, and what its imports set.
+        setup["variables"] = environment.wired(wiring, self.trusted, options.library, dict(options.variables))
         return parent.fork(setup, output, channel)

@@ -16,15 +16,30 @@ from typing import NamedTuple
 
 from samerun.agent import namespace
 
-PORT = 59599  # every port is free in a new namespace; this one is unlikely to be the agent's own
+PORT, REDIRECT_PORT = 59599, 59598  # every port is free in a new namespace; these are unlikely to be the agent's own
 
 _MOST_DESCRIPTORS = 253  # in one message
+
+
+class LibrarySockets(NamedTuple):
+    """Where the preloaded library sends its messages, and where the connections that samerun takes arrive."""
+
+    control: socket.socket
+    redirected: socket.socket
+
+    @classmethod
+    def listening(cls, name: str, port: int) -> "LibrarySockets":
+        control = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        control.bind(f"\0{name}")
+        control.listen(4096)
+        return cls(control, socket.create_server(("127.0.0.1", port), backlog=4096))
 
 
 class Seal(NamedTuple):
     """What samerun holds of a seal."""
 
     listener: socket.socket
+    library: "LibrarySockets | None"
     allowed: "Sequence[socket.socket]"  # a listener on each allowed port
     spares: "Sequence[socket.socket]"  # unconnected sockets, which can reach a port inside
     taps: "Sequence[socket.socket]"
@@ -33,7 +48,7 @@ class Seal(NamedTuple):
     inherited: "Sequence[int]"  # descriptors that were network sockets. All but the standard three are closed
 
     def close(self) -> None:
-        for one in (self.listener, *self.allowed, *self.spares, *self.taps):
+        for one in (*self.allowed, *self.spares, *self.taps):
             one.close()
 
 
@@ -56,7 +71,7 @@ def _close_inherited() -> "list[int]":
     return found
 
 
-def enter(channel: socket.socket, ports: "Sequence[int]", spares: int) -> None:
+def enter(channel: socket.socket, ports: "Sequence[int]", spares: int, control: str = "") -> None:
     """Seals this process, which has just been forked. Sends out sockets that were made inside, or what went wrong."""
     try:
         outside = namespace.current()
@@ -67,6 +82,7 @@ def enter(channel: socket.socket, ports: "Sequence[int]", spares: int) -> None:
         namespace.make_every_address_local()
         with ExitStack() as stack:
             made = [socket.create_server(("127.0.0.1", port), backlog=4096) for port in (PORT, *ports)]
+            made[1:1] = LibrarySockets.listening(control, REDIRECT_PORT) if control else ()
             made += [socket.socket() for _ in range(spares)]
             made += namespace.taps()
             socket.send_fds(channel, [json.dumps(facts).encode()], [stack.enter_context(one).fileno() for one in made])
@@ -75,7 +91,7 @@ def enter(channel: socket.socket, ports: "Sequence[int]", spares: int) -> None:
         raise
 
 
-def receive(channel: socket.socket, ports: int, spares: int) -> Seal:
+def receive(channel: socket.socket, ports: int, spares: int, has_library: bool = False) -> Seal:
     """What `enter` sent. Raises OSError if it failed."""
     words, descriptors, _, _ = socket.recv_fds(channel, 1 << 16, _MOST_DESCRIPTORS)
     if not descriptors:
@@ -83,4 +99,7 @@ def receive(channel: socket.socket, ports: int, spares: int) -> Seal:
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     listener, *rest = [socket.socket(fileno=descriptor) for descriptor in descriptors]
-    return Seal(listener, rest[:ports], rest[ports : ports + spares], rest[ports + spares :], *json.loads(words))
+    library = LibrarySockets(rest.pop(0), rest.pop(0)) if has_library else None
+    return Seal(
+        listener, library, rest[:ports], rest[ports : ports + spares], rest[ports + spares :], *json.loads(words)
+    )

@@ -7,6 +7,7 @@ With modules it runs under the agent's interpreter, where samerun may not be ins
 standard library.
 """
 
+import ctypes
 import gc
 import importlib
 import os
@@ -107,6 +108,8 @@ def _main() -> None:
     with _fork_agents(control) as line:
         setup = child.receive_setup(line)
     os.environ.update(setup["variables"])
+    if load_settings := getattr(ctypes.CDLL(None), "samerun_load_settings", None):
+        load_settings()
     _run(setup["command"])
 
 

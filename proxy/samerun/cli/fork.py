@@ -30,6 +30,7 @@ def _settings(ctx: click.Context, param: click.Parameter, values: tuple[str, ...
 @click.option("-o", "--output", required=True, type=options.PATH, metavar="FILE", help="The new cassette.")
 @options.grace
 @options.seal
+@options.intercept
 @service.options
 @options.identity
 @options.config

@@ -109,3 +109,8 @@ allow_unused = click.option("--allow-unused", is_flag=True, help="Accept an agen
 seal = click.option(
     "--seal/--no-seal", default=None, help="Require, or do without, a network namespace.  [default: seal if allowed]"
 )
+intercept = click.option(
+    "--intercept/--no-intercept",
+    default=None,
+    help="Require, or do without, the library that brings every client to the proxy.  [default: use it]",
+)

@@ -12,6 +12,7 @@ from samerun.cli import options
 @options.tier
 @options.spool
 @options.labels
+@options.intercept
 @options.config
 @options.command
 def record(
@@ -21,6 +22,7 @@ def record(
     tier: str | None,
     spool: Path | None,
     labels: dict[str, str],
+    intercept: bool | None,
     config_file: Path | None,
     command: tuple[str, ...],
 ) -> None:
@@ -35,10 +37,12 @@ def record(
             raise click.UsageError("--sample, --tier and --spool need --store")
         from samerun.commands import record
 
-        raise SystemExit(record.run(output or Path("run.cassette"), labels, command, options.load_config(config_file)))
+        raise SystemExit(
+            record.run(output or Path("run.cassette"), labels, command, options.load_config(config_file), intercept)
+        )
     if output:
         raise click.UsageError("give only one of -o and --store")
     from samerun.commands import record_store
 
     config = options.load_config(config_file, sample=sample, tier=tier)
-    raise SystemExit(record_store.run(store, labels, command, config, spool))
+    raise SystemExit(record_store.run(store, labels, command, config, spool, intercept))

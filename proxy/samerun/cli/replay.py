@@ -13,6 +13,7 @@ from samerun.cli import options, service
 @options.pace
 @options.grace
 @options.seal
+@options.intercept
 @click.option("--live", multiple=True, metavar="HOST", help="Forward a miss on this host (a glob) to the real service.")
 @click.option(
     "-o",

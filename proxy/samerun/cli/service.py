@@ -65,8 +65,8 @@ def settings_from(given: dict[str, Any]) -> "Settings":
     ports = tuple(sorted(set(given.pop("allowed_ports"))))
     if len(ports) > MOST_PORTS:
         raise click.UsageError(f"--allow-port takes at most {MOST_PORTS} ports")
-    if seal.PORT in ports:
-        raise click.UsageError(f"--allow-port cannot be {seal.PORT}, which is the proxy's port inside the seal")
+    for port in {seal.PORT, seal.REDIRECT_PORT}.intersection(ports):
+        raise click.UsageError(f"--allow-port cannot be {port}, which is the proxy's port inside the seal")
     if trigger and trigger.port in ports:
         raise click.UsageError(f"--allow-port cannot be {trigger.port}, where --trigger says that the service listens")
     named = {name: given.pop(name) for name in Settings._fields if name in given}

@@ -40,6 +40,7 @@ shared = options.together(
     ),
     options.grace,
     options.seal,
+    options.intercept,
     service.options,
     options.report,
     options.identity,

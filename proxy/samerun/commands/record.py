@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from samerun.agent.command import with_labels
+from samerun.agent.launch import LaunchOptions
 from samerun.reports import terminal
+from samerun.session import reach
 from samerun.session.foreground import running_in_foreground
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Outcome
@@ -21,11 +23,11 @@ NO_CALLS = (
 )
 
 
-def run(target: Path, labels: dict[str, str], command: Sequence[str], config: Config) -> int:
+def run(target: Path, labels: dict[str, str], command: Sequence[str], config: Config, intercept: bool | None) -> int:
     command = with_labels(command, labels)
     recording = Recording(target, new_run(labels), config)
     try:
-        outcome = record_into(recording, command, config)
+        outcome = record_into(recording, command, config, intercept)
     except BaseException:
         if not recording.calls:
             recording.discard()
@@ -34,15 +36,17 @@ def run(target: Path, labels: dict[str, str], command: Sequence[str], config: Co
     return outcome.exit_code or 0
 
 
-def record_into(sink: "Sink", command: Sequence[str], config: Config) -> Outcome:
-    with running_in_foreground(command, seal=False, live=True) as agent:
+def record_into(sink: "Sink", command: Sequence[str], config: Config, intercept: bool | None) -> Outcome:
+    options = LaunchOptions(library=reach.for_recording(intercept))
+    with running_in_foreground(command, seal=False, live=True, options=options) as agent:
+        from samerun.intercept.policy import Policy
         from samerun_addons.recording.recorder import Recorder  # not before the agent has started
 
         recorder = Recorder(sink, config)
-        exited = agent.serve(recorder)
+        exited = agent.serve(recorder, Policy(config, has_way_out=agent.has_way_out))
     recorder.stop()
     terminal.warn([*exited.notes, *recorder.notes, *exited.left_running_note("whose later calls are not recorded")])
-    return Outcome(exited.exit_code, exited.exit_code != 0)
+    return Outcome(exited.exit_code, exited.exit_code != 0, uncaptured=exited.attempts.uncaptured)
 
 
 def finish(recording: Recording, target: Path, outcome: Outcome, ending: str = "") -> None:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from samerun.agent.command import with_labels
 from samerun.commands import record
 from samerun.reports import terminal
@@ -12,7 +14,6 @@ from samerun.spool.monitor import Monitor
 from samerun.spool.writer import Bounds, SpoolWriter
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
-from samerun_cassettes.model import Outcome
 from samerun_cassettes.store.base import StoreError
 from samerun_cassettes.store.folder import Folder
 from samerun_cassettes.store.opening import store_at
@@ -20,7 +21,14 @@ from samerun_cassettes.store.opening import store_at
 _STORING = 60.0
 
 
-def run(location: str, labels: dict[str, str], command: Sequence[str], config: Config, spool: Path | None) -> int:
+def run(
+    location: str,
+    labels: dict[str, str],
+    command: Sequence[str],
+    config: Config,
+    spool: Path | None,
+    intercept: bool | None,
+) -> int:
     command, store, monitor = with_labels(command, labels), store_at(location), Monitor()
     if isinstance(store, Folder):
         with suppress(StoreError):  # the agent runs all the same, and the uploader says what is wrong
@@ -28,8 +36,8 @@ def run(location: str, labels: dict[str, str], command: Sequence[str], config: C
     writer = SpoolWriter(store, config, monitor, labels, spool, Bounds())
     try:
         draft = writer.begin(os.urandom(8).hex())
-        outcome = record.record_into(draft, command, config)
-        receipt = draft.end(Outcome(outcome.exit_code, draft.tally.failed(outcome.failed)), "exit", {})
+        outcome = record.record_into(draft, command, config, intercept)
+        receipt = draft.end(replace(outcome, failed=draft.tally.failed(outcome.failed)), "exit", {})
     finally:
         writer.close(_STORING)
         monitor.close()

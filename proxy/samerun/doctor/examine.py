@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from samerun.agent.launch import CommandError, SealError
 from samerun.doctor import sitehook
-from samerun.session.attempts import Address, is_loopback
+from samerun.intercept.attempts import Address, is_loopback
 from samerun.session.foreground import running_in_foreground
 from samerun_cassettes.errors import SamerunError, reason
 
@@ -66,11 +66,13 @@ def examine(command: Sequence[str], *, seal: bool) -> Observations:
         except OSError as error:
             raise SamerunError(f"cannot watch the agent: {error.filename}: {reason(error)}") from error
 
+        from samerun.intercept.policy import Policy
         from samerun_addons.refusals import describe
         from samerun_addons.refuse_all import RefuseAll
+        from samerun_cassettes.config import Config
 
         addon = RefuseAll("samerun_doctor", "Reached samerun doctor", _ANSWER)
-        exited = foreground.serve(addon)
+        exited = foreground.serve(addon, Policy(Config()))
         if addon.failure:
             raise SamerunError(f"the proxy failed: {describe(addon.failure)}")
         book = exited.attempts.book

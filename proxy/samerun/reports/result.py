@@ -56,6 +56,8 @@ class Result(Struct, frozen=True, kw_only=True):
     error: str | None = None  # samerun's own failure, if any
     answer: ServiceAnswer | None = None
     allowed_ports: tuple[int, ...] = ()
+    # Which seal held. Only a namespace counts as `sealed`: the library does not reach a static program.
+    seal: Literal["namespace", "library"] | None = None
     blocked: tuple[str, ...] = ()  # addresses that the agent tried, and the seal kept it from
 
     @property

@@ -7,7 +7,7 @@
     agent_proxy serves an addon to one agent until that exits
     suite       many sessions in one warm proxy
     supervisor  what happens while that agent lives: the time limit, the allowed ports, the trigger
-    taps        what the agent tried inside the seal, as `attempts`, which `seal_findings` adds to the verdict
+    reach       what the preloaded library is to do in the agent
 
 `settings` and `session` import neither asyncio nor mitmproxy until the agent has been started.
 """

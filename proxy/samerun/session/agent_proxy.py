@@ -6,9 +6,10 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from samerun.agent.launch import Agent
+from samerun.intercept.attempts import Attempts
+from samerun.intercept.policy import Policy
+from samerun.intercept.watch import Watch
 from samerun.session import leftovers
-from samerun.session.attempts import Attempts
-from samerun.session.taps import Taps
 from samerun.threads import in_thread
 from samerun_addons.engine.server import Engine
 from samerun_addons.exchange import Addon
@@ -20,7 +21,7 @@ _GAVE_UP = (
     "give that call a longer timeout, or replay with `samerun test`, which loads the proxy before the agent starts"
 )
 
-Meanwhile = Callable[["asyncio.Future[int]", Taps], Awaitable[None]]
+Meanwhile = Callable[["asyncio.Future[int]", Watch], Awaitable[None]]
 
 
 class AgentExit(NamedTuple):
@@ -51,7 +52,9 @@ def _exit_code(agent: Agent) -> int:
     return code if code >= 0 else 128 - code
 
 
-async def serve_agent(engine: Engine, agent: Agent, addon: Addon, meanwhile: Meanwhile | None = None) -> AgentExit:
+async def serve_agent(
+    engine: Engine, agent: Agent, addon: Addon, policy: Policy, meanwhile: Meanwhile | None = None
+) -> AgentExit:
     """If this is cancelled or fails, the agent is killed. `meanwhile` is given the future of its exit code."""
     untrusted: dict[str, None] = {}
     garbled, gave_up = asyncio.Event(), asyncio.Event()
@@ -59,16 +62,17 @@ async def serve_agent(engine: Engine, agent: Agent, addon: Addon, meanwhile: Mea
     listening = await engine.listen(
         agent.listener, addon, on_untrusted=untrusted.setdefault, on_garbled=garbled.set, on_gave_up=gave_up.set
     )
+    watch = Watch(agent, policy, listening.adopt)
     try:
-        with Taps(agent.seal.taps if agent.seal else ()) as taps:
-            if meanwhile:
-                await meanwhile(ended, taps)
-            exit_code = await asyncio.shield(ended)
-            left_running = await leftovers.outliving(agent)
+        if meanwhile:
+            await meanwhile(ended, watch)
+        exit_code = await asyncio.shield(ended)
+        left_running = await leftovers.outliving(agent)
     finally:
         if not ended.done():
             agent.signal(signal.SIGKILL)
             await asyncio.wait([ended])
         await listening.close()
+        await watch.close()
         agent.close()
-    return AgentExit(exit_code, tuple(untrusted), garbled.is_set(), taps.attempts, left_running, gave_up.is_set())
+    return AgentExit(exit_code, tuple(untrusted), garbled.is_set(), watch.attempts, left_running, gave_up.is_set())

@@ -11,11 +11,17 @@ from samerun.agent.launch import DEFAULT_OPTIONS, Agent, Launcher, LaunchOptions
 from samerun.reports import terminal
 
 if TYPE_CHECKING:
+    from samerun.intercept.policy import Policy
     from samerun.session.agent_proxy import AgentExit, Meanwhile
     from samerun_addons.exchange import Addon
 
 
 def unsealed_note(agent: Agent) -> str:
+    if agent.is_sealed_by_library:
+        return (
+            f"sealed by the preloaded library, with no namespace ({agent.unsealed_because}): "
+            "a static program that ignores the proxy could go live"
+        )
     return f"not sealed ({agent.unsealed_because}): a client that ignores the proxy could go live"
 
 
@@ -40,7 +46,12 @@ class ForegroundAgent:
         if self.agent.unsealed_because:
             terminal.warn([unsealed_note(self.agent)])
 
-    def serve(self, addon: "Addon", meanwhile: "Meanwhile | None" = None) -> "AgentExit":
+    @property
+    def has_way_out(self) -> bool:
+        """Whether samerun itself goes through a proxy."""
+        return self._upstream is not None and any(self._upstream.hops.values())
+
+    def serve(self, addon: "Addon", policy: "Policy", meanwhile: "Meanwhile | None" = None) -> "AgentExit":
         import asyncio
 
         from samerun.session.agent_proxy import serve_agent
@@ -48,7 +59,7 @@ class ForegroundAgent:
 
         try:
             return asyncio.run(
-                serve_agent(Engine(self._certificate.parent, self._upstream), self.agent, addon, meanwhile)
+                serve_agent(Engine(self._certificate.parent, self._upstream), self.agent, addon, policy, meanwhile)
             )
         finally:
             self.ended.set()

@@ -5,20 +5,10 @@ import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 
-_Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+from samerun.intercept.relay import Streams, relay
 
 
-async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    try:
-        while data := await reader.read(1 << 16):
-            writer.write(data)
-            await writer.drain()
-        writer.write_eof()
-    except OSError:
-        writer.close()  # which ends the other direction too
-
-
-async def _outside(port: int) -> _Streams | None:
+async def _outside(port: int) -> Streams | None:
     for host in ("127.0.0.1", "::1"):
         with suppress(OSError):
             return await asyncio.open_connection(host, port)
@@ -34,8 +24,7 @@ async def relaying(listeners: Sequence[socket.socket], refused: set[int]) -> Asy
         port = writer.get_extra_info("sockname")[1]
         with closing(writer):
             if outside := await _outside(port):
-                with closing(outside[1]):
-                    await asyncio.gather(_copy(reader, outside[1]), _copy(outside[0], writer))
+                await relay((reader, writer), outside)
             else:
                 refused.add(port)
 

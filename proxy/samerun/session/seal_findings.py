@@ -7,8 +7,8 @@ import re
 from msgspec.structs import replace
 
 from samerun.agent.seal import Seal
+from samerun.intercept.attempts import Address, Attempts
 from samerun.reports.result import Result
-from samerun.session.attempts import Address, Attempts
 from samerun_cassettes.config import Config
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.model import Request
@@ -22,8 +22,7 @@ _OTHER_USERS = (
 
 
 def _is_skipped(address: Address, config: Config) -> bool:
-    hosts = (address.host, "localhost", "127.0.0.1") if address.is_local else (address.host,)
-    return any(config.rules(Request("CONNECT", f"https://{Address(host, address.port)}/")).skip for host in hosts)
+    return any(config.rules(Request("CONNECT", f"https://{spelling}/")).skip for spelling in address.spellings)
 
 
 def _divergence(blocked: list[Address], step: int) -> Divergence:
@@ -74,4 +73,4 @@ def with_side_effects(result: Result, seal: Seal) -> Result:
     ended_otherwise = result.exit_code not in (0, None, result.recorded_exit_code) and not differences
     if seal.has_own_users and (shows or ended_otherwise or os.geteuid() == 0):
         notes.append(_OTHER_USERS)
-    return replace(result, sealed=not leads_out, warnings=tuple(notes))
+    return replace(result, sealed=not leads_out, seal=None if leads_out else "namespace", warnings=tuple(notes))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from samerun.agent.command import with_labels
 from samerun.agent.launch import Agent, Launcher, LaunchOptions, RunError
+from samerun.session import reach
 from samerun.session.foreground import running_in_foreground
 from samerun.session.settings import Forking, Settings
 from samerun_cassettes.config import Config
@@ -59,6 +60,7 @@ class Session:
             variables=tuple(program.variables.items()),
             ports=settings.allowed_ports,
             spares=_turns_to_send(cassette) if settings.trigger else 0,
+            library=reach.for_replay(cassette, settings),
         )
 
     def in_foreground(self) -> "Verdict":
@@ -78,7 +80,7 @@ class Session:
             is_service=settings.trigger is not None,
         ) as foreground:
             supervisor = self._supervisor(self._addon(), foreground.agent, was_taken, None)
-            exited = foreground.serve(supervisor.replay, supervisor.watch)
+            exited = foreground.serve(supervisor.replay, supervisor.policy(), supervisor.watch)
         return supervisor.verdict(exited)
 
     async def in_background(
@@ -101,7 +103,7 @@ class Session:
             try:
                 on_start(agent)
                 supervisor = self._supervisor(replay, agent, was_taken, timeout)
-                exited = await serve_agent(engine, agent, replay, supervisor.watch)
+                exited = await serve_agent(engine, agent, replay, supervisor.policy(), supervisor.watch)
             finally:
                 agent.signal(signal.SIGKILL)
             return supervisor.verdict(exited)._replace(output=output.end_of(log))

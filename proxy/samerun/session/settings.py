@@ -56,6 +56,7 @@ class Settings(NamedTuple):
     grace: float = 5.0
     live: tuple[str, ...] = ()  # hosts whose misses are forwarded; any other miss is a divergence
     seal: bool | None = None  # None is to seal where that is allowed
+    intercept: bool | None = None  # None goes by the cassette's defaults
     allowed_ports: tuple[int, ...] = ()
     before: str | None = None
     trigger: Trigger | None = None

@@ -11,13 +11,14 @@ import time
 from msgspec.structs import replace
 
 from samerun.agent.launch import Agent
+from samerun.intercept.attempts import Attempts
+from samerun.intercept.policy import Policy
+from samerun.intercept.watch import Watch
 from samerun.reports.result import Result
 from samerun.session import leftovers, playback, seal_findings
 from samerun.session.agent_proxy import AgentExit
-from samerun.session.attempts import Attempts
 from samerun.session.ports import relaying
 from samerun.session.settings import Settings, Trigger
-from samerun.session.taps import Taps
 from samerun.session.verdict import Verdict
 from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.config import Config
@@ -48,12 +49,26 @@ class Supervisor:
         self._at_last_answer: Verdict | None = None
         replay.matcher.is_starting = settings.trigger is not None
 
-    async def watch(self, ended: "asyncio.Future[int]", taps: Taps) -> None:
+    def policy(self) -> Policy:
+        matcher, settings = self.replay.matcher, self._settings
+        goes_live = self._is_fork or bool(settings.live)
+        first_calls = {key.host: key.step for key in reversed(matcher.keys)}
+        return Policy(
+            matcher.config,
+            matcher.cassette,
+            hosts=[matcher.cassette.calls[step - 1].request.url for step in first_calls.values()],
+            allowed_ports=(*settings.allowed_ports, settings.trigger.port)
+            if settings.trigger
+            else settings.allowed_ports,
+            goes_live=goes_live,
+        )
+
+    async def watch(self, ended: "asyncio.Future[int]", network: Watch) -> None:
         timer = asyncio.get_running_loop().call_later(self._timeout, self._time_out) if self._timeout else None
         try:
             async with relaying(self._agent.seal.allowed if self._agent.seal else (), self._refused_ports):
                 if trigger := self._settings.trigger:
-                    self._at_last_answer = await self._ask(trigger, ended, taps)
+                    self._at_last_answer = await self._ask(trigger, ended, network)
                     if timer:
                         timer.cancel()
                     await self._stop(trigger, ended)
@@ -97,11 +112,13 @@ class Supervisor:
         result = seal_findings.with_blocked(result, attempts, matcher.config, own_port=own_port, stops=stops)
         if self._agent.seal:
             result = seal_findings.with_side_effects(result, self._agent.seal)
+        elif self._agent.is_sealed_by_library:
+            result = replace(result, seal="library")
         is_kept = self._settings.keep_played and result.verdict == "matched"
         as_played = matcher.as_played() if is_kept else None
         return Verdict(result, self.replay, frozenset(matcher.played), as_played, timed_out=self._timed_out)
 
-    async def _ask(self, trigger: Trigger, ended: "asyncio.Future[int]", taps: Taps) -> Verdict:
+    async def _ask(self, trigger: Trigger, ended: "asyncio.Future[int]", network: Watch) -> Verdict:
         from samerun.session.trigger import TriggerClient
 
         client = TriggerClient(trigger, self._agent, self.replay, ended, self._config, self._settings)
@@ -113,8 +130,8 @@ class Supervisor:
                 result = replace(result, verdict="diverged", error=asked.error)
             elif asked.divergence:
                 result = replace(result, verdict="diverged", divergence=asked.divergence)
-        taps.catch_up()
-        return self._verdict(result, taps.attempts)._replace(turns=asked.turns)
+        network.catch_up()
+        return self._verdict(result, network.attempts)._replace(turns=asked.turns)
 
     async def _stop(self, trigger: Trigger, ended: "asyncio.Future[int]") -> None:
         """Stops the whole process group: a server's workers may outlive the process that was started."""

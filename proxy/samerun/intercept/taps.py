@@ -9,8 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from samerun.agent.namespace import OWN_ADDRESS
-from samerun.session.attempts import AddressBook, Attempts
+from samerun.intercept.attempts import AddressBook, Attempts
 
 _SYN = 0x02
 _PORT_UNREACHABLE = {socket.AF_INET: b"\x03\x03", socket.AF_INET6: b"\x01\x04"}
@@ -50,17 +49,14 @@ def _after_ip_header(packet: bytes) -> bytes:
 
 
 class Taps:
-    def __init__(self, sockets: Sequence[socket.socket]) -> None:
-        self.attempts = Attempts((OWN_ADDRESS, socket.gethostname().lower()))
+    def __init__(self, sockets: Sequence[socket.socket], attempts: Attempts) -> None:
+        self.attempts = attempts
         self._sockets = sockets
-
-    def __enter__(self) -> "Taps":
         for tap in self._sockets:
             tap.setblocking(False)
             asyncio.get_running_loop().add_reader(tap, self._read, tap)
-        return self
 
-    def __exit__(self, *details: object) -> None:
+    def close(self) -> None:
         self.catch_up()
         for tap in self._sockets:
             asyncio.get_running_loop().remove_reader(tap)

@@ -1,0 +1,67 @@
+"""The library that is preloaded into an agent on Linux, and the settings that it is given. `library.h` describes it."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from samerun_cassettes.errors import SamerunError
+
+PATH = Path(__file__).with_name("libsamerun.so")
+VARIABLE = "SAMERUN_LIBRARY"
+MOST_COMMANDS = 64
+
+_END = "\x1f"
+_LONGEST = 16_000
+
+
+class Plan(NamedTuple):
+    """What the library is to do in one agent."""
+
+    intercepts: bool = False
+    clock_offset: int = 0  # seconds
+    commands: tuple[str, ...] = ()  # globs, with only * and ?
+    stub: tuple[str, ...] = ()  # is run in place of such a command, with `Wiring.control` and then the command
+
+
+class Wiring(NamedTuple):
+    """Where one agent finds samerun."""
+
+    proxy_port: int
+    redirect_port: int = 0
+    control: str = ""  # the abstract name of a Unix socket
+    is_only_seal: bool = False  # a seal was wanted, and there is no namespace
+
+
+def why_absent() -> str:
+    """Empty if the library can be used."""
+    if not PATH.exists():
+        return "samerun was installed without its preloaded library, which needs Linux and a C compiler"
+    if re.search("[ :]", str(PATH)):
+        return f"LD_PRELOAD cannot name samerun's library, whose path has a space or a colon: {PATH}"
+    return ""
+
+
+def preloading(environment: Mapping[str, str]) -> dict[str, str]:
+    """The user's own libraries stay, and stay first, as a sanitizer's must."""
+    theirs = [one for one in re.split("[ :]", environment.get("LD_PRELOAD", "")) if one and one != str(PATH)]
+    return {"LD_PRELOAD": ":".join([*theirs, str(PATH)])}
+
+
+def settings(plan: Plan, wiring: Wiring, restored: Mapping[str, str]) -> dict[str, str]:
+    """`restored` are the variables that a child is given again if its parent has removed them."""
+    items = [f"l{PATH}", f"s{wiring.control}", f"p{wiring.proxy_port}", f"r{wiring.redirect_port}"]
+    items.append(f"t{plan.clock_offset}")
+    if plan.intercepts:
+        items.append("i")
+    if wiring.is_only_seal:
+        items.append("o")
+    items += [f"v{name}={value}" for name, value in restored.items()]
+    if plan.commands:
+        items += [f"c{glob}" for glob in plan.commands]
+        items += [f"x{word}" for word in (*plan.stub, wiring.control)]
+    text = "".join(item.replace(_END, "?") + _END for item in items)
+    if len(os.fsencode(text)) > _LONGEST:
+        raise SamerunError(f"the commands and variables for the preloaded library pass {_LONGEST} bytes")
+    return {VARIABLE: text}

@@ -1,0 +1,8 @@
+"""What an agent reaches, or tries to, apart from the proxy.
+
+watch        all of the below, for one agent
+interceptor  answers the preloaded library's `messages`, as its `policy` says
+redirects    takes the connections that it has turned: HTTP (`sniffing`) goes to the proxy, and the rest passes
+taps         sees what is tried inside the seal's namespace, by any program
+attempts     the record of all that
+"""
