@@ -165,6 +165,14 @@ class Parent(Struct, frozen=True):
     step: int
 
 
+class Process(Struct, frozen=True, omit_defaults=True):
+    """What the recorded agent was started with, and a replay gives it again. Empty is not known."""
+
+    zone: str = ""  # as TZ spells it
+    hash_seed: str = ""
+    commands: dict[str, str] = {}  # the subprocesses that are tools: a glob on the command line for each name
+
+
 class Run(Struct, frozen=True):
     """What is known of a run when it starts. `time` is ISO 8601, in UTC."""
 
@@ -174,6 +182,7 @@ class Run(Struct, frozen=True):
     labels: dict[str, str] = {}
     parent: Parent | None = None
     defaults: int = 1  # the version of the built-in rules that it was recorded under
+    process: Process = Process()
 
 
 class Pack(Struct, frozen=True, omit_defaults=True):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from samerun_cassettes import limits
 from samerun_cassettes.call_list import CallList
 from samerun_cassettes.formats import entries
-from samerun_cassettes.model import Call, Cassette, Headers, Outcome, Parent, Run, Tier, header
+from samerun_cassettes.model import Call, Cassette, Headers, Outcome, Parent, Process, Run, Tier, header
 from samerun_cassettes.syntax import jsontext, schema, yamltext
 from samerun_cassettes.wire import codings
 
@@ -20,6 +20,7 @@ _ORDER = ("method", "url", "status", "reason", "from", "at", "headers")
 class _Document(msgspec.Struct, kw_only=True, omit_defaults=True):
     samerun: Any
     defaults: int = 1
+    process: Process | None = None
     run: str | int = ""
     time: str = ""
     tier: Tier = "full"
@@ -61,7 +62,15 @@ def read(tree: dict[str, Any]) -> Cassette:
     labels = {
         key: text if isinstance(text, str) else jsontext.dump(text).decode() for key, text in document.labels.items()
     }
-    run = Run(str(document.run), _in_utc(document.time), document.tier, labels, document.parent, document.defaults)
+    run = Run(
+        str(document.run),
+        _in_utc(document.time),
+        document.tier,
+        labels,
+        document.parent,
+        document.defaults,
+        document.process or Process(),
+    )
     outcome = entries.outcome_of(document.outcome) if document.outcome else Outcome()
     calls = CallList(_call(call, step) for step, call in enumerate(document.calls, 1))
     return Cassette(run, calls, None if document.unfinished else outcome)
@@ -109,6 +118,7 @@ def dump(cassette: Cassette) -> bytes:
     document = _Document(
         samerun=entries.VERSION,
         defaults=run.defaults,
+        process=entries.process_entry(run),
         run=run.id,
         time=run.time,
         tier=run.tier,

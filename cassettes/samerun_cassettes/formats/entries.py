@@ -20,8 +20,10 @@ from samerun_cassettes.model import (
     Outcome,
     Pack,
     Piece,
+    Process,
     Request,
     Response,
+    Run,
     Shared,
     Uncaptured,
     header,
@@ -244,6 +246,10 @@ def reread(record: T) -> T:
         raise ValueError(f"{error.object[error.start]!a} is half of a character; remove it") from error
     except OverflowError as error:
         raise ValueError("a number is too large") from error
+
+
+def process_entry(run: Run) -> Process | None:
+    return None if run.process == Process() else run.process
 
 
 def outcome_entry(outcome: Outcome) -> OutcomeEntry:

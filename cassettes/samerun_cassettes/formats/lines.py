@@ -19,7 +19,7 @@ from samerun_cassettes import limits
 from samerun_cassettes.call_list import CallList
 from samerun_cassettes.errors import CassetteError, LimitError
 from samerun_cassettes.formats import entries
-from samerun_cassettes.model import Call, Cassette, Outcome, Parent, Run, Tier
+from samerun_cassettes.model import Call, Cassette, Outcome, Parent, Process, Run, Tier
 from samerun_cassettes.syntax import jsontext
 
 MAGIC = b"\x28\xb5\x2f\xfd"
@@ -41,6 +41,7 @@ class _First(msgspec.Struct, omit_defaults=True):
     labels: dict[str, str]
     parent: Parent | None = None
     defaults: int = 1
+    process: Process | None = None
 
 
 class _Last(msgspec.Struct):
@@ -65,7 +66,18 @@ class Writer:
         self._zstd = zstandard.ZstdCompressor(compression_params=settings).compressobj()
         self._file = file
         self._crc = self._size = self._calls = 0
-        self._line(_First(entries.VERSION, run.id, run.time, run.tier, run.labels, run.parent, run.defaults))
+        self._line(
+            _First(
+                entries.VERSION,
+                run.id,
+                run.time,
+                run.tier,
+                run.labels,
+                run.parent,
+                run.defaults,
+                entries.process_entry(run),
+            )
+        )
 
     def _line(self, record: msgspec.Struct) -> None:
         opened = msgspec.json.encode(record)[:-1]
@@ -165,7 +177,9 @@ def _first(line: bytearray) -> Run:
         first = msgspec.convert(tree, _First)
     except msgspec.ValidationError as error:
         raise CassetteError(f"it is damaged at line 1: {error}") from error
-    return Run(first.run, first.time, first.tier, first.labels, first.parent, first.defaults)
+    return Run(
+        first.run, first.time, first.tier, first.labels, first.parent, first.defaults, first.process or Process()
+    )
 
 
 def read(file: IO[bytes]) -> Cassette:
