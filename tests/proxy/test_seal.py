@@ -29,9 +29,10 @@ def replay(samerun, *command, calls=(), flags=(), defaults=2, **options):
     return done, samerun.json("report.json")
 
 
-def test_each_blocked_address_is_named_though_its_error_is_swallowed(samerun):
+@pytest.mark.parametrize("flags", [(), ["--no-intercept"]])
+def test_each_blocked_address_is_named_though_its_error_is_swallowed(samerun, flags):
     agent = python(CONNECT, "db.test:5432", "203.0.113.7:6379", "localhost:27017", "db.test:5432")
-    done, report = replay(samerun, "env", "-i", *agent)
+    done, report = replay(samerun, "env", "-i", *agent, flags=flags)
     assert (done.returncode, report["verdict"], report["divergence"]["kind"]) == (99, "diverged", "blocked")
     assert report["blocked"] == ["db.test:5432", "203.0.113.7:6379", "127.0.0.1:27017"]
     assert "--allow-port 5432" in done.stderr
@@ -68,7 +69,7 @@ socket.getaddrinfo("only-looked-up.test", 443, socket.AF_INET, flags=socket.AI_A
 """
     done, report = replay(samerun, *python(agent))
     assert (done.returncode, report["warnings"]) == (0, []), done.stderr
-    assert replay(samerun, *python(agent, "other.test"))[1]["blocked"] == ["other.test:8000"]
+    assert replay(samerun, *python(agent, "other.test"), flags=["--no-intercept"])[1]["blocked"] == ["other.test:8000"]
 
 
 def test_a_datagram_is_a_warning(samerun):
@@ -83,7 +84,7 @@ import http.server, socket, sys
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         try:
-            socket.create_connection(("db.test", 5432))
+            socket.create_connection(("localhost", 5432))
         except OSError:
             self.send_response_only(500), self.send_header("content-length", 0), self.end_headers()
 http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
@@ -93,7 +94,7 @@ http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
     cassette = samerun.cassette(samerun=2, defaults=2, outcome={"failed": True, "ingress": ingress})
     done = samerun("replay", cassette, f"--trigger=127.0.0.1:{port}", "--", *python(service, port))
     assert done.returncode == 99
-    assert "blocked a connection to db.test:5432," in done.stderr
+    assert "blocked a connection to 127.0.0.1:5432," in done.stderr
 
 
 def test_a_call_by_a_child_just_after_the_agent_has_exited_is_a_finding(samerun):

@@ -99,6 +99,9 @@ class Attempts:
         elif len(self._failed) < _MOST_KEPT:
             self._failed[address] = None
 
+    def reached_proxy(self, address: Address) -> None:
+        self._failed.pop(address, None)
+
     def listens(self, port: int) -> None:
         self._served.add(port)
 

@@ -138,8 +138,10 @@ class Interceptor:
             return
         is_known = policy.was_called(address) or policy.is_configured(address)
         is_live = policy.goes_live and address.is_local and _is_listened_at(turned.ip, address.port)
-        if policy.was_not_http(address) or (address.is_local and not (is_known or is_live)):
-            self._attempts.connected(turned.ip, address.port, was_accepted=False)
+        is_refused = policy.was_not_http(address) or (address.is_local and not (is_known or is_live))
+        if is_refused or not (is_known or address.port in WEB_PORTS):
+            self._attempts.connected(turned.ip, address.port, was_accepted=False)  # until it turns out to be HTTP
+        if is_refused:
             message.reply(errno.ECONNREFUSED)
         else:
             self._turn(message, turned)

@@ -76,6 +76,7 @@ class Redirects:
                 is_http = is_http or (opening.kind == "tls" and self._policy.carries_http(address))
                 if is_http:
                     self.is_http[turned.ip, address.port] = True
+                    self._attempts.reached_proxy(turned.address)
                     abandon(turned.service)
                     await self._deliver(client, seen, self._destination(opening, address, turned))
                 else:
