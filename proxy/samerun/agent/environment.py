@@ -2,13 +2,14 @@
 
 import atexit
 import os
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from samerun.agent import library, trust
 from samerun.agent.library import Plan, Wiring
 from samerun_addons.tls import authority
-from samerun_cassettes.errors import SamerunError
+from samerun_cassettes.errors import SamerunError, reason
 
 PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy")
 TRUST_VARIABLES = (
@@ -48,7 +49,7 @@ def wired(wiring: Wiring, trusted: Path, plan: Plan | None, added: dict[str, str
         return own
     given = os.environ | added
     if plan.intercepts:
-        certificate = user_certificate()
+        certificate = wiring.certificate or user_certificate()
         own |= trust.for_other_clients(trusted, certificate, certificate.parent, given)
     return own | library.preloading(given) | library.settings(plan, wiring, own | added if plan.intercepts else added)
 
@@ -63,12 +64,12 @@ def _scratch_folder() -> Path:
     import shutil
     import tempfile
 
-    try:
-        folder = tempfile.mkdtemp(prefix="samerun-")
-    except OSError as error:
-        raise SamerunError("there is no folder to keep certificates in; set TMPDIR or XDG_CACHE_HOME") from error
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
+    for parent in (None, "/dev/shm"):  # a container with a read-only root can still write to the second
+        with suppress(OSError):
+            folder = tempfile.mkdtemp(prefix="samerun-", dir=parent)
+            atexit.register(shutil.rmtree, folder, ignore_errors=True)
+            return Path(folder)
+    raise SamerunError("there is no folder to keep certificates in; set TMPDIR")
 
 
 def user_certificate() -> Path:
@@ -91,3 +92,33 @@ def with_usual_trust(certificate: Path) -> Path:
     except OSError as error:
         raise SamerunError(f"cannot bundle the trusted certificates: {error}") from error
     return bundle
+
+
+def with_remote_trust(ca: Path) -> tuple[Path, Path]:
+    """A copy of another proxy's certificate, and a bundle that adds all that the agent's clients trusted before."""
+    import ssl
+
+    from samerun_addons.upstream import trusted_file
+
+    try:
+        own = trust.certificates_in(ca.read_bytes())
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=b"".join(own).decode())
+    except ValueError as error:
+        raise SamerunError(f"{ca} holds no certificate; give the ca.pem of the proxy's --ca-dir") from error
+    except OSError as error:
+        why = "it is damaged" if isinstance(error, ssl.SSLError) else reason(error)
+        raise SamerunError(f"cannot read {ca}: {why}; give the ca.pem of the proxy's --ca-dir") from error
+    trusted = list(own)
+    for name in {trusted_file(), *filter(None, map(os.environ.get, TRUST_VARIABLES))}:
+        with suppress(OSError):
+            trusted += trust.certificates_in(Path(name).read_bytes())
+    folder = _scratch_folder()
+    files = {folder / "ca.pem": own, folder / "bundle.pem": list(dict.fromkeys(trusted))}
+    try:
+        folder.chmod(0o755)  # the agent may change its user
+        for path, certificates in files.items():
+            path.write_bytes(b"".join(certificates))
+            path.chmod(0o644)
+    except OSError as error:
+        raise SamerunError(f"cannot bundle the trusted certificates: {error}") from error
+    return folder / "ca.pem", folder / "bundle.pem"

@@ -72,9 +72,9 @@ class Agent(Struct, frozen=True):
         if self.seal:
             self.seal.close()
 
-    def signal(self, number: int) -> None:
+    def signal(self, number: int, *, to_group: bool = True) -> None:
         with suppress(ProcessLookupError, PermissionError):
-            (os.killpg if self.own_group else os.kill)(self.pid, number)
+            (os.killpg if self.own_group and to_group else os.kill)(self.pid, number)
 
 
 def _has_one_thread() -> bool:
@@ -103,6 +103,7 @@ class Launcher(Struct, frozen=True):
     trusted: Path
     seal: bool | None = False  # None is to seal where that is allowed
     own_group: bool = True
+    certificate: Path | None = None  # as in `Wiring`
 
     def start(
         self,
@@ -133,9 +134,8 @@ class Launcher(Struct, frozen=True):
         except OSError as error:
             raise SamerunError(f"cannot listen on loopback: {reason(error)}") from error
         is_only_seal = bool(why_not and options.library and options.library.intercepts)
-        wiring = Wiring(
-            listener.getsockname()[1], sockets.redirected.getsockname()[1] if sockets else 0, control, is_only_seal
-        )
+        redirect_port = sockets.redirected.getsockname()[1] if sockets else 0
+        wiring = Wiring(listener.getsockname()[1], redirect_port, control, is_only_seal, certificate=self.certificate)
         try:
             pid, wait = self._spawn(command, wiring, output, None, options)
         except BaseException:

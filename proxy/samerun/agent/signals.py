@@ -37,11 +37,11 @@ def _next_signal() -> tuple[int, bool]:
     return number, number in (signal.SIGINT, signal.SIGQUIT)
 
 
-def pass_on(agent: Agent, ended: threading.Event) -> None:
+def pass_on(agent: Agent, ended: threading.Event, *, to_group: bool = True) -> None:
     def relay() -> None:
         while True:
             number, from_terminal = _next_signal()
             if not ended.is_set() and (agent.own_group or not from_terminal):
-                agent.signal(number)
+                agent.signal(number, to_group=to_group)
 
     threading.Thread(target=relay, daemon=True).start()

@@ -15,6 +15,12 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----([^-]*)-----END")
 _JKS, _TRUSTED_ENTRY = b"\xfe\xed\xfe\xed\0\0\0\2", 2
 
 
+def certificates_in(pem: bytes) -> list[bytes]:
+    """Each as PEM, with nothing else that the file holds, such as a key."""
+    found = (b"\n".join(text.split()) for text in _CERTIFICATE.findall(pem))
+    return [b"-----BEGIN CERTIFICATE-----\n%s\n-----END CERTIFICATE-----\n" % text for text in found]
+
+
 def _java_store(pem: bytes) -> bytes:
     """A JKS file, which Java reads with no password. It ends in a digest of its content under the usual one."""
     entries = []

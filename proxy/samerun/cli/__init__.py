@@ -33,6 +33,7 @@ COMMANDS = (
     "convert",
     "shape",
     "serve",
+    "attach",
     "ls",
     "gc",
     "keep",

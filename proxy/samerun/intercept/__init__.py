@@ -5,4 +5,5 @@ interceptor  answers the preloaded library's `messages`, as its `policy` says
 redirects    takes the connections that it has turned: HTTP (`sniffing`) goes to the proxy, and the rest passes
 taps         sees what is tried inside the seal's namespace, by any program
 attempts     the record of all that
+delivery     for `attach`: takes HTTP to a `remote` proxy, or round it
 """

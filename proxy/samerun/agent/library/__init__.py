@@ -32,6 +32,7 @@ class Wiring(NamedTuple):
     redirect_port: int = 0
     control: str = ""  # the abstract name of a Unix socket
     is_only_seal: bool = False  # a seal was wanted, and there is no namespace
+    certificate: Path | None = None  # the proxy's, in a folder that can be written, if it is not this user's own
 
 
 def why_absent() -> str:
