@@ -13,6 +13,8 @@ from collections.abc import Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from samerun_cassettes.canonical.form import Body, Form
 from samerun_cassettes.config import Config
 from samerun_cassettes.defaults import newest
@@ -30,6 +32,7 @@ from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.protocols.mcp import is_listening
 
 _MOST_CANDIDATES = 200
+_SECRET, _OTHER = "a credential", "another credential"
 
 
 class Hit(NamedTuple):
@@ -117,10 +120,12 @@ class Matcher:
                 nearest = (rank, step, changes)
         if is_listening(request) and host in self._by_host and not header(request.headers, "last-event-id"):
             return Skip()  # the recorded client was done before it got to open this stream, so it heard nothing there
-        asked = misses.Asked(request, host, form.digest(), len(self.played) + 1)
+        shown = self._stricter.request(request) if self._stricter else request
+        asked = misses.Asked(shown, host, form.digest(), len(self.played) + 1)
         hint = misses.hint(request, (self.cassette.calls[step - 1] for step in sorted(self.played)))
         if nearest:
             _, step, changes = nearest
+            changes = self._without_newer_secrets(changes, self._request(step), as_recorded)
             return misses.changed(asked, self.keys[step - 1], changes, self._body(step).value, hint)
         return misses.unrecorded(asked, self._by_host, hint)
 
@@ -193,6 +198,19 @@ class Matcher:
             if unsent > 0:
                 return misses.unused(self.keys[step - 1], self._request(step), unsent, "recorded message")
         return None
+
+    def _without_newer_secrets(self, changes: list[Change], recorded: Request, replayed: Request) -> list[Change]:
+        """An old run is matched with the credentials that its defaults did not know. No report may quote them."""
+        if not self._stricter:
+            return changes
+        bare = [self._stricter.request(request) for request in (recorded, replayed)]
+        if bare == [recorded, replayed]:
+            return changes
+        left = {change.path: change for change in differences.between(*map(self._keyer.form, bare))}
+        return [
+            change if change.is_bound else left.get(change.path, replace(change, recorded=_SECRET, replayed=_OTHER))
+            for change in changes
+        ]
 
     def _request(self, step: int) -> Request:
         return self.cassette.calls[step - 1].request
