@@ -16,16 +16,18 @@ from samerun_cassettes.config import Config
 from samerun_cassettes.defaults import newest
 from samerun_cassettes.errors import CassetteError, LimitError, reason
 from samerun_cassettes.formats import atomic, files, lines
-from samerun_cassettes.model import Call, Outcome, Parent, Request, Run
+from samerun_cassettes.model import Call, Outcome, Parent, Process, Request, Run
 from samerun_cassettes.privacy import tiers
 from samerun_cassettes.privacy.credentials import Scrubber, scrubbed
 
 _WORTH_REPACKING = range(16 << 10, 256 << 10)  # file sizes: a smaller one gains nothing, and a larger one takes long
 
 
-def new_run(labels: dict[str, str], *, run_id: str = "", parent: Parent | None = None) -> Run:
+def new_run(
+    labels: dict[str, str], *, run_id: str = "", parent: Parent | None = None, process: Process | None = None
+) -> Run:
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time()))
-    return Run(run_id or os.urandom(8).hex(), now, "full", labels, parent, newest().number)
+    return Run(run_id or os.urandom(8).hex(), now, "full", labels, parent, newest().number, process or Process())
 
 
 class Recording:

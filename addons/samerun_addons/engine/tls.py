@@ -1,7 +1,6 @@
 """Both ends of TLS for the embedded proxy: certificates for the agent, and verification of the real services."""
 
 import ipaddress
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
@@ -13,7 +12,7 @@ from mitmproxy.tls import TlsData
 from OpenSSL import SSL, crypto
 
 from samerun_addons import upstream
-from samerun_addons.tls.certificates import HOST_LIFE, Signer
+from samerun_addons.tls.certificates import Signer
 from samerun_cassettes.hosts import in_ascii
 
 _NAME_MISMATCH = 62  # X509_V_ERR_HOSTNAME_MISMATCH
@@ -59,9 +58,9 @@ class Tls:
     def __init__(self, authority: Path, way_out: upstream.Upstream) -> None:
         self._signer, self._upstream = Signer(authority), way_out
         self._for_agent = lru_cache(1024)(self._agent_context)
-        self._agent_context(frozenset({"localhost"}), 0)  # OpenSSL's first is slow, and no agent waits for it yet
+        self._agent_context(frozenset({"localhost"}))  # OpenSSL's first is slow, and no agent waits for it yet
 
-    def _agent_context(self, hosts: frozenset[str], period: int) -> SSL.Context:
+    def _agent_context(self, hosts: frozenset[str]) -> SSL.Context:
         context = SSL.Context(SSL.TLS_SERVER_METHOD)
         context.use_certificate(self._signer.certificate(sorted(hosts)))
         context.use_privatekey(self._signer.host_key)
@@ -84,10 +83,9 @@ class Tls:
     def start_client(self, data: TlsData) -> None:
         assert data.context.server.address
         host = data.context.server.address[0]
-        period = int(time.time() / (HOST_LIFE.total_seconds() / 2))  # a proxy left on outlives its certificates
         # Of a name with a trailing dot, some clients look for the dot in the certificate and some do not.
         names = frozenset({host, host.removesuffix("."), data.conn.sni or host})
-        data.ssl_conn = SSL.Connection(self._for_agent(names, period))
+        data.ssl_conn = SSL.Connection(self._for_agent(names))
         data.ssl_conn.set_accept_state()
 
     def start_server(self, data: TlsData) -> None:

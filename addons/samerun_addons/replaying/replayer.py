@@ -15,7 +15,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from samerun_addons import refusals, run_id
-from samerun_addons.exchange import Exchange, reply
+from samerun_addons.exchange import Exchange, Watcher, reply
 from samerun_addons.recording import spacing
 from samerun_addons.replaying import answers
 from samerun_addons.replaying.incoming import IncomingCall
@@ -24,7 +24,7 @@ from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit, Matcher
 from samerun_cassettes.matching.order import GRACE, Order, OutOfOrder
-from samerun_cassettes.model import Cassette, Message, Request, without
+from samerun_cassettes.model import Cassette, Headers, Message, Request, without
 from samerun_cassettes.store import names
 
 _CLOSED_ON_DIVERGENCE = 4599
@@ -33,6 +33,15 @@ _CLOSED_ON_DIVERGENCE = 4599
 class _OpenAnswer(NamedTuple):
     incoming: IncomingCall
     player: answers.AnswerPlayer
+
+
+class _LiveAnswer(Watcher):
+    def __init__(self, host: str, unauthorized: dict[str, int]) -> None:
+        self._host, self._unauthorized = host, unauthorized
+
+    def response_head(self, status: int, reason: str, headers: Headers) -> None:
+        if status in (401, 403):
+            self._unauthorized.setdefault(self._host, status)
 
 
 class Replay:
@@ -53,6 +62,7 @@ class Replay:
         self.divergence: Divergence | None = None
         self.failure: Exception | None = None
         self.live_calls = 0
+        self.unauthorized: dict[str, int] = {}  # the hosts that gave a live call 401 or 403
         self._has_expired = False
         self._config, self._grace, self._pace, self._live = self.matcher.config, grace, pace, live
         self._on_divergence, self._on_match = on_divergence, on_match
@@ -142,6 +152,7 @@ class Replay:
         if self.live_calls == 1:
             self.order.loosen()
             self._release()
+        exchange.watch(_LiveAnswer(exchange.request.host, self.unauthorized))
         headers = run_id.removed(exchange.request.headers)
         exchange.forward(headers=headers if body is None else without(headers, "content-encoding"), body=body)
 

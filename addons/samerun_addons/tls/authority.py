@@ -1,5 +1,6 @@
 """The certificate authority that agents trust: an ECDSA key of samerun's own, in a folder that replicas may share."""
 
+import binascii
 import os
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from samerun_cassettes.errors import SamerunError, reason
 from samerun_cassettes.formats import atomic
 
 _MARK = b"-----BEGIN CERTIFICATE-----"
+_BACKDATED = b"\x17\x0d850101000000Z"  # the start of a certificate's life in DER, which is read with no slow import
 
 
 def _create(key_file: Path) -> None:
@@ -40,3 +42,25 @@ def ensure(folder: Path) -> Path:
     except OSError as error:
         raise SamerunError(f"cannot keep a certificate authority in {folder}: {reason(error)}") from error
     return public
+
+
+def for_any_date(public: Path) -> Path:
+    """A certificate for the same authority that an agent accepts whatever its clock says.
+
+    An authority may be valid only from the day when it was made. Its `ca.pem` may have been handed out, so that stays,
+    and a twin is kept beside it. Whatever the authority signs is good under either. A read-only folder gets no twin.
+    """
+    try:
+        der = binascii.a2b_base64(public.read_bytes().partition(_MARK)[2].partition(b"-")[0])
+        if _BACKDATED in der:
+            return public
+        twin = public.with_name(f"ca-{binascii.crc32(der):08x}.pem")
+        if not twin.exists():
+            from samerun_addons.tls.certificates import Signer
+
+            with atomic.replacing(twin) as file:
+                file.write(Signer(public.parent).twin())
+                os.fchmod(file.fileno(), 0o644)
+    except (OSError, ValueError, SamerunError):  # a damaged authority is reported by the proxy, which loads it
+        return public
+    return twin

@@ -2,9 +2,8 @@
 
 import ipaddress
 import os
-import time
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 
 from cryptography import x509
@@ -16,40 +15,43 @@ from samerun_addons.tls import KEY
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.hosts import in_ascii
 
-HOST_LIFE = timedelta(days=30)
+# A replay's clock shows the recording's time, whatever that was. `authority` knows a certificate by the first date.
+_VALID_FROM, _VALID_UNTIL = datetime(1985, 1, 1, tzinfo=UTC), datetime(2999, 12, 31, tzinfo=UTC)
 
 
 def _name(text: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, text)])
 
 
-def _builder(subject: x509.Name, key: ec.EllipticCurvePrivateKey, life: timedelta) -> x509.CertificateBuilder:
-    now = datetime.fromtimestamp(time.time(), UTC)  # the pytest plugin keeps this clock real under freezegun
+def _builder(subject: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
     return (
         x509.CertificateBuilder()
         .subject_name(subject)
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
-        .not_valid_before(now - timedelta(days=2))
-        .not_valid_after(now + life)
+        .not_valid_before(_VALID_FROM)
+        .not_valid_after(_VALID_UNTIL)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
     )
 
 
-def new_authority() -> bytes:
-    """A key and its certificate, as PEM."""
-    key, name = ec.generate_private_key(ec.SECP256R1()), _name(f"samerun {os.urandom(4).hex()}")
+def _self_signed(name: x509.Name, key: ec.EllipticCurvePrivateKey) -> bytes:
     signs_certificates = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
     certificate = (
-        _builder(name, key, timedelta(days=3650))
+        _builder(name, key)
         .issuer_name(name)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(signs_certificates, critical=True)
         .sign(key, hashes.SHA256())
     )
-    pem = serialization.Encoding.PEM
+    return certificate.public_bytes(serialization.Encoding.PEM)
+
+
+def new_authority() -> bytes:
+    """A key and its certificate, as PEM."""
+    key, pem = ec.generate_private_key(ec.SECP256R1()), serialization.Encoding.PEM
     secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return secret + certificate.public_bytes(pem)
+    return secret + _self_signed(_name(f"samerun {os.urandom(4).hex()}"), key)
 
 
 def _alternative_name(host: str) -> x509.GeneralName:
@@ -72,9 +74,13 @@ class Signer:
         self._key = key
         self.host_key = ec.generate_private_key(ec.SECP256R1())
 
+    def twin(self) -> bytes:
+        """The authority's certificate again, as PEM, with the same key and name but valid at any date."""
+        return _self_signed(self._authority.subject, self._key)
+
     def certificate(self, hosts: Iterable[str]) -> x509.Certificate:
         return (
-            _builder(_name("samerun proxy"), self.host_key, HOST_LIFE)
+            _builder(_name("samerun proxy"), self.host_key)
             .issuer_name(self._authority.subject)
             .add_extension(x509.SubjectAlternativeName([_alternative_name(host) for host in hosts]), critical=False)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)

@@ -61,7 +61,8 @@ def hint(request: Request, played: Iterable[Call]) -> str:
         ):
             return (
                 f"The likely cause is an expired token: an earlier answer from {request.host} has `{field}`, and the "
-                "agent asks for a new one. Convert the cassette to YAML and move that expiry into the future."
+                "agent asks for a new one. Replay with --clock recorded. Where that cannot hold the agent's clock, "
+                "convert the cassette to YAML and move that expiry into the future."
             )
     return ""
 

@@ -10,8 +10,9 @@ from samerun_cassettes.call_list import CallList
 from samerun_cassettes.config import Config
 from samerun_cassettes.defaults import newest
 from samerun_cassettes.defaults import places as known
-from samerun_cassettes.model import Call, Cassette, Headers, Message, Parent, Request, Response, Run, header
+from samerun_cassettes.model import Call, Cassette, Headers, Message, Parent, Process, Request, Response, Run, header
 from samerun_cassettes.privacy.credentials import Scrubber
+from samerun_cassettes.process import is_hash_seed, is_zone
 from samerun_cassettes.protocols import grpc
 from samerun_cassettes.shape.bodies import Bodies, json_in
 from samerun_cassettes.shape.filling import Filler
@@ -72,7 +73,9 @@ def _run(run: Run, filler: Filler, config: Config) -> Run:
     labels = {filler.name(key): value if value in kept else filler.text(value) for key, value in run.labels.items()}
     parent = run.parent and Parent(filler.standins.text(run.parent.run), run.parent.step)
     time = run.time if _TIME.fullmatch(run.time) else ""
-    return Run(filler.standins.text(run.id), time, "shape", labels, parent, run.defaults)
+    zone, seed = run.process.zone, run.process.hash_seed
+    process = Process(zone=zone if is_zone(zone) else "", hash_seed=seed if is_hash_seed(seed) else "")
+    return Run(filler.standins.text(run.id), time, "shape", labels, parent, run.defaults, process)
 
 
 def shaped(cassette: Cassette, config: Config) -> Cassette:

@@ -73,10 +73,10 @@ def _scratch_folder() -> Path:
 
 
 def user_certificate() -> Path:
-    """ca.pem of this user's authority. It is kept between runs, so the agent can start before any key is loaded."""
+    """That of this user's authority. It is kept between runs, so the agent can start before any key is loaded."""
     folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     try:
-        return authority.ensure(Path(folder, "samerun").absolute())
+        return authority.for_any_date(authority.ensure(Path(folder, "samerun").absolute()))
     except SamerunError:  # a read-only home, as in many containers
         return authority.ensure(_scratch_folder())
 

@@ -31,6 +31,7 @@ def _settings(ctx: click.Context, param: click.Parameter, values: tuple[str, ...
 @options.grace
 @options.seal
 @options.intercept
+@options.clock
 @service.options
 @options.identity
 @options.config

@@ -109,6 +109,11 @@ allow_unused = click.option("--allow-unused", is_flag=True, help="Accept an agen
 seal = click.option(
     "--seal/--no-seal", default=None, help="Require, or do without, a network namespace.  [default: seal if allowed]"
 )
+clock = click.option(
+    "--clock",
+    type=click.Choice(["recorded", "real"]),
+    help="The agent's time and zone.  [default: recorded, or real with `defaults: 1`]",
+)
 intercept = click.option(
     "--intercept/--no-intercept",
     default=None,

@@ -14,6 +14,7 @@ from samerun.cli import options, service
 @options.grace
 @options.seal
 @options.intercept
+@options.clock
 @click.option("--live", multiple=True, metavar="HOST", help="Forward a miss on this host (a glob) to the real service.")
 @click.option(
     "-o",

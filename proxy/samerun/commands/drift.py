@@ -13,6 +13,7 @@ from samerun.commands.resending import Sender
 from samerun.reports import files
 from samerun.reports.findings import CassetteReport, FindingKey, position_of
 from samerun.reports.summary import Summary
+from samerun.session import clock
 from samerun.session.session import Program
 from samerun.session.suite import SuiteOptions, SuiteRunner, cassettes_in
 from samerun.threads import in_thread
@@ -45,10 +46,14 @@ class Probe(NamedTuple):
 class _Prober:
     """Asks again what one run asked, in order."""
 
-    def __init__(self, sender: Sender, allowed: Sequence[tuple[str, str]], config: Config, has_agent: bool) -> None:
+    def __init__(
+        self, sender: Sender, allowed: Sequence[tuple[str, str]], config: Config, has_agent: bool, is_clock_held: bool
+    ) -> None:
         self._sender, self._allowed, self._config, self._has_agent = sender, allowed, config, has_agent
+        self._is_clock_held = is_clock_held
         self._scrubber = Scrubber(config)
         self._sessions: dict[str, str] = {}
+        self.notes: dict[str, str] = {}  # by host
 
     def _why_not(self, recorded: Call, request: Request) -> str:
         names = (request.host, self._config.rules(request).alias or request.host)
@@ -89,6 +94,8 @@ class _Prober:
                     "not-compared",
                     f"{live.response.status}: no credential is stored; give the agent's command to supply it",
                 )
+            if self._is_clock_held and live.response.status in {401, 403} - {recorded.response.status}:
+                self.notes[host] = clock.refused_note(host, live.response.status)
         changes = run_diff.between_answers(recorded, self._scrubber.call(live), self._config)
         shown = tuple(differences.shown(change) for change in changes[:_MOST_LISTED])
         return step("drifted" if shown else "same", "", shown, is_model_call(asked))
@@ -162,7 +169,8 @@ def run(
         if cassette.run.tier == "shape":
             return CassetteReport(name, "not-compared", True, "a shape holds filler, which is not sent to any service")
         own = config.for_run(cassette.run)
-        prober, steps, found = _Prober(sender, allowed, own, bool(command)), [], None
+        is_clock_held = bool(command) and clock.held_start(cassette, suite.settings) is not None
+        prober, steps, found = _Prober(sender, allowed, own, bool(command), is_clock_held), [], None
         asked: dict[int, Request] = {}
         if command:
             replayed = await runner.replay(cassette, Program(command), suite.settings, asked.__setitem__)
@@ -175,7 +183,8 @@ def run(
             if not (is_foreign or own.rules(call.request).skip):
                 recorded = replayed.replay.matcher.answer(number) if command else call
                 steps.append(await prober.probe(number, recorded, asked.get(number) if command else call.request))
-        return _entry(name, cassette, steps, found, replayed.replay.matcher.notes if command else ())
+        notes = [*replayed.replay.matcher.notes, *prober.notes.values()] if command else []
+        return _entry(name, cassette, steps, found, notes)
 
     summary = Summary(
         "drift", runner.each(names, drift), runner.interrupted, allowed_ports=suite.settings.allowed_ports

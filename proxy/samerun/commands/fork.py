@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from samerun.commands import record
 from samerun.commands.outputs import refuse_same_file
 from samerun.reports import terminal
+from samerun.session import clock
 from samerun.session.session import Program, Session
 from samerun.session.settings import Forking, Settings
 from samerun_cassettes.config import Config
@@ -37,7 +38,8 @@ def run(
     refuse_same_file(file, target, "-o", "it is the cassette that is being forked, which would be lost")
     branch = Branch(sources.read(str(file), config, identity), change.step, change.response, change.request)
     parent, settings = branch.parent.run, settings._replace(compare_answers=False)
-    recording = Recording(target, new_run(parent.labels, parent=Parent(parent.id or file.name, branch.step)), config)
+    new = new_run(parent.labels, parent=Parent(parent.id or file.name, branch.step))
+    recording = Recording(target, clock.forked(new, branch.trunk, settings), config)
     try:
         session = Session(branch.trunk, Program(command), config, settings, forking=Forking(branch, recording))
         verdict = session.in_foreground()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from samerun.agent.command import with_labels
 from samerun.agent.launch import LaunchOptions
 from samerun.reports import terminal
-from samerun.session import reach
+from samerun.session import clock, reach
 from samerun.session.foreground import running_in_foreground
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Outcome
@@ -25,7 +25,7 @@ NO_CALLS = (
 
 def run(target: Path, labels: dict[str, str], command: Sequence[str], config: Config, intercept: bool | None) -> int:
     command = with_labels(command, labels)
-    recording = Recording(target, new_run(labels), config)
+    recording = Recording(target, new_run(labels, process=clock.of_recording()), config)
     try:
         outcome = record_into(recording, command, config, intercept)
     except BaseException:
@@ -37,7 +37,9 @@ def run(target: Path, labels: dict[str, str], command: Sequence[str], config: Co
 
 
 def record_into(sink: "Sink", command: Sequence[str], config: Config, intercept: bool | None) -> Outcome:
-    options = LaunchOptions(library=reach.for_recording(intercept))
+    options = LaunchOptions(
+        variables=tuple(clock.variables(clock.of_recording()).items()), library=reach.for_recording(intercept)
+    )
     with running_in_foreground(command, seal=False, live=True, options=options) as agent:
         from samerun.intercept.policy import Policy
         from samerun_addons.recording.recorder import Recorder  # not before the agent has started

@@ -89,7 +89,7 @@ class Endpoint(NamedTuple):
                 f"{self.address[0]} is not loopback, so anyone who can reach it could use the proxy; "
                 "set SAMERUN_TOKEN, which clients give as the password in the proxy URL, or pass --open"
             )
-        certificate = authority.ensure(self.ca_dir) if self.ca_dir else environment.user_certificate()
+        certificate = authority.ensure(self.ca_dir or environment.user_certificate().parent)
         # From here a signal waits for `until_stopped`: a client that sees the port open may send one at once.
         signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
         return bind(*self.address), certificate

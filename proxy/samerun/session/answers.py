@@ -53,6 +53,7 @@ def difference(cassette: Cassette, turn: int, recorded: Call, replayed: Call, co
         remedy = f"The service {replayed.error}."
     elif now in (401, 403):
         remedy = "A cassette holds no credentials. Give the service one with --trigger-header 'NAME: VALUE'."
+        remedy += " If it takes a token of today's for one from the future, add --clock real."
     is_fresh = not status and found.cause in ("timestamp", "random-id")
     which = f"answer to turn {turn} of {last}" if turn else "answer"
     summary = f"in the service's {which}, {shown[0].sentence()}"

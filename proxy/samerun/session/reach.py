@@ -5,6 +5,7 @@ from functools import cache
 from samerun.agent import library
 from samerun.agent.library import Plan
 from samerun.reports import terminal
+from samerun.session import clock
 from samerun.session.settings import Settings
 from samerun_cassettes.defaults import numbered
 from samerun_cassettes.errors import SamerunError
@@ -34,4 +35,5 @@ def for_recording(intercept: bool | None) -> Plan | None:
 def for_replay(cassette: Cassette, settings: Settings) -> Plan | None:
     by_default = numbered(cassette.run.defaults).uses_library
     intercepts = by_default if settings.intercept is None else settings.intercept
-    return _if_possible(Plan(intercepts=intercepts), is_required=bool(settings.intercept))
+    plan = Plan(intercepts=intercepts, clock_start=clock.wanted_start(cassette, settings))
+    return _if_possible(plan, is_required=bool(settings.intercept) or settings.clock == "recorded")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from samerun.agent.command import with_labels
 from samerun.agent.launch import Agent, Launcher, LaunchOptions, RunError
-from samerun.session import reach
+from samerun.session import clock, reach
 from samerun.session.foreground import running_in_foreground
 from samerun.session.settings import Forking, Settings
 from samerun_cassettes.config import Config
@@ -57,7 +57,7 @@ class Session:
         self._command = with_labels(program.command, cassette.run.labels)
         self._options = LaunchOptions(
             folder=program.folder,
-            variables=tuple(program.variables.items()),
+            variables=tuple({**clock.variables(clock.of_replay(cassette, settings)), **program.variables}.items()),
             ports=settings.allowed_ports,
             spares=_turns_to_send(cassette) if settings.trigger else 0,
             library=reach.for_replay(cassette, settings),

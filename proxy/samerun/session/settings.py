@@ -4,7 +4,7 @@ import errno
 import ipaddress
 import socket
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from samerun_cassettes.errors import SamerunError
@@ -57,6 +57,7 @@ class Settings(NamedTuple):
     live: tuple[str, ...] = ()  # hosts whose misses are forwarded; any other miss is a divergence
     seal: bool | None = None  # None is to seal where that is allowed
     intercept: bool | None = None  # None goes by the cassette's defaults
+    clock: Literal["recorded", "real"] | None = None  # likewise
     allowed_ports: tuple[int, ...] = ()
     before: str | None = None
     trigger: Trigger | None = None

@@ -15,7 +15,7 @@ from samerun.intercept.attempts import Attempts
 from samerun.intercept.policy import Policy
 from samerun.intercept.watch import Watch
 from samerun.reports.result import Result
-from samerun.session import leftovers, playback, seal_findings
+from samerun.session import clock, leftovers, playback, seal_findings
 from samerun.session.agent_proxy import AgentExit
 from samerun.session.ports import relaying
 from samerun.session.settings import Settings, Trigger
@@ -86,6 +86,8 @@ class Supervisor:
             verdict = self._verdict(replace(self._conclude(), exit_code=exited.exit_code), exited.attempts)
         leftovers.end(exited.left_running)
         notes += exited.left_running_note("which samerun then ended; any later call is no part of the replay")
+        if clock.held_start(self.replay.matcher.cassette, self._settings) is not None:
+            notes += [clock.refused_note(*one) for one in list(self.replay.unauthorized.items())[:3]]
         for port in sorted(self._refused_ports):
             notes.append(f"the agent tried the allowed port {port}, but nothing listens there on this machine")
         return verdict._replace(result=replace(verdict.result, warnings=(*verdict.result.warnings, *notes)))

@@ -37,7 +37,7 @@ from samerun_cassettes import ingress, limits
 from samerun_cassettes.call_list import size_of
 from samerun_cassettes.config import Config, seconds
 from samerun_cassettes.errors import LimitError, reason
-from samerun_cassettes.model import Call, Kept
+from samerun_cassettes.model import Call, Kept, Process
 from samerun_cassettes.privacy import tiers
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.recording import new_run
@@ -106,8 +106,8 @@ class SpoolWriter:
     def has_room(self) -> bool:
         return self.backlog.fits(0)
 
-    def begin(self, run_id: str) -> Draft:
-        token, run = names.new_token(), new_run(self._labels, run_id=run_id)
+    def begin(self, run_id: str, process: Process | None = None) -> Draft:
+        token, run = names.new_token(), new_run(self._labels, run_id=run_id, process=process)
         return Draft(self, SpooledRun(run, token, self._new_journal(token), Scrubber(self.config)))
 
     def share(self, shared: SharedCall) -> None:

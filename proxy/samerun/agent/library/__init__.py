@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +21,7 @@ class Plan(NamedTuple):
     """What the library is to do in one agent."""
 
     intercepts: bool = False
-    clock_offset: int = 0  # seconds
+    clock_start: int | None = None  # the Unix time at which the wall clock starts; None leaves it alone
     commands: tuple[str, ...] = ()  # globs, with only * and ?
     stub: tuple[str, ...] = ()  # is run in place of such a command, with `Wiring.control` and then the command
 
@@ -53,7 +54,8 @@ def preloading(environment: Mapping[str, str]) -> dict[str, str]:
 def settings(plan: Plan, wiring: Wiring, restored: Mapping[str, str]) -> dict[str, str]:
     """`restored` are the variables that a child is given again if its parent has removed them."""
     items = [f"l{PATH}", f"s{wiring.control}", f"p{wiring.proxy_port}", f"r{wiring.redirect_port}"]
-    items.append(f"t{plan.clock_offset}")
+    if plan.clock_start is not None:  # this is called as the agent starts, however long it has been queued
+        items.append(f"t{plan.clock_start - int(time.time())}")
     if plan.intercepts:
         items.append("i")
     if wiring.is_only_seal:
