@@ -195,15 +195,18 @@ class Pack(Struct, frozen=True, omit_defaults=True):
 
 
 # A `connection` was not HTTP, and passed unrecorded. The agent could not connect to what is `unreachable`, or find a
-# name that is `unresolved`, so a replay has it fail likewise.
-UncapturedKind = Literal["connection", "unreachable", "unresolved"]
+# name that is `unresolved`, so a replay has it fail likewise. A `bypass` is a connection of a program that the library
+# cannot reach, and `static` is such a program that may have made one. `mcp` is a subprocess that speaks MCP and that no
+# rule names. `early` is the agent's own server, which was asked through the proxy before it listened.
+UncapturedKind = Literal["connection", "unreachable", "unresolved", "bypass", "static", "mcp", "early"]
 
 
-class Uncaptured(Struct, frozen=True):
+class Uncaptured(Struct, frozen=True, omit_defaults=True):
     """Something that the agent did, and that the calls do not hold."""
 
     kind: UncapturedKind
-    what: str
+    what: str  # an address or a name, and never a command's arguments
+    by: str = ""  # the program that made a `bypass`
 
 
 class Outcome(Struct, frozen=True):

@@ -1,10 +1,14 @@
-"""The first layer of a connection: answers a CONNECT, and puts TLS and HTTP behind it. It opens no connection."""
+"""The first layer of a connection: answers a CONNECT, and puts TLS and HTTP behind it.
+
+It opens no connection, but for a tunnel to the agent's own server, whose bytes pass untouched.
+"""
 
 from mitmproxy.net.http import http1
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
-from mitmproxy.proxy.layers import tls
+from mitmproxy.proxy.layers import tcp, tls
 
+from samerun_addons.engine import own
 from samerun_addons.engine.heads import Target
 from samerun_addons.engine.http import CHALLENGE, Http, Setup, caller_of
 from samerun_addons.exchange import Caller
@@ -68,6 +72,13 @@ class ConnectLayer(layer.Layer):
         self._target, self._seen = Target(in_ascii(request.host), request.port, tls=False), b""
         self.context.server.address = (self._target.host, request.port)
         yield commands.SendData(self.context.client, b"HTTP/1.1 200 Connection established\r\n\r\n")
+        if ip := self._setup.own_server(self._target):
+            self.context.server.address = (own.MARK + ip, request.port)
+            self._inner = tcp.TCPLayer(self.context, ignore=True)
+            yield from self._inner.handle_event(events.Start())
+            if rest:
+                yield from self._inner.handle_event(events.DataReceived(self.context.client, rest))
+            return
         yield from self._handle_event(events.DataReceived(self.context.client, rest))
 
     def _enter(self) -> layer.CommandGenerator[None]:

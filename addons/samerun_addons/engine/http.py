@@ -14,7 +14,7 @@ from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as proto
 from mitmproxy.proxy.layers.http import _events
 
-from samerun_addons.engine import patches
+from samerun_addons.engine import own, patches
 from samerun_addons.engine.heads import Target, request_headers
 from samerun_addons.engine.stream import Stream
 from samerun_addons.exchange import Addon, Caller, Exchange, reply
@@ -36,9 +36,14 @@ class Setup:
     token: str = ""  # if set, the password that a client must give to be proxied
     origin: Target | None = None  # if set, this is a reverse proxy for that service
     tunnel: Target | None = None  # if set, the connection is taken as if it had begun with a CONNECT to there
+    own_servers: own.OwnServers | None = None
+    on_accept: Callable[[], None] = lambda: None  # a client has connected, and has not been answered yet
     on_untrusted: Callable[[str], None] = lambda host: None  # a client gave up on the certificate for this host
     on_garbled: Callable[[], None] = lambda: None  # a client sent something that is not valid HTTP, and got a 400
     on_gave_up: Callable[[], None] = lambda: None  # a client tired of waiting for the proxy to start
+
+    def own_server(self, target: Target) -> str | None:
+        return self.own_servers.find(target.host, target.port) if self.own_servers else None
 
     def admits(self, caller: Caller) -> bool:
         return not self.token or hmac.compare_digest(caller.password.encode(), self.token.encode())
@@ -124,23 +129,25 @@ class Http(proto.HttpLayer):
     def _open(self, head: _events.RequestHeaders) -> Stream:
         request, setup = head.request, self._setup
         caller = self._caller or caller_of(self.context, request)
-        own = Target(*self.context.client.sockname[:2], tls=False)
+        proxy = Target(*self.context.client.sockname[:2], tls=False)
         target = self._target or (
-            Target(in_ascii(request.host), request.port, request.scheme == "https") if request.host else own
+            Target(in_ascii(request.host), request.port, request.scheme == "https") if request.host else proxy
         )
-        direct, proxied = target == own, bool(self._target or (request.host and not request.is_http2))
-        addon = setup.addon
+        direct, proxied = target == proxy, bool(self._target or (request.host and not request.is_http2))
+        addon, upstream = setup.addon, setup.upstream
         if not _is_valid(request) or not self.context.client.connected:
             addon = _Refusal(400, "Bad Request")
             setup.on_garbled()
         elif not (direct or self._target or setup.admits(caller)):
             addon = _Refusal(407, "Proxy Authentication Required", (CHALLENGE,))
+        elif not (self._target or target.tls) and (ip := setup.own_server(target)):
+            addon, upstream = own.PassOn(), own.way_to(ip)
         headers = request_headers(request, target)
         path = quote_from_bytes(request.data.path, safe=string.punctuation.replace("#", ""))
         asked = Request(request.method, target.url(path if path.startswith("/") else f"/{path}"), headers)
         return Stream(
             self.context, head, request=asked, target=target, caller=caller, direct=direct, proxied=proxied,
-            addon=addon, upstream=setup.upstream,
+            addon=addon, upstream=upstream,
         )  # fmt: skip
 
 

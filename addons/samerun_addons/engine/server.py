@@ -13,7 +13,7 @@ from typing import Any
 from mitmproxy.connection import ConnectionState
 from mitmproxy.proxy import commands, events, mode_specs, server
 
-from samerun_addons.engine import hangups, patches
+from samerun_addons.engine import hangups, own, patches
 from samerun_addons.engine.connect import ConnectLayer
 from samerun_addons.engine.heads import Target
 from samerun_addons.engine.hooks import Hooks
@@ -65,6 +65,30 @@ class _Handler(server.LiveConnectionHandler):
             if self.hung_up_in_queue and hangups.is_reset(self._socket):
                 self._hooks.setup.on_gave_up()
         await super().server_event(event)
+
+    async def open_connection(self, command: commands.OpenConnection) -> None:
+        connection, servers = command.connection, self._hooks.setup.own_servers
+        host, port = connection.address or ("", 0)
+        if not (servers and host.startswith(own.MARK)):
+            await super().open_connection(command)
+            return
+        connection.timestamp_start = time.time()
+        try:
+            sock = await servers.connect(host.removeprefix(own.MARK), port)
+            reader, writer = await asyncio.open_connection(sock=sock)
+        except OSError as error:
+            connection.error = str(error) or "cannot connect"
+            await self.server_event(events.OpenConnectionCompleted(command, connection.error))
+            return
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.state = ConnectionState.OPEN
+        connection.peername, connection.sockname = writer.get_extra_info("peername"), sock.getsockname()
+        self.transports[connection] = server.ConnectionIO(asyncio.current_task(), reader, writer)
+        await self.server_event(events.OpenConnectionCompleted(command, None))
+        try:
+            await self.handle_connection(connection)
+        finally:
+            connection.timestamp_end = time.time()
 
     async def _outlast_half_close(self) -> None:
         """mitmproxy takes any FIN for a hang-up, so it is not told of one until the client has had its answers."""
@@ -121,7 +145,7 @@ class Listening:
         reader.feed_data(seen)
         transport, protocol = await loop.connect_accepted_socket(lambda: asyncio.StreamReaderProtocol(reader), client)
         tunnel = None if destination.is_proxy else Target(destination.host, destination.port, tls=False)
-        setup = replace(setup, tunnel=tunnel, upstream=setup.upstream.toward(destination, seen))
+        setup = replace(setup, tunnel=tunnel, upstream=setup.upstream.toward(destination, seen), own_servers=None)
         await self._accept(
             reader, asyncio.StreamWriter(transport, protocol, reader, loop), _Hooks(setup, self._hooks.tls)
         )
@@ -136,6 +160,7 @@ class Listening:
                 self._hooks.setup.on_gave_up()
             writer.close()
             return
+        self._hooks.setup.on_accept()
         accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # 40 ms stalls would reorder answers
         accepted.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         handler = _Handler(reader, writer, hooks or self._hooks)

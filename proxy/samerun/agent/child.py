@@ -36,7 +36,6 @@ class Setup(TypedDict):
     variables: "dict[str, str]"
     folder: "str | None"
     ports: "list[int]"
-    spares: int
     control: str  # the name of the library's socket, if the agent has the library
     parent: "int | None"  # the process that the agent must not outlive
 
@@ -45,7 +44,7 @@ def prepare(setup: Setup, channel: "socket.socket | None") -> None:
     """With a channel the process is sealed, and the sockets that were made inside go out through it."""
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     if channel:
-        seal.enter(channel, setup["ports"], setup["spares"], setup["control"])
+        seal.enter(channel, setup["ports"], setup["control"])
     if setup["parent"] is not None:
         _end_with(setup["parent"])  # last, since a change of credentials would undo it
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from samerun.agent import child, environment, seal
 from samerun.agent.library import Plan, Wiring
@@ -45,7 +46,6 @@ class LaunchOptions(Struct, frozen=True):
     folder: Path | None = None
     variables: tuple[tuple[str, str], ...] = ()  # on top of samerun's own environment
     ports: tuple[int, ...] = ()  # samerun listens on these inside the seal
-    spares: int = 0  # how many connections samerun will make to a port inside the seal
     library: Plan | None = None
 
 
@@ -61,6 +61,8 @@ class Agent(Struct, frozen=True):
     unsealed_because: str = ""
     library: LibrarySockets | None = None
     is_sealed_by_library: bool = False
+    is_intercepted: bool = False
+    program: str = ""  # the first word of its command
 
     @property
     def sealed(self) -> bool:
@@ -113,6 +115,10 @@ class Launcher(Struct, frozen=True):
     ) -> Agent:
         """With `output` the agent writes to those two files and has no input; else it keeps samerun's own."""
         assert threading.current_thread() is threading.main_thread(), "the agent would end with this thread"
+        agent = self._start(command, output, options)
+        return replace(agent, is_intercepted=bool(options.library and options.library.intercepts), program=command[0])
+
+    def _start(self, command: Sequence[str], output: Output | None, options: LaunchOptions) -> Agent:
         why_not, control = "", f"samerun-{os.urandom(8).hex()}" if options.library else ""
         if self.seal is not False:
             ours, theirs = socket.socketpair()
@@ -122,7 +128,7 @@ class Launcher(Struct, frozen=True):
                         pid, wait = self._spawn(
                             command, Wiring(seal.PORT, seal.REDIRECT_PORT, control), output, theirs, options
                         )
-                    made = seal.receive(ours, len(options.ports), options.spares, bool(control))
+                    made = seal.receive(ours, len(options.ports), bool(control))
                     return Agent(pid, wait, made.listener, self.own_group, made, library=made.library)
                 except OSError as error:
                     why_not = reason(error)
@@ -162,7 +168,6 @@ class Launcher(Struct, frozen=True):
             variables=environment.for_agent(wiring, self.trusted, options.library, dict(options.variables)),
             folder=str(options.folder) if options.folder else None,
             ports=list(options.ports),
-            spares=options.spares,
             control=wiring.control,
             parent=parent if self.own_group else None,  # in samerun's own group, what kills that reaches the agent
         )

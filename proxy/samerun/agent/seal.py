@@ -15,6 +15,7 @@ from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from samerun.agent import namespace
+from samerun.agent.inside import Inside
 
 PORT, REDIRECT_PORT = 59599, 59598  # every port is free in a new namespace; these are unlikely to be the agent's own
 
@@ -41,15 +42,16 @@ class Seal(NamedTuple):
     listener: socket.socket
     library: "LibrarySockets | None"
     allowed: "Sequence[socket.socket]"  # a listener on each allowed port
-    spares: "Sequence[socket.socket]"  # unconnected sockets, which can reach a port inside
+    inside: Inside
     taps: "Sequence[socket.socket]"
     namespace: str  # as /proc/PID/ns/net names it
     has_own_users: bool
     inherited: "Sequence[int]"  # descriptors that were network sockets. All but the standard three are closed
 
     def close(self) -> None:
-        for one in (*self.allowed, *self.spares, *self.taps):
+        for one in (*self.allowed, *self.taps):
             one.close()
+        self.inside.close()
 
 
 def _is_network_socket(descriptor: int) -> bool:
@@ -71,7 +73,12 @@ def _close_inherited() -> "list[int]":
     return found
 
 
-def enter(channel: socket.socket, ports: "Sequence[int]", spares: int, control: str = "") -> None:
+def _namespaces(has_own_users: bool) -> "tuple[str, ...]":
+    """In the order in which they can be joined."""
+    return ("user", "net") if has_own_users else ("net",)
+
+
+def enter(channel: socket.socket, ports: "Sequence[int]", control: str = "") -> None:
     """Seals this process, which has just been forked. Sends out sockets that were made inside, or what went wrong."""
     try:
         outside = namespace.current()
@@ -83,23 +90,25 @@ def enter(channel: socket.socket, ports: "Sequence[int]", spares: int, control: 
         with ExitStack() as stack:
             made = [socket.create_server(("127.0.0.1", port), backlog=4096) for port in (PORT, *ports)]
             made[1:1] = LibrarySockets.listening(control, REDIRECT_PORT) if control else ()
-            made += [socket.socket() for _ in range(spares)]
             made += namespace.taps()
-            socket.send_fds(channel, [json.dumps(facts).encode()], [stack.enter_context(one).fileno() for one in made])
+            joined = [open(f"/proc/self/ns/{kind}", "rb") for kind in _namespaces(has_own_users)]  # noqa: SIM115
+            descriptors = [stack.enter_context(one).fileno() for one in joined]
+            descriptors += [stack.enter_context(one).fileno() for one in made]
+            socket.send_fds(channel, [json.dumps(facts).encode()], descriptors)
     except OSError as error:
         channel.send((error.strerror or str(error)).encode())
         raise
 
 
-def receive(channel: socket.socket, ports: int, spares: int, has_library: bool = False) -> Seal:
+def receive(channel: socket.socket, ports: int, has_library: bool = False) -> Seal:
     """What `enter` sent. Raises OSError if it failed."""
     words, descriptors, _, _ = socket.recv_fds(channel, 1 << 16, _MOST_DESCRIPTORS)
     if not descriptors:
         raise OSError(words.decode() or "the process ended")
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    listener, *rest = [socket.socket(fileno=descriptor) for descriptor in descriptors]
+    name, has_own_users, *facts = json.loads(words)
+    count = len(_namespaces(has_own_users))
+    listener, *rest = [socket.socket(fileno=descriptor) for descriptor in descriptors[count:]]
     library = LibrarySockets(rest.pop(0), rest.pop(0)) if has_library else None
-    return Seal(
-        listener, library, rest[:ports], rest[ports : ports + spares], rest[ports + spares :], *json.loads(words)
-    )
+    return Seal(listener, library, rest[:ports], Inside(descriptors[:count]), rest[ports:], name, has_own_users, *facts)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from samerun.commands import record
 from samerun.commands.outputs import refuse_same_file
-from samerun.reports import terminal
+from samerun.reports import terminal, uncaptured
 from samerun.session import clock
 from samerun.session.session import Program, Session
 from samerun.session.settings import Forking, Settings
@@ -57,7 +57,8 @@ def run(
         print_result(result)
         terminal.say(f"the run did not reach the fork, so {target} is not written", "red")
         return result.status
-    terminal.warn(result.warnings)
+    terminal.warn(result.warnings)  # which name any MCP server
+    terminal.warn(uncaptured.of_recording([one for one in verdict.outcome.uncaptured if one.kind != "mcp"]))
     counts = f"replayed {counted(result.played, 'call')}, and sent {result.live_calls} live"
     terminal.say("; ".join(filter(None, [f"forked at step {branch.step}: {counts}", result.reach()])))
     record.finish(recording, target, verdict.outcome, result.ending() if result.answer else "")

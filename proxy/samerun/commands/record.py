@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from samerun.agent.command import with_labels
 from samerun.agent.launch import LaunchOptions
-from samerun.reports import terminal
+from samerun.reports import terminal, uncaptured
 from samerun.session import clock, reach
 from samerun.session.foreground import running_in_foreground
 from samerun_cassettes.config import Config
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from samerun_addons.recording.recorder import Sink
 
 NO_CALLS = (
-    "no calls were recorded. If the agent made some, its client probably ignores HTTPS_PROXY (as aiohttp does without "
-    "trust_env, and fetch before Node 22.21); `samerun doctor -- COMMAND` finds out"
+    "no calls were recorded. If the agent made some, they came from a static or Go program that ignores HTTPS_PROXY, "
+    "from a daemon such as docker, or with interception off; `samerun doctor -- COMMAND` finds out"
 )
 
 
@@ -48,6 +48,7 @@ def record_into(sink: "Sink", command: Sequence[str], config: Config, intercept:
         exited = agent.serve(recorder, Policy(config, has_way_out=agent.has_way_out))
     recorder.stop()
     terminal.warn([*exited.notes, *recorder.notes, *exited.left_running_note("whose later calls are not recorded")])
+    terminal.warn(uncaptured.of_recording(exited.attempts.uncaptured))
     return Outcome(exited.exit_code, exited.exit_code != 0, uncaptured=exited.attempts.uncaptured)
 
 

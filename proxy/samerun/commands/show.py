@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from samerun.commands.outputs import refuse_same_file
-from samerun.reports import files, terminal
+from samerun.reports import files, terminal, uncaptured
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Cassette
 from samerun_cassettes.store import sources
@@ -17,6 +17,7 @@ def run(
 ) -> None:
     cassette = sources.read(str(file), config, identity)
     terminal.warn(cassette.caveats)
+    terminal.warn(uncaptured.of_recording(cassette.outcome.uncaptured if cassette.outcome else ()))
     if as_json:
         from samerun.reports import run_json
 

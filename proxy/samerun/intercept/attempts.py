@@ -15,7 +15,7 @@ from samerun_cassettes.model import Uncaptured, UncapturedKind
 # The first range is retired but counts as public, which an agent's guard against private addresses may ask for.
 _MADE_UP = (ipaddress.IPv4Network("192.88.99.0/24"), ipaddress.IPv4Network("198.18.0.0/15"))
 _MOST_KEPT = 1000
-_MOST_NOTED = 200
+_MOST_NOTED = 100
 
 
 def is_loopback(host: str) -> bool:
@@ -108,9 +108,9 @@ class Attempts:
     def is_own(self, address: Address) -> bool:
         return address.is_local and address.port in self._served
 
-    def note(self, kind: UncapturedKind, what: str) -> None:
-        if len(self._noted) < _MOST_NOTED:
-            self._noted[Uncaptured(kind, what)] = None
+    def note(self, kind: UncapturedKind, what: str, by: str = "") -> None:
+        if sum(one.kind == kind for one in self._noted) < _MOST_NOTED:  # so that no kind crowds out another
+            self._noted[Uncaptured(kind, what, by)] = None
 
     @property
     def uncaptured(self) -> tuple[Uncaptured, ...]:

@@ -66,7 +66,6 @@ class Interceptor:
             b"N": self._looks_up,
             b"M": self._missed,
             b"F": self._found,
-            b"L": self._listens,
         }
         self._control = Control(sockets.control, self._handle)
         sockets.redirected.setblocking(False)
@@ -142,6 +141,7 @@ class Interceptor:
         if is_refused or not (is_known or address.port in WEB_PORTS):
             self._attempts.connected(turned.ip, address.port, was_accepted=False)  # until it turns out to be HTTP
         if is_refused:
+            self._attempts.note("connection" if policy.was_not_http(address) else "unreachable", str(address.plain))
             message.reply(errno.ECONNREFUSED)
         else:
             self._turn(message, turned)
@@ -207,9 +207,4 @@ class Interceptor:
     def _found(self, message: Message) -> None:
         for ip, _ in addresses_in(message.data.partition(b"\0")[2]):
             self._attempts.book.found(message.name, ip)
-        message.reply()
-
-    def _listens(self, message: Message) -> None:
-        for _, port in addresses_in(message.data):
-            self._attempts.listens(port)
         message.reply()

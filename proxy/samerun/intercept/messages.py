@@ -14,6 +14,7 @@
 import asyncio
 import socket
 import struct
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -41,6 +42,11 @@ class Message:
     @property
     def name(self) -> str:
         return self.data.partition(b"\0")[0].decode("latin-1").lower().removesuffix(".")
+
+    @property
+    def of_process(self) -> tuple[int, bytes]:
+        """The process id, and the rest."""
+        return int.from_bytes(self.data[:4], sys.byteorder), self.data[4:]
 
     def reply(self, code: int = GO_ON, data: bytes = b"") -> None:
         for descriptor in self.descriptors:  # first, so that the agent's own close is the last

@@ -1,6 +1,7 @@
 """What is known of an agent's addresses before it connects. It does no I/O."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from samerun.intercept.attempts import Address
@@ -32,7 +33,7 @@ class Policy:
         """`hosts` are the cassette's URLs, one for each host. `has_way_out` is that samerun itself has a proxy."""
         self.is_replay, self.goes_live, self.has_way_out = cassette is not None, goes_live, has_way_out
         self.allowed_ports = frozenset(allowed_ports)
-        self._config = config
+        self._config, self._cassette = config, cassette
         self._recorded = {address.plain for url in hosts if (address := _address(url))}
         noted = cassette.outcome.uncaptured if cassette and cassette.outcome else ()
         self._noted = {(one.kind, one.what) for one in noted}
@@ -42,6 +43,16 @@ class Policy:
         if address.is_local or address.is_numeric:
             return any(one.port == address.port for one in self._recorded)
         return address in self._recorded
+
+    def was_answered_at(self, port: int) -> bool:
+        """On loopback. A recording made with no library holds what the agent's own server answered."""
+        return port in self._answering_ports
+
+    @cached_property
+    def _answering_ports(self) -> set[int]:
+        calls = self._cassette.calls if self._cassette else ()
+        addresses = [_address(call.request.url) for call in calls if call.response]
+        return {address.port for address in addresses if address and address.is_local}
 
     def was_looked_up(self, name: str) -> bool:
         return any(one.host == name for one in self._recorded)

@@ -142,10 +142,10 @@ class Redirects:
 
     async def _pass(self, client: socket.socket, seen: bytes, turned: Turned) -> None:
         address = turned.address
+        self._attempts.note("connection", str(address.plain))
         if self._is_sealed:
             self._attempts.connected(turned.ip, address.port, was_accepted=False)
             return
-        self._attempts.note("connection", str(address.plain))
         if address.port not in WEB_PORTS:  # which many services may share
             self.is_http.setdefault((turned.ip, address.port), False)
         service = await _streams(await self._service(turned))

@@ -11,7 +11,7 @@ from samerun.intercept.policy import Policy
 from samerun.intercept.watch import Watch
 from samerun.session import leftovers
 from samerun.threads import in_thread
-from samerun_addons.engine.server import Engine
+from samerun_addons.engine.server import Engine, Listening
 from samerun_addons.exchange import Addon
 from samerun_cassettes.words import listed
 
@@ -59,10 +59,16 @@ async def serve_agent(
     untrusted: dict[str, None] = {}
     garbled, gave_up = asyncio.Event(), asyncio.Event()
     ended = in_thread(lambda: _exit_code(agent))
-    listening = await engine.listen(
-        agent.listener, addon, on_untrusted=untrusted.setdefault, on_garbled=garbled.set, on_gave_up=gave_up.set
+    watch = Watch(agent, policy, lambda *connection: listening.adopt(*connection))
+    listening: Listening = await engine.listen(
+        agent.listener,
+        addon,
+        own_servers=watch,
+        on_accept=watch.proxy_accepts,
+        on_untrusted=untrusted.setdefault,
+        on_garbled=garbled.set,
+        on_gave_up=gave_up.set,
     )
-    watch = Watch(agent, policy, listening.adopt)
     try:
         if meanwhile:
             await meanwhile(ended, watch)

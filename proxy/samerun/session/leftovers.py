@@ -22,6 +22,8 @@ def _find(agent: Agent) -> dict[int, str]:
                         name, _, rest = file.read().partition("(")[2].rpartition(") ")
                     if not rest.startswith("Z"):
                         found[pid] = name
+    if agent.seal and agent.seal.inside.pid:
+        found.pop(agent.seal.inside.pid, None)
     return found
 
 

@@ -3,15 +3,17 @@
 import json
 import os
 import re
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from samerun.agent.seal import Seal
 from samerun.intercept.attempts import Address, Attempts
+from samerun.reports import uncaptured
 from samerun.reports.result import Result
 from samerun_cassettes.config import Config
 from samerun_cassettes.matching.divergence import Divergence
-from samerun_cassettes.model import Request
+from samerun_cassettes.model import Request, Uncaptured
 from samerun_cassettes.words import listed
 
 _SIGNS_OF_OTHER_USERS = re.compile(r"nobody|nogroup|65534|ermission denied|not permitted")
@@ -25,11 +27,27 @@ def _is_skipped(address: Address, config: Config) -> bool:
     return any(config.rules(Request("CONNECT", f"https://{spelling}/")).skip for spelling in address.spellings)
 
 
-def _divergence(blocked: list[Address], step: int) -> Divergence:
+def _cause(address: Address, noted: Sequence[Uncaptured]) -> tuple[str, str]:
+    """What is known of a blocked connection, from the recording or from this run, and the remedy that fits."""
+    spelled, allow = str(address.plain), uncaptured.to_allow(str(address.plain))
+    if Uncaptured("connection", spelled) in noted:
+        return "is not HTTP", f"If it is a database, {allow}."
+    # A static program looks names up unseen, so the recording may know its address by number alone.
+    programs = [one.by for one in uncaptured.of_kind(noted, "bypass") if one.what.endswith(f":{address.port}")]
+    remedy = f"{uncaptured.TO_USE_THE_PROXY}. If it is a database, {allow}."
+    if programs:
+        return f"went round the proxy, as {listed(programs)} did", remedy
+    if suspects := listed(one.what for one in uncaptured.of_kind(noted, "static")):
+        return f"went round the proxy, perhaps from {suspects}", remedy
+    return (
+        "went round the proxy",
+        f"If it is HTTP, `samerun doctor -- COMMAND` says how to record it. If it is a database, {allow}.",
+    )
+
+
+def _divergence(blocked: list[Address], step: int, noted: Sequence[Uncaptured]) -> Divergence:
     first = blocked[0]
-    allow = f"run it on this machine and add --allow-port {first.port}"
-    if not first.is_local:
-        allow = f"point the agent at one on localhost and add --allow-port {first.port}"
+    cause, remedy = _cause(first, noted)
     return Divergence(
         kind="blocked",
         step=step,
@@ -39,21 +57,29 @@ def _divergence(blocked: list[Address], step: int) -> Divergence:
         url=str(first),
         hash=None,
         recorded_hash=None,
-        summary=f"the seal blocked a connection to {listed(map(str, blocked))}, which went round the proxy",
-        remedy=f"If it is HTTP, `samerun doctor -- COMMAND` says how to record it. If it is a database, {allow}. "
+        summary=f"the seal blocked a connection to {listed(map(str, blocked))}, which {cause}",
+        remedy=f"{remedy} "
         f"If the run does not need it, add this to samerun.yaml:\nhosts:\n  {json.dumps(str(first))}: {{skip: true}}",
     )
 
 
-def with_blocked(result: Result, attempts: Attempts, config: Config, *, own_port: int | None, stops: bool) -> Result:
+def with_blocked(
+    result: Result,
+    attempts: Attempts,
+    config: Config,
+    recorded: Sequence[Uncaptured],
+    *,
+    own_port: int | None,
+    stops: bool,
+) -> Result:
     """With `stops`, a blocked connection is the run's divergence, and the cause of whatever else went wrong."""
     blocked = [one for one in attempts.blocked if not (one.is_local and one.port == own_port)]
     blocked = [one for one in blocked if not _is_skipped(one, config)]
-    notes = list(result.warnings)
+    notes = [*result.warnings, *uncaptured.of_replay(attempts.uncaptured)]
     if datagrams := listed(str(one) for one in attempts.datagrams if not _is_skipped(one, config)):
         notes.append(f"the seal blocked datagrams to {datagrams}")
     if blocked:
-        found = _divergence(blocked, result.played + 1)
+        found = _divergence(blocked, result.played + 1, (*recorded, *attempts.uncaptured))
         if stops:
             notes += [result.error] if result.error else []
             result = replace(result, verdict="diverged", divergence=found, error=None)

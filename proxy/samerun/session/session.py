@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from samerun_addons.engine.server import Engine
     from samerun_addons.replaying.replayer import Replay
 
-MOST_TURNS = 200  # each needs a socket from inside the seal, and one message hands out all of them
-
 
 class Program(NamedTuple):
     """The agent. Its command may hold `{label}`, and its variables add to samerun's own environment."""
@@ -33,12 +31,9 @@ class Program(NamedTuple):
     variables: Mapping[str, str] = {}
 
 
-def _turns_to_send(cassette: Cassette) -> int:
+def _require_ingress(cassette: Cassette) -> None:
     if not (cassette.outcome and cassette.outcome.ingress):
         raise RunError("the run has no ingress request to send; record it with `serve record --ingress`")
-    if (turns := len(cassette.outcome.turns)) > MOST_TURNS:
-        raise RunError(f"the run has {turns} turns, and --trigger sends at most {MOST_TURNS}")
-    return turns
 
 
 class Session:
@@ -54,12 +49,13 @@ class Session:
     ) -> None:
         self._cassette, self._config, self._settings = cassette, config, settings
         self._forking, self._on_match = forking, on_match
+        if settings.trigger:
+            _require_ingress(cassette)
         self._command = with_labels(program.command, cassette.run.labels)
         self._options = LaunchOptions(
             folder=program.folder,
             variables=tuple({**clock.variables(clock.of_replay(cassette, settings)), **program.variables}.items()),
             ports=settings.allowed_ports,
-            spares=_turns_to_send(cassette) if settings.trigger else 0,
             library=reach.for_replay(cassette, settings),
         )
 

@@ -111,14 +111,22 @@ class Supervisor:
         has_refused = self.replay.divergence and self.replay.divergence.kind != "unused"  # the agent has had that 599
         stops = matcher.config.defaults.blocked_diverges and not (has_refused or self._is_fork or self.replay.failure)
         own_port = trigger.port if trigger else None
-        result = seal_findings.with_blocked(result, attempts, matcher.config, own_port=own_port, stops=stops)
+        recorded = matcher.cassette.outcome.uncaptured if matcher.cassette.outcome else ()
+        result = seal_findings.with_blocked(result, attempts, matcher.config, recorded, own_port=own_port, stops=stops)
         if self._agent.seal:
             result = seal_findings.with_side_effects(result, self._agent.seal)
         elif self._agent.is_sealed_by_library:
             result = replace(result, seal="library")
         is_kept = self._settings.keep_played and result.verdict == "matched"
         as_played = matcher.as_played() if is_kept else None
-        return Verdict(result, self.replay, frozenset(matcher.played), as_played, timed_out=self._timed_out)
+        return Verdict(
+            result,
+            self.replay,
+            frozenset(matcher.played),
+            as_played,
+            timed_out=self._timed_out,
+            uncaptured=attempts.uncaptured,
+        )
 
     async def _ask(self, trigger: Trigger, ended: "asyncio.Future[int]", network: Watch) -> Verdict:
         from samerun.session.trigger import TriggerClient

@@ -15,6 +15,7 @@ from samerun.session import answers, sending
 from samerun.session.settings import Settings, Trigger
 from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.config import Config
+from samerun_cassettes.errors import reason
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.model import Call
 
@@ -45,8 +46,6 @@ class TriggerClient:
 
     async def ask_all(self, *, port_was_taken: bool) -> TriggerResult:
         port = self._trigger.port
-        if self._agent.sealed and ":" in self._trigger.host:
-            return TriggerResult(error="a sealed service is reached over IPv4; listen on 127.0.0.1, or pass --no-seal")
         if port_was_taken and not self._agent.sealed:
             return TriggerResult(error=f"port {port} is in use already, so the request would reach another process")
         try:
@@ -106,7 +105,7 @@ class TriggerClient:
         """None if the replay has diverged, so that there is no point in asking."""
         deadline = time.monotonic() + STARTING
         while not self._has_stopped:
-            if sock := self._connect(number):
+            if sock := self._connect():
                 with sock:
                     self._replay.matcher.is_starting = False
                     return await sending.send(sock, self._trigger, recorded)
@@ -121,9 +120,13 @@ class TriggerClient:
             await asyncio.sleep(0.02)
         return None
 
-    def _connect(self, number: int) -> socket.socket | None:
+    def _connect(self) -> socket.socket | None:
         trigger = self._trigger
-        sock = self._agent.seal.spares[number - 1].dup() if self._agent.seal else trigger.new_socket()
+        family = socket.AF_INET6 if ":" in trigger.host else socket.AF_INET
+        try:
+            sock = self._agent.seal.inside.new_socket(family) if self._agent.seal else trigger.new_socket()
+        except OSError as error:
+            raise RunError(f"cannot reach the service on port {trigger.port}: {reason(error)}") from error
         sock.settimeout(None)
         if sock.connect_ex((trigger.host, trigger.port)) != 0:
             sock.close()

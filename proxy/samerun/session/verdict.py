@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from samerun.reports.result import Result
 from samerun_addons.replaying.replayer import Replay
-from samerun_cassettes.model import Call, Cassette, Outcome
+from samerun_cassettes.model import Call, Cassette, Outcome, Uncaptured
 
 
 class Verdict(NamedTuple):
@@ -18,6 +18,7 @@ class Verdict(NamedTuple):
     turns: tuple[Call, ...] = ()  # the ingress requests that were sent, each with its new answer
     timed_out: bool = False  # whether the agent was killed for the suite's time limit
     output: str = ""  # the end of what the agent printed, if that was captured
+    uncaptured: tuple[Uncaptured, ...] = ()
 
     @property
     def cassette(self) -> Cassette:
@@ -30,10 +31,20 @@ class Verdict(NamedTuple):
     @property
     def outcome(self) -> Outcome:
         """How this run ended, for a cassette of it."""
+        before = self.cassette.outcome.uncaptured if self.cassette.outcome else ()
+        # The replay acted on the recording's notes of addresses, so they hold for this run. Programs were seen anew.
+        inherited = [one for one in before if one.kind in ("connection", "unreachable", "unresolved")]
+        uncaptured = tuple(dict.fromkeys([*inherited, *self.uncaptured]))
         if not self.turns:
-            return Outcome(self.result.exit_code, self.failed)
+            return Outcome(self.result.exit_code, self.failed, uncaptured=uncaptured)
         missing = self.cassette.outcome.missing_turns if self.cassette.outcome else 0
-        return Outcome(failed=self.failed, ingress=self.turns[-1], earlier=self.turns[:-1], missing_turns=missing)
+        return Outcome(
+            failed=self.failed,
+            ingress=self.turns[-1],
+            earlier=self.turns[:-1],
+            missing_turns=missing,
+            uncaptured=uncaptured,
+        )
 
     @property
     def ended_as_recorded(self) -> bool:
