@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
+#include <threads.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -21,7 +22,8 @@ HIDES(gettimeofday)
 HIDES(syscall)
 
 static bool is_wall_clock(clockid_t clock) {
-    return clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE || clock == CLOCK_TAI;
+    return clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE || clock == CLOCK_REALTIME_ALARM ||
+           clock == CLOCK_TAI;
 }
 
 EXPORT int clock_gettime(clockid_t clock, struct timespec *now) {
@@ -52,7 +54,8 @@ EXPORT int timespec_get(struct timespec *now, int base) {
 
 static const struct timespec *as_real(const struct timespec *deadline, struct timespec *real) {
     if (!deadline || deadline->tv_sec < EARLIEST_WALL_TIME || deadline->tv_sec > LATEST_WALL_TIME) return deadline;
-    *real = (struct timespec){deadline->tv_sec - settings()->clock_offset, deadline->tv_nsec};
+    time_t seconds = deadline->tv_sec - settings()->clock_offset;
+    *real = (struct timespec){seconds > 0 ? seconds : 1, deadline->tv_nsec}; /* less is an error, or disarms a timer */
     return real;
 }
 
@@ -72,6 +75,11 @@ WITH_DEADLINE(int, pthread_mutex_timedlock, (pthread_mutex_t *m), (m))
 WITH_DEADLINE(int, pthread_mutex_clocklock, (pthread_mutex_t *m, clockid_t k), (m, k))
 WITH_DEADLINE(int, pthread_rwlock_timedrdlock, (pthread_rwlock_t *l), (l))
 WITH_DEADLINE(int, pthread_rwlock_timedwrlock, (pthread_rwlock_t *l), (l))
+WITH_DEADLINE(int, pthread_rwlock_clockrdlock, (pthread_rwlock_t *l, clockid_t k), (l, k))
+WITH_DEADLINE(int, pthread_rwlock_clockwrlock, (pthread_rwlock_t *l, clockid_t k), (l, k))
+WITH_DEADLINE(int, cnd_timedwait, (cnd_t *c, mtx_t *m), (c, m))
+WITH_DEADLINE(int, mtx_timedlock, (mtx_t *m), (m))
+WITH_DEADLINE(int, pthread_clockjoin_np, (pthread_t t, void **result, clockid_t k), (t, result, k))
 WITH_DEADLINE(int, pthread_timedjoin_np, (pthread_t t, void **result), (t, result))
 WITH_DEADLINE(int, sem_timedwait, (sem_t *s), (s))
 WITH_DEADLINE(int, sem_clockwait, (sem_t *s, clockid_t k), (s, k))
@@ -80,16 +88,29 @@ WITH_DEADLINE(ssize_t, mq_timedreceive, (mqd_t q, char *bytes, size_t size, unsi
 
 HIDES(clock_nanosleep)
 HIDES(timerfd_settime)
+HIDES(timer_settime)
 
 EXPORT int clock_nanosleep(clockid_t clock, int flags, const struct timespec *until, struct timespec *left) {
     struct timespec real;
-    return NEXT(clock_nanosleep)(clock, flags, flags & TIMER_ABSTIME ? as_real(until, &real) : until, left);
+    if (flags & TIMER_ABSTIME && is_wall_clock(clock)) until = as_real(until, &real);
+    return NEXT(clock_nanosleep)(clock, flags, until, left);
+}
+
+static const struct itimerspec *as_real_timer(const struct itimerspec *timer, struct itimerspec *real) {
+    if (!timer) return NULL;
+    *real = *timer;
+    as_real(&timer->it_value, &real->it_value);
+    return real;
+}
+
+EXPORT int timer_settime(timer_t timer, int flags, const struct itimerspec *new, struct itimerspec *old) {
+    struct itimerspec real;
+    return NEXT(timer_settime)(timer, flags, flags & TIMER_ABSTIME ? as_real_timer(new, &real) : new, old);
 }
 
 EXPORT int timerfd_settime(int timer, int flags, const struct itimerspec *new, struct itimerspec *old) {
-    struct itimerspec moved = *new;
-    if (flags & TFD_TIMER_ABSTIME) as_real(&new->it_value, &moved.it_value);
-    return NEXT(timerfd_settime)(timer, flags, &moved, old);
+    struct itimerspec real;
+    return NEXT(timerfd_settime)(timer, flags, flags & TFD_TIMER_ABSTIME ? as_real_timer(new, &real) : new, old);
 }
 
 /* Abseil, and so gRPC, and libstdc++ wait on a futex themselves. Six arguments are read, as the C library's does. */
@@ -102,5 +123,8 @@ EXPORT __attribute__((no_sanitize("address"))) long syscall(long number, ...) {
     va_end(rest);
     if (number == SYS_futex && (int)(given[1] & ~FUTEX_PRIVATE_FLAG) == (FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME))
         given[3] = (long)as_real((const struct timespec *)given[3], &real);
-    return NEXT(syscall)(number, given[0], given[1], given[2], given[3], given[4], given[5]);
+    long result = NEXT(syscall)(number, given[0], given[1], given[2], given[3], given[4], given[5]);
+    if (number == SYS_clock_gettime && result == 0 && is_wall_clock((clockid_t)given[0]))
+        ((struct timespec *)given[1])->tv_sec += settings()->clock_offset;
+    return result;
 }

@@ -1,7 +1,7 @@
 /* The library that samerun preloads into an agent. It holds no policy: it asks samerun, or does as its settings say.
  *
- * Every hook may run after fork or vfork, in a signal handler, or on many threads at once. So none allocates, locks or
- * keeps a descriptor, and the settings are written only while the process has one thread.
+ * Every hook may run after fork or vfork, in a signal handler, or on many threads at once. So none calls malloc, locks
+ * or keeps a descriptor, and the settings are written only while the process has one thread.
  * __init__.py writes the settings, and samerun/intercept/messages.py reads the messages.
  */
 #ifndef SAMERUN_LIBRARY_H
@@ -63,7 +63,7 @@ void add_bytes(struct message *message, const void *bytes, size_t size);
 void add_text(struct message *message, const char *text);
 /* Gives how many bytes the reply has after its code, or -1 if samerun has gone. A descriptor of -1 is none. */
 ssize_t ask(const struct message *message, int descriptor, struct reply *reply);
-/* Never waits, and leaves errno as it was. */
+/* Never waits. Both leave errno as it was. */
 void tell(const struct message *message);
 
 #endif

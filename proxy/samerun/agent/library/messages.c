@@ -20,6 +20,7 @@ void add_text(struct message *message, const char *text) { add_bytes(message, te
 static int deliver(const struct message *message, int descriptor, int flags) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     size_t length = strnlen(settings()->control, sizeof address.sun_path - 1);
+    if (!length) return -1;
     memcpy(address.sun_path + 1, settings()->control, length);
     socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 + length;
 
@@ -42,21 +43,25 @@ static int deliver(const struct message *message, int descriptor, int flags) {
     if (line < 0) return -1;
     do failed = NEXT(connect)(line, (struct sockaddr *)&address, size);
     while (failed && errno == EINTR);
-    if (failed || sendmsg(line, &header, MSG_NOSIGNAL) < 0) {
-        close(line);
-        return -1;
+    if (!failed) {
+        do failed = sendmsg(line, &header, MSG_NOSIGNAL) < 0;
+        while (failed && errno == EINTR);
     }
-    return line;
+    if (!failed) return line;
+    close(line);
+    return -1;
 }
 
 ssize_t ask(const struct message *message, int descriptor, struct reply *reply) {
-    int line = deliver(message, descriptor, 0);
-    if (line < 0) return -1;
-    ssize_t size;
+    int before = errno, line = deliver(message, descriptor, 0);
+    ssize_t size = -1;
     *reply = (struct reply){0};
-    do size = recv(line, reply, sizeof *reply - 1, 0); /* the last byte ends any text */
-    while (size < 0 && errno == EINTR);
-    close(line);
+    if (line >= 0) {
+        do size = recv(line, reply, sizeof *reply - 1, 0); /* the last byte ends any text */
+        while (size < 0 && errno == EINTR);
+        close(line);
+    }
+    errno = before;
     return size < (ssize_t)sizeof reply->code ? -1 : size - (ssize_t)sizeof reply->code;
 }
 

@@ -5,9 +5,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define PRELOAD "LD_PRELOAD="
+#define MOST_ON_STACK 4096 /* pointers; a thread's stack may be as small as 64 KB */
 
 HIDES(execve)
 HIDES(execvpe)
@@ -79,10 +81,10 @@ static int run(struct start start, char *const *arguments, char *const *environm
 }
 
 /* The stub is given the file and then the command's own words. With no settings, the library is off from there on. */
-static int run_stub(struct start start, char *const *arguments, char *const *environment) {
+static int run_stub(struct start start, char *const *arguments, char *const *environment, char **room) {
     const struct list *stub = &settings()->stub;
     size_t words = count(arguments), kept = 0;
-    char *stub_arguments[stub->count + words + 2], *stub_environment[count(environment) + 1];
+    char **stub_arguments = room, **stub_environment = room + stub->count + words + 2;
     memcpy(stub_arguments, stub->items, stub->count * sizeof(char *));
     stub_arguments[stub->count] = (char *)start.file;
     memcpy(stub_arguments + stub->count + 1, arguments, (words + 1) * sizeof(char *));
@@ -94,9 +96,21 @@ static int run_stub(struct start start, char *const *arguments, char *const *env
     return run(start, stub_arguments, stub_environment);
 }
 
-/* The user's own libraries stay, and stay first. `line` has room for `theirs`, PRELOAD and this library. */
+static bool has_library(const char *list) {
+    for (size_t size; *list; list += size + (list[size] != '\0')) {
+        size = strcspn(list, ": ");
+        if (size == strlen(settings()->library) && strncmp(list, settings()->library, size) == 0) return true;
+    }
+    return false;
+}
+
+static size_t size_with_library(const char *theirs) {
+    return (theirs ? strlen(theirs) : 0) + sizeof PRELOAD + 1 + strlen(settings()->library);
+}
+
+/* The user's own libraries stay, and stay first. `line` has `size_with_library` bytes. */
 static char *with_library(char *line, char *theirs) {
-    if (theirs && strstr(theirs, settings()->library)) return theirs;
+    if (theirs && has_library(theirs + sizeof PRELOAD - 1)) return theirs;
     strcpy(line, theirs ? theirs : PRELOAD);
     if (line[sizeof PRELOAD - 1]) strcat(line, ":");
     return strcat(line, settings()->library);
@@ -109,15 +123,11 @@ static void tell_of(pid_t pid, const char *file) {
     if (settings()->intercepts) tell(&message);
 }
 
-static int start_program(struct start start, char *const *arguments, char *const *environment) {
+static int run_restored(struct start start, char *const *arguments, char *const *environment, char **restored) {
     const struct settings *given = settings();
-    if (!given->variable) return run(start, arguments, environment);
-    if (given->stub.count && start.way != FEXECVE && is_named_command(arguments))
-        return run_stub(start, arguments, environment);
-
     size_t size = 0;
-    char *theirs = find(environment, PRELOAD), *restored[count(environment) + given->variables.count + 3];
-    char preload[(theirs ? strlen(theirs) : 0) + sizeof PRELOAD + 1 + strlen(given->library)];
+    char *theirs = find(environment, PRELOAD);
+    char *preload = (char *)(restored + count(environment) + given->variables.count + 3);
     for (char *const *entry = environment; entry && *entry; entry++)
         if (!has_name_of(*entry, PRELOAD)) restored[size++] = *entry;
     restored[size++] = with_library(preload, theirs);
@@ -135,6 +145,24 @@ static int start_program(struct start start, char *const *arguments, char *const
     }
     if (start.way == EXECVPE || (start.way == EXECVE && access(start.file, X_OK) == 0)) tell_of(getpid(), start.file);
     return run(start, arguments, restored);
+}
+
+/* The new lists lie on the stack, or if they are huge in a mapping, which a parent that used vfork is left with. */
+static int start_program(struct start start, char *const *arguments, char *const *environment) {
+    const struct settings *given = settings();
+    if (!given->variable) return run(start, arguments, environment);
+    bool is_stub = given->stub.count && start.way != FEXECVE && is_named_command(arguments);
+    size_t pointers = count(environment) + 3;
+    if (is_stub) pointers += given->stub.count + count(arguments);
+    else pointers += given->variables.count + size_with_library(find(environment, PRELOAD)) / sizeof(char *) + 1;
+
+    char *on_stack[pointers <= MOST_ON_STACK ? pointers : 1], **room = on_stack;
+    if (pointers > MOST_ON_STACK)
+        room = mmap(NULL, pointers * sizeof(char *), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED) return start.way == SPAWN || start.way == SPAWNP ? errno : -1;
+    int result = (is_stub ? run_stub : run_restored)(start, arguments, environment, room);
+    if (room != on_stack) munmap(room, pointers * sizeof(char *));
+    return result;
 }
 
 EXPORT int execve(const char *file, char *const arguments[], char *const environment[]) {
@@ -166,9 +194,9 @@ EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_act
 /* The C library's own execl calls its execve directly, past any hook. */
 static int start_listed(struct start start, const char *first, va_list rest, bool has_environment) {
     va_list counted;
-    size_t words = 1;
+    size_t words = 0;
     va_copy(counted, rest);
-    while (va_arg(counted, char *)) words++;
+    for (const char *word = first; word; word = va_arg(counted, char *)) words++;
     va_end(counted);
     char *arguments[words + 1];
     arguments[0] = (char *)first;
@@ -193,8 +221,9 @@ static void restore_own_environment(void) {
     const struct settings *given = settings();
     if (!given->variable) return;
     char *theirs = find(environ, PRELOAD);
-    char preload[(theirs ? strlen(theirs) : 0) + sizeof PRELOAD + 1 + strlen(given->library)];
-    if (with_library(preload, theirs) == preload) setenv("LD_PRELOAD", preload + sizeof PRELOAD - 1, 1);
+    char *preload = malloc(size_with_library(theirs));
+    if (preload && with_library(preload, theirs) == preload) setenv("LD_PRELOAD", preload + sizeof PRELOAD - 1, 1);
+    free(preload);
     if (!find(environ, given->variable)) putenv(given->variable);
     for (size_t index = 0; index < given->variables.count; index++)
         if (!find(environ, given->variables.items[index])) putenv(given->variables.items[index]);

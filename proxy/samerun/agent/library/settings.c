@@ -34,16 +34,22 @@ static void take(char letter, char *value) {
 }
 
 /* An agent that --preload forks is never executed, and calls this when it has been given its own settings. */
-EXPORT __attribute__((constructor)) void samerun_load_settings(void) {
+EXPORT void samerun_load_settings(void) {
     const char *text = getenv(SETTINGS_VARIABLE);
     current = (struct settings){.library = "", .control = ""};
     is_loaded = true;
     if (!text || !*text || sizeof SETTINGS_VARIABLE + strlen(text) >= sizeof whole) return;
-    current.variable = strcat(strcpy(whole, SETTINGS_VARIABLE "="), text);
-    for (char *item = strcpy(items, text), *end; (end = strchr(item, 0x1f)); item = end + 1) {
+    strcpy(items, text); /* first, since `text` lies in `whole` once that has been put back in the environment */
+    current.variable = strcat(strcpy(whole, SETTINGS_VARIABLE "="), items);
+    for (char *item = items, *end; (end = strchr(item, 0x1f)); item = end + 1) {
         *end = '\0';
         if (*item) take(*item, item + 1);
     }
+}
+
+/* Settings that a hook has loaded stay, since another library's constructor may have started threads that read them. */
+__attribute__((constructor)) static void load_at_start(void) {
+    if (!current.variable) samerun_load_settings();
 }
 
 const struct settings *settings(void) {
@@ -53,9 +59,15 @@ const struct settings *settings(void) {
 
 void *next_function(const char *name) {
 #ifdef __GLIBC__
-    /* dlsym may give the version of 2002, whose condition variables are laid out otherwise. */
-    void *newer = strcmp(name, "pthread_cond_timedwait") ? NULL : dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
-    if (newer) return newer;
+    /* dlsym may give a function's oldest version, whose types are laid out otherwise or which acts otherwise. */
+    static const char *const versions[][2] = {{"pthread_cond_timedwait", "GLIBC_2.3.2"},
+                                              {"timer_settime", "GLIBC_2.3.3"},
+                                              {"posix_spawn", "GLIBC_2.15"},
+                                              {"posix_spawnp", "GLIBC_2.15"}};
+    for (size_t index = 0; index < sizeof versions / sizeof *versions; index++) {
+        void *newer = strcmp(name, versions[index][0]) ? NULL : dlvsym(RTLD_NEXT, name, versions[index][1]);
+        if (newer) return newer;
+    }
 #endif
     return dlsym(RTLD_NEXT, name);
 }
