@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks import chart, figures, peers
 from benchmarks.bench import ROOT, Bench, WrongAnswer
 
-ROWS = ("replay", "calls", "stream", "suite", "conversation", "scale", "startup")
+ROWS = ("replay", "calls", "stream", "suite", "conversation", "scale", "startup", "library")
 CHART = ROOT / "docs" / "images" / "performance.svg"
 
 

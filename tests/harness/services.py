@@ -146,6 +146,12 @@ class Services:
         self.port = self._server.server_port
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
+    def also_at(self, address, port):
+        """For a namespace of the test's own. It serves until the process ends."""
+        server = _Server((address, port), Handler)
+        server.services = self
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+
     @property
     def environment(self):
         """What sends a client, or samerun, to these services for `.test` names."""

@@ -23,7 +23,8 @@ def _if_possible(plan: Plan, *, is_required: bool) -> Plan | None:
     if why := library.why_absent():
         if is_required:
             raise SamerunError(why)
-        _say_what_is_off(why)
+        if library.is_supported():  # elsewhere there is nothing that the user could do about it
+            _say_what_is_off(why)
         return None
     return plan
 

@@ -26,17 +26,18 @@ def compile_to(target: Path, more_flags: Sequence[str] = ()) -> None:
     draft.replace(target)
 
 
-def build() -> bool:
-    """Gives whether there is a library. samerun works without one, and says what is off."""
+def build(target: Path) -> bool:
+    """For an install. Gives whether there is a library: samerun works without one, and says what is off."""
     if sys.platform != "linux":
         return False
     try:
-        compile_to(TARGET)
+        compile_to(target, ["-Wno-error"])  # a newer compiler's new warning must not cost a user the library
     except (OSError, subprocess.CalledProcessError) as error:
         print(f"samerun is built without its preloaded library: {error}", file=sys.stderr)
+        target.unlink(missing_ok=True)  # one from older sources may not understand its settings
         return False
     return True
 
 
 if __name__ == "__main__":
-    build()
+    compile_to(TARGET)

@@ -1,0 +1,3 @@
+// fetch_agent.mjs BODY URL...
+const [body, ...urls] = process.argv.slice(2);
+for (const url of urls) console.log(await (await fetch(url, { method: "POST", body })).text());
