@@ -37,10 +37,12 @@ def test_aiohttp_replays_with_trust_env(agents, by_command):
     assert "page" in output
 
 
-def test_aiohttp_without_trust_env_is_reported_and_cannot_go_live_when_sealed(agents, services, samerun):
+def test_with_no_library_aiohttp_without_trust_env_is_reported_and_cannot_go_live_when_sealed(
+    agents, services, samerun
+):
     url = f"https://127.0.0.1:{services.port}/"
     command = [agents / "bin/python", SOURCES / "aiohttp_agent.py", "default", url, "body"]
-    live = samerun("record", "-o", "run.cassette", "--", *command)
+    live = samerun("record", "--no-intercept", "-o", "run.cassette", "--", *command)
     assert (live.returncode, services.connections) == (0, 1), live.stderr
     assert "no calls were recorded" in live.stderr
     assert "trust_env" in live.stderr

@@ -20,6 +20,9 @@ def route(request: http.Request, target: Target, upstream: Upstream) -> proto.Ge
     """Rewrites the request for its next hop, and gives the command that gets a connection there."""
     host, port, tls = target
     request.headers.fields = tuple([pair for pair in request.headers.fields if pair[0].lower() not in _FOR_THE_PROXY])
+    if request.headers.get("upgrade", "").lower() == "h2c":  # Java's offer. An answer after it could not be read
+        for name in ("upgrade", "http2-settings", "connection"):
+            request.headers.pop(name, None)
     if not request.is_http2:
         request.data.authority = b""
     hop = upstream.hop(host, port, tls)

@@ -4,6 +4,7 @@
 |---|---|---|
 | `C` | An address, and the socket that is to connect there | `GO_ON`, or what `connect` gives: 0 or an errno |
 | `P` | A socket that samerun has connected | 0, and the address that it was meant for |
+| `D`, `R` | As `C` and `P`, for a UDP socket and port 53 | Likewise |
 | `N`, `M` | A name that is about to be looked up; one that was not found | `GO_ON`; or 0, with an address or none |
 | `F` | A name, and the addresses that were found | |
 | `L` | An address at which the agent now listens | |

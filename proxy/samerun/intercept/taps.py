@@ -15,6 +15,7 @@ _SYN = 0x02
 _PORT_UNREACHABLE = {socket.AF_INET: b"\x03\x03", socket.AF_INET6: b"\x01\x04"}
 _HOST_NAME = re.compile(r"[\w.-]+", re.ASCII)
 _ADDRESS_RECORD = b"\0\1\0\1"  # type A, class IN
+_IPV6_RECORD = b"\0\x1c\0\1"
 _FOUND, _NO_SUCH_NAME = 0x8580, 0x8583
 
 
@@ -28,13 +29,25 @@ def _search_domains() -> tuple[str, ...]:
     return ()
 
 
-def dns_answer(query: bytes, book: AddressBook) -> bytes:
-    """Raises IndexError if the query is cut short."""
+def has_search_domain(name: str) -> bool:
+    return name.endswith(_search_domains())
+
+
+def asks_for_address(question: bytes) -> bool:
+    return question.endswith((_ADDRESS_RECORD, _IPV6_RECORD))
+
+
+def question_of(query: bytes) -> tuple[str, bytes]:
+    """The name that is asked about, and the whole question. Raises IndexError if the query is cut short."""
     labels, at = [], 12
     while size := query[at]:
         labels.append(query[at + 1 : at + 1 + size].decode("latin-1").lower())
         at += 1 + size
-    name, question, record = ".".join(labels), query[12 : at + 5], b""
+    return ".".join(labels), query[12 : at + 5]
+
+
+def dns_answer(query: bytes, book: AddressBook) -> bytes:
+    (name, question), record = question_of(query), b""
     # The resolver may try a name with a search domain after it first. It then goes on to the name as it was given.
     is_guess = any(name.endswith(domain) and "." in name.removesuffix(domain) for domain in _search_domains())
     is_known = bool(_HOST_NAME.fullmatch(name)) and not is_guess and not name.endswith(".arpa")

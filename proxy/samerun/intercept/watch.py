@@ -8,6 +8,7 @@ from samerun.intercept import mcp_servers, proc
 from samerun.intercept.attempts import Attempts
 from samerun.intercept.interceptor import Interceptor
 from samerun.intercept.messages import Message, addresses_in
+from samerun.intercept.names import Names
 from samerun.intercept.own_servers import OwnServers
 from samerun.intercept.policy import Policy
 from samerun.intercept.redirects import Deliver
@@ -27,11 +28,14 @@ class Watch:
         ports = {*policy.allowed_ports, *[listener.getsockname()[1] for listener in listeners]}
         self._static = StaticPrograms(self.attempts, ports)
         self._files: dict[int, str] = {}  # what the latest processes run
+        self._names = Names(policy, self.attempts.book, is_sealed=agent.is_sealed_by_library)
         self.interceptor = None
         if agent.library:
             is_sealed = agent.sealed or agent.is_sealed_by_library
             self.interceptor = Interceptor(agent.library, policy, self.attempts, deliver, is_sealed=is_sealed)
             self.interceptor.handlers |= {b"L": self._listens, b"E": self._started, b"O": self._wrote}
+            if not agent.sealed:
+                self.interceptor.handlers |= self._names.handlers
         if agent.is_intercepted:
             self._static.started(agent.pid, proc.link(agent.pid, "exe") or agent.program)
 
@@ -81,6 +85,7 @@ class Watch:
 
     async def close(self) -> None:
         self._taps.close()
+        await self._names.close()
         if self.interceptor:
             await self.interceptor.close()
         self._static.close()

@@ -7,6 +7,7 @@
 
 HIDES(connect)
 HIDES(getpeername)
+HIDES(recvfrom)
 HIDES(listen)
 HIDES(getaddrinfo)
 
@@ -34,17 +35,19 @@ static bool is_stream(int descriptor) {
     return getsockopt(descriptor, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_STREAM;
 }
 
-/* glibc declares the addresses of these two as unions. The assembler names keep the definitions plain. */
+/* glibc declares the addresses of these three as unions. The assembler names keep the definitions plain. */
 EXPORT int hook_connect(int, const struct sockaddr *, socklen_t) __asm__("connect");
 EXPORT int hook_getpeername(int, struct sockaddr *, socklen_t *) __asm__("getpeername");
+EXPORT ssize_t hook_recvfrom(int, void *, size_t, int, struct sockaddr *, socklen_t *) __asm__("recvfrom");
 
 int hook_connect(int descriptor, const struct sockaddr *address, socklen_t size) {
     bool is_loopback;
     long port = settings()->intercepts ? port_of(address, size, &is_loopback) : -1;
-    if (port < 0 || (is_loopback && port == settings()->proxy_port) || !is_stream(descriptor))
-        return NEXT(connect)(descriptor, address, size);
+    if (port < 0 || (is_loopback && port == settings()->proxy_port)) return NEXT(connect)(descriptor, address, size);
+    bool is_datagram = !is_stream(descriptor);
+    if (is_datagram && port != 53) return NEXT(connect)(descriptor, address, size);
 
-    struct message message = {1, "C"};
+    struct message message = {1, {is_datagram ? 'D' : 'C'}};
     struct reply reply;
     add_bytes(&message, address, size);
     if (ask(&message, descriptor, &reply) < 0)
@@ -66,6 +69,27 @@ int hook_getpeername(int descriptor, struct sockaddr *address, socklen_t *size) 
     struct reply reply;
     if (ask(&message, descriptor, &reply) >= (ssize_t)*size) memcpy(address, reply.bytes, *size);
     return 0;
+}
+
+/* Whether it is the address in intercept/names.py, which an IPv6 socket sees as its last four bytes. */
+static bool is_name_server(const struct sockaddr *address, socklen_t size) {
+    bool is_loopback;
+    if (port_of(address, size, &is_loopback) < 0 || !is_loopback) return false;
+    size_t at = address->sa_family == AF_INET ? offsetof(struct sockaddr_in, sin_addr)
+                                              : offsetof(struct sockaddr_in6, sin6_addr) + 12;
+    return memcmp((const char *)address + at, (unsigned char[]){127, 83, 82, 53}, 4) == 0;
+}
+
+/* A resolver drops an answer that does not come from the server that it asked. */
+ssize_t hook_recvfrom(int descriptor, void *bytes, size_t most, int flags, struct sockaddr *address, socklen_t *size) {
+    socklen_t room = address && size ? *size : 0;
+    ssize_t got = NEXT(recvfrom)(descriptor, bytes, most, flags, address, size);
+    if (got < 0 || !room || *size > room || !settings()->intercepts || !is_name_server(address, *size)) return got;
+
+    struct message message = {1, "R"};
+    struct reply reply;
+    if (ask(&message, descriptor, &reply) >= (ssize_t)*size) memcpy(address, reply.bytes, *size);
+    return got;
 }
 
 EXPORT int listen(int descriptor, int backlog) {
