@@ -74,7 +74,7 @@ class Request(Struct, frozen=True):
         kind = header(self.headers, "content-type")
         if kind.startswith("application/grpc") and not kind.startswith("application/grpc-web"):
             return "grpc"
-        if self.url[:2].lower() == "ws" or header(self.headers, "upgrade"):
+        if self.url[:2].lower() == "ws" or header(self.headers, "upgrade") not in ("", "h2c"):
             return "websocket"
         return "http"
 
