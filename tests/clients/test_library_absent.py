@@ -48,8 +48,8 @@ def test_another_platform_hears_nothing_of_the_library(samerun, services):
 def test_a_library_whose_path_has_a_space_and_a_colon_works(samerun, services):
     if why := library.why_absent():
         pytest.skip(why)
-    moved = shutil.copy(library.PATH, samerun.folder / "my tools:1.so")
-    agent = python(
-        f"import http.client as h; c = h.HTTPConnection('localhost', {services.port}); c.request('GET', '/'); c.getresponse().read()"
-    )
-    assert record(samerun, MOVED.format(str(moved)), ["env", "-i", *agent]) == []
+    (folder := samerun.folder / "my tools:1").mkdir()
+    moved = shutil.copy(library.PATH, folder)
+    code = "import http.client as h, sys; c = h.HTTPConnection(sys.argv[1]); c.request('GET', '/'); c.getresponse()"
+    agent = ["env", "-i", *python(code, f"localhost:{services.port}")]
+    assert record(samerun, MOVED.format(str(moved)), agent) == []
