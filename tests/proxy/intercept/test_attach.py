@@ -1,7 +1,14 @@
-import httpx
+import os
+import signal
+import subprocess
 
+import httpx
+import pytest
+
+from samerun.agent import environment
+from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.formats import files
-from tests.harness.commands import free_ports, python, until
+from tests.harness.commands import SAMERUN, free_ports, python, until
 
 # `obeys` uses the proxy variables, and `ignores` does not.
 _CLIENTS = """
@@ -39,3 +46,68 @@ def test_with_the_proxy_down_every_client_reaches_and_trusts_its_service(samerun
     assert (ran.returncode, ran.stdout.split()) == (0, ["200"] * 4)
     assert ran.stderr.count("\n") == 1
     assert "unrecorded" in ran.stderr
+
+
+def test_a_signal_reaches_only_the_agent_and_a_wrapper_with_no_home_loads_no_proxy(samerun, trust):
+    agent = """
+import signal, subprocess, sys
+worker = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+print("ready", flush=True)
+signal.sigwait([signal.SIGTERM])
+worker.communicate()
+print(worker.returncode, flush=True)
+signal.raise_signal(signal.SIGKILL)
+"""
+    given = {"SAMERUN_PROXY": "proxy.test:8080", "SAMERUN_CA": str(trust.file), "PYTHONPROFILEIMPORTTIME": "1"}
+    given |= {"HOME": str(samerun.folder), "XDG_CACHE_HOME": ""}
+    with (samerun.folder / "log").open("w") as log:
+        process = samerun.start("attach", "--", *python(agent), env=given, stderr=log)
+    assert process.stdout.readline() == "ready\n"
+    process.terminate()
+    assert (process.stdout.read(), process.wait(30)) == ("0\n", 128 + signal.SIGKILL)
+    lines = (samerun.folder / "log").read_text().splitlines()
+    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
+    assert imported & {"samerun", "mitmproxy", "cryptography"} == {"samerun"}
+    assert os.listdir(samerun.folder) == ["log"]
+
+
+def test_as_process_one_it_reaps_orphans(trust):
+    first = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    if subprocess.run([*first, "true"], capture_output=True, check=False).returncode:
+        pytest.skip("namespaces are not allowed")
+    agent = """
+import os, subprocess, sys, time
+orphan = subprocess.check_output(["sh", "-c", "sleep 0.05 & echo $!"], text=True).strip()
+while os.path.exists(f"/proc/{orphan}"):
+    time.sleep(0.01)
+sys.exit(6 + os.getppid())
+"""
+    command = [*first, SAMERUN, "attach", "--proxy=proxy.test:8080", f"--ca={trust.file}", "--", *python(agent)]
+    assert subprocess.run(command, timeout=60, check=False).returncode == 7
+
+
+def test_the_bundle_keeps_what_any_client_trusted_and_no_key(tmp_path, trust, proxies, monkeypatch):
+    monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(trust.file))
+    with proxies.recording() as proxy:
+        pem = proxy.certificate.read_bytes()
+    (tmp_path / "ca.pem").write_bytes(b"\xef\xbb\xbf" + trust.pem("a.test")[0] + pem.replace(b"\n", b"\r\n").strip())
+    certificate, bundle = environment.with_remote_trust(tmp_path / "ca.pem")
+    assert certificate.read_bytes() == pem
+    assert bundle.read_bytes().startswith(pem)
+    assert trust.file.read_bytes() in bundle.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "cannot read"),
+        (b"", "holds no certificate"),
+        (b"-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n", "damaged"),
+    ],
+)
+def test_a_bad_certificate_file_is_named(tmp_path, content, cause):
+    if content is not None:
+        (tmp_path / "ca.pem").write_bytes(content)
+    with pytest.raises(SamerunError, match=cause):
+        environment.with_remote_trust(tmp_path / "ca.pem")
