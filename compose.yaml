@@ -23,11 +23,11 @@ services:
 
   agent:
     build: {context: ., target: agent}
-    command: CLM-91077 --min-confidence 0.55
+    entrypoint: /opt/samerun/bin/samerun attach --proxy http://proxy:8080 --ca /ca/ca.pem --proxy-only --
+    command: python /app/agent.py CLM-91077 --min-confidence 0.55
+    read_only: true
+    cap_drop: [ALL]
     environment:
-      HTTPS_PROXY: http://proxy:8080
-      https_proxy: http://proxy:8080
-      SSL_CERT_FILE: /ca/ca.pem
       ANTHROPIC_BASE_URL: https://provider.test
       ANTHROPIC_API_KEY: a-replay-needs-no-real-key
       CLAIMS_PROMPT: ${CLAIMS_PROMPT:-}

@@ -4,7 +4,9 @@
 #   kubectl create secret generic samerun-token --from-literal=token="$(openssl rand -hex 24)"
 #   kubectl create secret generic samerun-ca --from-file=ca/ca-key.pem --from-file=ca/ca.pem
 #
-# Agents set HTTPS_PROXY=http://RUN_ID:TOKEN@samerun:8080 and NO_PROXY=samerun, and trust ca.pem.
+# An agent mounts only ca.pem of that secret, has SAMERUN_PROXY=http://RUN_ID:TOKEN@samerun:8080, and runs as
+#
+#   /opt/samerun/bin/samerun attach --ca /ca/ca.pem -- COMMAND
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: samerun}

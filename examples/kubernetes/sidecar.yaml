@@ -1,5 +1,6 @@
 # One recording proxy in each pod, before and behind an agent that is a web service. Needs Kubernetes 1.29.
 # Replace the two images and the bucket, and give the service account write access to the bucket.
+# The agent's image has a copy of /opt/samerun, as the Dockerfile's `agent` stage shows.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: claims-agent}
@@ -49,11 +50,8 @@ spec:
       containers:
         - name: agent
           image: registry.example/claims-agent:1
-          args: [--serve, "9000"]
-          env:
-            - {name: HTTPS_PROXY, value: "http://127.0.0.1:8080"}
-            - {name: HTTP_PROXY, value: "http://127.0.0.1:8080"}
-            - {name: SSL_CERT_FILE, value: /ca/ca.pem}
+          command: [/opt/samerun/bin/samerun, attach, "--proxy=http://127.0.0.1:8080", --ca=/ca/ca.pem, --]
+          args: [python, /app/agent.py, --serve, "9000"]
           securityContext: *unprivileged
           volumeMounts:
             - {name: ca, mountPath: /ca, readOnly: true} # the agent is another user, and cannot read the key
