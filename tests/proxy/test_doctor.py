@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from samerun.agent import library
 from samerun.doctor import advice
 from samerun.doctor.examine import Observations
 from samerun.doctor.runtimes import Runtime, runtime_of
 from samerun.intercept.attempts import Address
+from samerun_cassettes.model import Uncaptured
 from tests.harness.commands import fetch, python
 
 AGENTS = Path(__file__).parents[2] / ".venv-agents" / "bin"
@@ -21,8 +23,8 @@ def needs(program):
 
 @pytest.fixture
 def doctor(samerun, services):
-    def doctor(*command, **options):
-        done = samerun("doctor", "--", *command, **options)
+    def doctor(*command, intercept=False, **options):
+        done = samerun("doctor", *([] if intercept else ["--no-intercept"]), "--", *command, **options)
         if "cannot be sealed" in done.stderr:
             pytest.skip("network namespaces are not allowed here")
         assert services.connections == 0
@@ -40,6 +42,35 @@ def test_traffic_that_arrives_is_listed_and_gets_the_doctors_599(doctor, service
     assert f"arrived: model.test (2 requests)\nsamerun: arrived: {local} (1 request)" in done.stderr
     assert len(re.findall(r"599 .*samerun doctor", done.stdout)) == 3
     assert "my own sitecustomize" in done.stdout
+
+
+def test_with_the_library_only_what_a_recording_would_miss_is_a_finding(doctor, services, samerun):
+    if why := library.why_absent():
+        pytest.skip(why)
+    (samerun.folder / "tools.py").write_text("""print('{"result":{"serverInfo":{}}}', flush=True); open(0).read()""")
+    agent = """
+import http.client, socket, subprocess, sys
+server = subprocess.Popen([sys.executable, "tools.py"], stdin=-1, stdout=-1)
+server.stdout.readline()
+for client in (http.client.HTTPSConnection("bare.test"), http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]))):
+    client.request("GET", "/")
+    client.getresponse()
+database = socket.create_connection(("db.test", 5432))
+database.sendall(bytes(8))
+database.recv(1)
+server.communicate()
+"""
+    done = doctor(*python(agent, services.port), intercept=True)
+    assert (done.returncode, done.stderr.count("arrived: "), "around" in done.stderr) == (99, 2, False), done.stderr
+    assert re.search(r"not HTTP: db.test:5432\n  remedy: .*--allow-port 5432", done.stderr)
+    assert '\n    commands: {tools: "*tools.py*"}\n' in done.stderr
+
+
+def test_with_the_library_what_still_goes_around_is_put_down_to_a_static_program():
+    seen = Observations({}, ("a.test",), (), [Address("b.test", 443)], 0, True, (Uncaptured("static", "gh"),))
+    around, untrusted = advice.problems(seen, Runtime("java"), "ca.pem")
+    assert around.what.endswith("b.test:443, perhaps from gh")
+    assert "-D" not in "".join(around.remedies + untrusted.remedies)
 
 
 def test_each_python_client_that_fails_is_named_though_its_error_is_swallowed(doctor, services):
@@ -145,7 +176,9 @@ main()
     agent = python(f"import urllib3; urllib3.request('GET', 'http://127.0.0.1:{services.port}/')")
 
     def run(*flags):
-        return subprocess.run(python(refusing, "doctor", *flags, "--", *agent), capture_output=True, text=True)
+        return subprocess.run(
+            python(refusing, "doctor", "--no-intercept", *flags, "--", *agent), capture_output=True, text=True
+        )
 
     refused = run()
     assert (refused.returncode, services.connections) == (125, 0)

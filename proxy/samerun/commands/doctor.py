@@ -8,13 +8,18 @@ from samerun.doctor import advice
 from samerun.doctor.examine import examine
 from samerun.doctor.runtimes import runtime_of
 from samerun.reports import terminal
+from samerun.session import reach
+from samerun_cassettes.config import Config
 from samerun_cassettes.words import counted
 
 
-def run(command: Sequence[str], *, seal: bool) -> int:
-    if not seal:
+def run(command: Sequence[str], config: Config, *, seal: bool, intercept: bool | None) -> int:
+    library = reach.for_recording(intercept)
+    if not seal and library:
+        terminal.warn(["not sealed: what is not HTTP goes live, as does a static program that ignores the proxy"])
+    elif not seal:
         terminal.warn(["not sealed: a client that ignores the proxy goes live, and is seen only if it is Python's"])
-    seen = examine(command, seal=seal)
+    seen = examine(command, config, library, seal=seal)
 
     from samerun.reports.result import FINDING  # not before the agent has started
 

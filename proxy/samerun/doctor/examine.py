@@ -9,11 +9,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from samerun.agent.launch import CommandError, SealError
+from samerun.agent.launch import CommandError, LaunchOptions, SealError
+from samerun.agent.library import Plan
 from samerun.doctor import sitehook
 from samerun.intercept.attempts import Address, is_loopback
 from samerun.session.foreground import running_in_foreground
+from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError, reason
+from samerun_cassettes.model import Uncaptured
 
 _ANSWER = "this is `samerun doctor`: the request reached the proxy, and was not sent on"
 _WITH_SITEHOOK = """
@@ -40,6 +43,8 @@ class Observations(NamedTuple):
     attempts: tuple[Attempt, ...]
     blocked: Sequence[Address] | None  # None without the seal
     exit_code: int
+    is_intercepted: bool = False
+    uncaptured: tuple[Uncaptured, ...] = ()
 
 
 def _attempts(log: Path) -> tuple[Attempt, ...]:
@@ -48,7 +53,8 @@ def _attempts(log: Path) -> tuple[Attempt, ...]:
     return tuple(Attempt(*row) for row in rows if len(row) == len(Attempt._fields))
 
 
-def examine(command: Sequence[str], *, seal: bool) -> Observations:
+def examine(command: Sequence[str], config: Config, library: Plan | None, *, seal: bool) -> Observations:
+    """With the library it does not matter which client a Python process uses, so only without is it hooked."""
     if not shutil.which(command[0]):
         number = errno.EACCES if os.sep in command[0] and os.path.exists(command[0]) else errno.ENOENT
         raise CommandError(command[0], OSError(number, os.strerror(number)))
@@ -57,11 +63,14 @@ def examine(command: Sequence[str], *, seal: bool) -> Observations:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="samerun-")))
             shutil.copyfile(sitehook.__file__, folder / "sitecustomize.py")
             hooked = ["/bin/sh", "-c", _WITH_SITEHOOK, "samerun", str(folder), *command]
-            foreground = stack.enter_context(running_in_foreground(hooked, seal=seal, live=False))
+            options = LaunchOptions(library=library)
+            foreground = stack.enter_context(
+                running_in_foreground(command if library else hooked, seal=seal, live=False, options=options)
+            )
         except SealError as error:
             raise SamerunError(
                 "the agent was not run: it cannot be sealed in a network namespace here. "
-                "--no-seal runs it all the same, and a client that ignores the proxy then goes live"
+                "--no-seal runs it all the same, and what does not reach the proxy then goes live"
             ) from error
         except OSError as error:
             raise SamerunError(f"cannot watch the agent: {error.filename}: {reason(error)}") from error
@@ -69,13 +78,21 @@ def examine(command: Sequence[str], *, seal: bool) -> Observations:
         from samerun.intercept.policy import Policy
         from samerun_addons.refusals import describe
         from samerun_addons.refuse_all import RefuseAll
-        from samerun_cassettes.config import Config
 
         addon = RefuseAll("samerun_doctor", "Reached samerun doctor", _ANSWER)
-        exited = foreground.serve(addon, Policy(Config()))
+        # A service on loopback is taken as a recording would take it. The addon still sends nothing on.
+        exited = foreground.serve(addon, Policy(config, goes_live=True))
         if addon.failure:
             raise SamerunError(f"the proxy failed: {describe(addon.failure)}")
         book = exited.attempts.book
         attempts = dict.fromkeys(one._replace(host=book.name_of(one.host)) for one in _attempts(folder / sitehook.LOG))
         blocked = exited.attempts.blocked if seal else None
-        return Observations(addon.hosts, exited.untrusted, tuple(attempts), blocked, exited.exit_code)
+        return Observations(
+            addon.hosts,
+            exited.untrusted,
+            tuple(attempts),
+            blocked,
+            exited.exit_code,
+            bool(library),
+            exited.attempts.uncaptured,
+        )
