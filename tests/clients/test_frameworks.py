@@ -45,7 +45,7 @@ def test_with_no_library_aiohttp_without_trust_env_is_reported_and_cannot_go_liv
     live = samerun("record", "--no-intercept", "-o", "run.cassette", "--", *command)
     assert (live.returncode, services.connections) == (0, 1), live.stderr
     assert "no calls were recorded" in live.stderr
-    assert "trust_env" in live.stderr
+    assert "with interception off" in live.stderr
 
     again = samerun("replay", samerun.cassette(url), "--report", "report.json", "--", *command)
     if not samerun.json("report.json")["sealed"]:

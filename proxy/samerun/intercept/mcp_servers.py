@@ -44,12 +44,12 @@ def naming_word(words: Sequence[str]) -> str:
     return program
 
 
-def server_named(pid: int, agent: int) -> str | None:
+def server_named(pid: int, descriptor: int, agent: int) -> str | None:
     """None if the output is the agent's own, and empty if the process has ended.
 
     A launcher such as npx shares its output with the server. It is the launcher that a replay must not run.
     """
-    output = proc.link(pid, "fd/1")
+    output = proc.link(pid, f"fd/{descriptor}")
     while pid != agent and output and proc.link(above := proc.parent(pid), "fd/1") == output:
         pid = above
     return None if pid == agent else naming_word(proc.command_line(pid))

@@ -9,7 +9,7 @@
 | `F` | A name, and the addresses that were found | |
 | `L` | An address at which the agent now listens | |
 | `E` | A process id, and the file that it runs | |
-| `O` | A process id, and the start of its output | |
+| `O` | A process id, the descriptor of its output, and the first that it wrote there with a brace in front | |
 """
 
 import asyncio

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 
 from samerun.agent.launch import Agent
 from samerun.intercept import mcp_servers, proc
@@ -55,9 +56,10 @@ class Watch:
 
     def _wrote(self, message: Message) -> None:
         message.reply()
-        pid, output = message.of_process
+        pid, rest = message.of_process
+        descriptor, output = int.from_bytes(rest[:4], sys.byteorder), rest[4:]
         if mcp_servers.is_first_message(output):
-            name = mcp_servers.server_named(pid, self._agent.pid)
+            name = mcp_servers.server_named(pid, descriptor, self._agent.pid)
             if name is not None and (name := name or os.path.basename(self._files.get(pid, ""))):
                 self.attempts.note("mcp", name)
 

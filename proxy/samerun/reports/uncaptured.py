@@ -28,7 +28,8 @@ def commands_rule(servers: Iterable[Uncaptured]) -> str:
     """One line of samerun.yaml."""
     globs: dict[str, str] = {}
     for server in servers:
-        name = re.sub(r"\W+", "_", re.sub(r"(?<=.)[@:].*|\.(\w{2}|[cm]js|jar)$", "", server.what)).strip("_") or "tool"
+        bare = re.sub(r"(?<=.)[@:].*|\.(\w{2}|[cm]js|jar)$", "", server.what.lower())  # with no version or suffix
+        name = re.sub(r"[^a-z0-9]+", "_", bare).strip("_") or "tool"
         globs[f"{name}_{len(globs) + 1}" if name in globs else name] = json.dumps(f"*{server.what}*")
     return f"commands: {{{', '.join(f'{name}: {glob}' for name, glob in globs.items())}}}"
 

@@ -1,6 +1,8 @@
 """What a recording does not capture is named, and the agent's own servers are left alone."""
 
+import asyncio
 import shutil
+import socket
 import subprocess
 import sys
 
@@ -8,7 +10,11 @@ import pytest
 import yaml
 
 from samerun.intercept import binaries, mcp_servers
+from samerun.intercept.attempts import Attempts
+from samerun.intercept.own_servers import OwnServers
+from samerun.intercept.policy import Policy
 from samerun.reports import uncaptured
+from samerun_cassettes.config import Config
 from samerun_cassettes.model import Uncaptured
 from tests.harness.commands import free_ports, python
 from tests.harness.seals import needs_seal
@@ -126,13 +132,26 @@ subprocess.run([sys.executable, "-c", 'print(\\'{"jsonrpc": "2.0", "result": "0x
 
 def test_an_mcp_server_is_named_with_its_rule_and_without_its_arguments(samerun):
     (samerun.folder / "policy_server.py").write_text(
-        """print('{"result":{"protocolVersion":"2025-06-18"},"jsonrpc":"2.0","id":0}', flush=True); open(0).read()"""
+        "import os; moved = os.dup(1); os.dup2(2, 1)\n"  # as the official server does
+        """os.write(moved, b'{"result":{"protocolVersion":"2025-06-18"},"jsonrpc":"2.0","id":0}\\n'); open(0).read()"""
     )
     rule, agent = 'commands: {policy_server: "*policy_server.py*"}', python(MCP_CLIENT)
     assert rule in samerun("record", "--", *agent).stderr
     assert noted(samerun) == [("mcp", "policy_server.py")]
     replayed = samerun("replay", "run.cassette", "--", *agent)
     assert (replayed.returncode, "ran for real" in replayed.stderr, rule in replayed.stderr) == (0, True, True)
+
+
+def test_a_port_that_has_passed_from_the_agent_to_another_process_is_no_longer_its_own():
+    own = OwnServers(Policy(Config()), Attempts(), None)
+    with socket.create_server(("127.0.0.1", 0)) as first:
+        address = first.getsockname()
+        own.listens(*address)
+        assert (own.find("localhost", address[1]), own.find("tool.test", address[1])) == ("127.0.0.1", None)
+    with socket.create_server(address):
+        assert own.find(*address) is None
+        with pytest.raises(ConnectionRefusedError):
+            asyncio.run(own.connect(*address))
 
 
 @pytest.mark.parametrize(
@@ -145,6 +164,7 @@ def test_an_mcp_server_is_named_with_its_rule_and_without_its_arguments(samerun)
         ("uv --directory /srv run weather.py", "weather", "weather.py"),
         ("docker run -i --rm -e KEY=hunter2 mcp/github", "github", "github"),
         ("/opt/db-server postgres://me:hunter2@db", "db_server", "db-server"),
+        ("java -Dkey=hunter2 -jar Tools.jar", "tools", "Tools.jar"),
         ("python -c hunter2", "python_c", "python -c"),
     ],
 )
