@@ -23,7 +23,7 @@ class Way(NamedTuple):
     flags: tuple[str, ...]
 
 
-WAYS = (Way("samerun", ("--intercept",)), Way("no library", ("--no-intercept",)))
+WAYS = (Way("samerun", ("--intercept",)), Way("no library", ("--no-intercept", "--clock=real")))
 
 
 class _Answers(BaseHTTPRequestHandler):
