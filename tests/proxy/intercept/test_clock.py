@@ -124,6 +124,10 @@ def test_a_fork_keeps_the_time_that_its_agent_saw_and_a_live_401_names_the_real_
     assert "--clock real" in done.stderr
     run = files.read(samerun.folder / "fork.cassette", None).run
     assert (run.time, run.process.zone) == (TIME, "Asia/Tokyo")
+    done = samerun("test", "fork.cassette", "--", *agent)
+    assert done.returncode == 0, done.stdout + done.stderr
+    done = samerun("drift", incident, "--", *agent)
+    assert "--clock real" in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("target", [["-o", "runs/run.cassette"], ["--store=runs", "--sample=1"]])
