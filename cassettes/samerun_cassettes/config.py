@@ -26,6 +26,7 @@ Duration = str | float
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|)")
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _HOST_GLOB = re.compile(r"(?:[A-Za-z0-9_.*?:\[\]!-]|[^\s\x00-\x7f])+(?<!:)(?:/\S*)?")
+_COMMAND_NAME = re.compile(r"[a-z0-9_][a-z0-9_-]*")
 _HEADER_SOURCE = re.compile(r"header: *([a-z0-9!#$%&'*+.^_`|~-]+)")
 _POSIX_CLASS = re.compile(r"\[:(?:al(?:num|pha)|blank|cntrl|x?digit|graph|lower|print|punct|space|upper|word):\]")
 _LISTS = ("ignore", "mask", "ignore_query", "match_headers", "ignore_headers", "bind")
@@ -248,6 +249,14 @@ class _File(Struct, frozen=True):
     shape: Shape = Shape()
     store: StorePolicy = StorePolicy()
     ingress: Ingress = Ingress()
+    commands: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        for name, glob in self.commands.items():
+            if not _COMMAND_NAME.fullmatch(name):
+                raise ValueError(f"commands: {name!r} stands for a host, so use only a-z, 0-9, '-' and '_' in it")
+            if not glob.strip("* "):
+                raise ValueError(f"commands: {name} needs a glob on its command line, such as '*policy_server.py*'")
 
 
 class Config(_File, frozen=True, dict=True):

@@ -19,7 +19,7 @@ from samerun_cassettes import hosts
 
 Headers = tuple[tuple[str, str], ...]
 Tier = Literal["full", "shape"]
-Protocol = Literal["http", "websocket", "grpc"]  # `protocols` has what is particular to each
+Protocol = Literal["http", "websocket", "grpc", "command"]  # `protocols` has what is particular to each
 End = Literal["complete", "dropped", "open"]
 # A `process` call serves every run of its process, as a token does. An `overlap` call had no run id, and was made while
 # this run and others were in flight: it may be any of theirs.
@@ -71,6 +71,8 @@ class Request(Struct, frozen=True):
     @property
     def protocol(self) -> Protocol:
         """What the agent asks to speak. Whether it got its WebSocket is told by `Call.protocol`."""
+        if self.url.startswith("stdio:"):
+            return "command" if self.path == "/run" else "http"
         kind = header(self.headers, "content-type")
         if kind.startswith("application/grpc") and not kind.startswith("application/grpc-web"):
             return "grpc"
@@ -105,7 +107,7 @@ class Response(Struct, frozen=True):
 
 
 class Message(Struct, frozen=True):
-    """A WebSocket message, or a gRPC message that the agent sent after its first.
+    """A WebSocket message, or a gRPC message or a command's input that the agent sent after its first.
 
     The data of a WebSocket `close` is its code, a space and its reason.
     """

@@ -44,7 +44,8 @@ class Tee(Watcher):
             return
         for message in self._reader.read(data):
             if self._asked or self._response:
-                self._messages.append(Message("agent", "binary", message, self._now()))
+                kind = protocols.TRAITS[self._request.protocol].message_kind
+                self._messages.append(Message("agent", kind, message, self._now()))
             else:
                 self._asked.append(message)
 

@@ -56,7 +56,8 @@ class IncomingCall(Watcher):
         if self._reader:
             for frame in self._reader.read(data):
                 if self._body is None:
-                    self._listener.said(self, Message("agent", "binary", frame))
+                    kind = protocols.TRAITS[self.exchange.request.protocol].message_kind
+                    self._listener.said(self, Message("agent", kind, frame))
                 else:
                     self._ask(frame)
         elif self._body is not None:

@@ -2,6 +2,7 @@
 
 from samerun_cassettes.conversation.parts import Usage
 from samerun_cassettes.model import Call, Headers, Message, Request, Response, header
+from samerun_cassettes.protocols import stdio
 from samerun_cassettes.wire import codings, events, forms
 from samerun_cassettes.words import counted
 
@@ -26,6 +27,9 @@ def tokens(usage: Usage) -> str:
 def status(call: Call) -> str:
     if call.response is None:
         return "dropped" if call.end == "dropped" else "no answer"
+    if call.protocol == "command":
+        code = stdio.exit_code(call)
+        return "no exit" if code is None else f"exit {code}" if code >= 0 else f"signal {-code}"
     return str(call.response.status) + {"complete": "", "dropped": ", cut short", "open": ", left open"}[call.end]
 
 

@@ -1,5 +1,6 @@
 """A run read from first call to last: each step with only what is new in it, and each tool call with its result."""
 
+import shlex
 from collections.abc import Iterable
 from typing import Literal
 
@@ -10,8 +11,10 @@ from samerun_cassettes import words
 from samerun_cassettes.config import Config
 from samerun_cassettes.conversation import mcp, prompts, replies, spelling
 from samerun_cassettes.conversation.history import History, News
+from samerun_cassettes.conversation.loose import items
 from samerun_cassettes.conversation.parts import Part, Reply, Usage
 from samerun_cassettes.model import Call, Tier
+from samerun_cassettes.protocols import stdio
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.words import counted
 
@@ -91,7 +94,25 @@ class _Reader:
             messages=tuple([words.clip(spelling.message(message), 400) for message in call.messages]),
         )
         self._lists.append(([], []))
-        self._steps.append(self._model(step, call) or self._mcp(step, call) or self._http(step, call))
+        self._steps.append(
+            self._command(step, call) or self._model(step, call) or self._mcp(step, call) or self._http(step, call)
+        )
+
+    def _command(self, step: Step, call: Call) -> Step | None:
+        if call.protocol != "command":
+            return None
+        sent, events = stdio.parsed(call.request.body), stdio.events_of(call)
+        line = shlex.join(map(str, items(sent, "arguments")))
+        wrote = "".join([str(event.get(name, "")) for event in events for name in stdio.OUTPUTS.values()])
+        if output := "".join([str(event.get("output", "")) for event in events]):
+            self._answers[_mark(output)] = step.number
+        was_stopped = any(event.get("awaits") == "signal" for event in events)
+        return replace(
+            step,
+            failed=step.failed or (bool(stdio.exit_code(call)) and not was_stopped),
+            sent=words.clip(f"$ {line}\n{sent.get('input', '')}".rstrip(), _LONGEST_BODY),
+            received=words.clip(wrote, _LONGEST_BODY),
+        )
 
     def _model(self, step: Step, call: Call) -> Step | None:
         prompt = prompts.prompt_of(call.request)

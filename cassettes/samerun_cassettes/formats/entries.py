@@ -202,7 +202,7 @@ def _headers(given: Any, body: Content | None = None) -> Headers:
 def _request(entry: RequestEntry) -> Request:
     url = entry.url.strip()
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https", "ws", "wss") or not parts.hostname:
+    if parts.scheme not in ("http", "https", "ws", "wss", "stdio") or not parts.hostname:
         raise ValueError("the url must be whole, like https://claims.test/claims/CLM-1")
     method = (entry.method or "").strip().upper() or "GET"
     return Request(method, url, _headers(entry.headers, entry), entry.data())

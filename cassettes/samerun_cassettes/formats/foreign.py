@@ -21,7 +21,7 @@ from samerun_cassettes.wire import codings, events
 
 T = TypeVar("T")
 
-SCHEMES = ("http", "https", "ws", "wss")
+SCHEMES = ("http", "https", "ws", "wss", "stdio")
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _METHOD = re.compile(r"[A-Za-z0-9_-]+")

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from samerun_cassettes.config import Config, Rules
 from samerun_cassettes.model import Call, Shared
+from samerun_cassettes.protocols import stdio
 from samerun_cassettes.protocols.mcp import is_listening
 
 _TICK = 1e-7  # keeps apart events that have one time, or none; recorded times are whole microseconds
@@ -117,8 +118,10 @@ def timeline(calls: Iterable[Call], config: Config) -> list[Span]:
         beats, said, end = _events(call, start)
         latest = max(latest, end)
         listens = is_listening(call.request)
+        if is_server := stdio.is_server(call):
+            beats = [Beat(start, "end")]  # its events say what they wait for
         optional = listens if rules.optional is None else rules.optional
-        ordered = not (rules.skip or optional or rules.order == "any")
+        ordered = not (rules.skip or optional or rules.order == "any" or is_server)
         closes, skipped = call.end != "open", bool(rules.skip)
         spans.append(Span(step, host, start, end, beats, said, skipped, optional, ordered, closes, turn=call.turn))
         if listens and call.end == "complete" and call.response and call.response.status == 200:

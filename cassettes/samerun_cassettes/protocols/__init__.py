@@ -5,11 +5,11 @@ protocol is a name there, a module here and a row below. MCP has a module and no
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from typing import Protocol as Interface
 
 from samerun_cassettes.model import Protocol, Request, Response
-from samerun_cassettes.protocols import grpc
+from samerun_cassettes.protocols import grpc, stdio
 
 
 class MessageReader(Interface):
@@ -23,12 +23,14 @@ class MessageReader(Interface):
 class Traits(NamedTuple):
     reader: Callable[[], MessageReader] | None = None  # None if the whole body is the request
     empty_answer: Response | None = None  # for a skipped request, if its client could not parse an empty 200
+    message_kind: Literal["text", "binary"] = "binary"  # of what the reader gives
 
 
 TRAITS: Mapping[Protocol, Traits] = {
     "http": Traits(),
     "websocket": Traits(),  # its messages start only once the answer has upgraded
     "grpc": Traits(grpc.Reader, grpc.EMPTY_ANSWER),
+    "command": Traits(stdio.Reader, stdio.EMPTY_ANSWER, "text"),
 }
 
 

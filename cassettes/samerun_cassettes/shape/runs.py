@@ -14,6 +14,7 @@ from samerun_cassettes.model import Call, Cassette, Headers, Message, Parent, Pr
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.process import is_hash_seed, is_zone
 from samerun_cassettes.protocols import grpc
+from samerun_cassettes.shape import commands
 from samerun_cassettes.shape.bodies import Bodies, json_in
 from samerun_cassettes.shape.filling import Filler
 from samerun_cassettes.shape.headers import shaped_headers
@@ -51,6 +52,8 @@ def _error(error: str) -> str:
 
 
 def _call(call: Call, filler: Filler, config: Config) -> Call:
+    if call.protocol == "command":
+        return replace(commands.shaped(call, filler), error=_error(call.error))
     request = call.request
     dialect = dialect_of(request.path, request.headers, json_in(request.body), config.defaults)
     bodies = Bodies(filler, dialect)
@@ -75,6 +78,7 @@ def _run(run: Run, filler: Filler, config: Config) -> Run:
     time = run.time if _TIME.fullmatch(run.time) else ""
     zone, seed = run.process.zone, run.process.hash_seed
     process = Process(zone=zone if is_zone(zone) else "", hash_seed=seed if is_hash_seed(seed) else "")
+    process = replace(process, commands=run.process.commands)  # without which a replay would run the tools
     return Run(filler.standins.text(run.id), time, "shape", labels, parent, run.defaults, process)
 
 

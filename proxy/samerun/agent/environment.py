@@ -1,7 +1,9 @@
 """The variables that send common clients through the proxy and make them trust it."""
 
 import atexit
+import json
 import os
+import zlib
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -51,7 +53,17 @@ def wired(wiring: Wiring, trusted: Path, plan: Plan | None, added: dict[str, str
     if plan.intercepts:
         certificate = wiring.certificate or user_certificate()
         own |= trust.for_other_clients(trusted, certificate, certificate.parent, given)
+    if plan.commands:  # a real tool is run without these, which the stub knows by their checksums
+        marks = {name: zlib.crc32(os.fsencode(value)) for name, value in own.items()}
+        plan = plan._replace(stub=(*plan.stub, json.dumps(marks)))
     return own | library.preloading(given) | library.settings(plan, wiring, own | added if plan.intercepts else added)
+
+
+def taken() -> dict[str, str]:
+    """The user's own values of the variables that samerun replaces or clears."""
+    replaced = (*PROXY_VARIABLES, *TRUST_VARIABLES, "NODE_USE_ENV_PROXY", "JAVA_TOOL_OPTIONS", "SYSTEM_WGETRC")
+    cleared = [name for name in CLEARED if not name.startswith("samerun_")]
+    return {name: value for name, value in os.environ.items() if name in replaced or name.lower() in cleared}
 
 
 def for_agent(wiring: Wiring, trusted: Path, plan: Plan | None, added: dict[str, str]) -> dict[str, str]:
@@ -60,7 +72,7 @@ def for_agent(wiring: Wiring, trusted: Path, plan: Plan | None, added: dict[str,
 
 
 @cache
-def _scratch_folder() -> Path:
+def scratch_folder() -> Path:
     import shutil
     import tempfile
 
@@ -78,7 +90,7 @@ def user_certificate() -> Path:
     try:
         return authority.for_any_date(authority.ensure(Path(folder, "samerun").absolute()))
     except SamerunError:  # a read-only home, as in many containers
-        return authority.ensure(_scratch_folder())
+        return authority.ensure(scratch_folder())
 
 
 def with_usual_trust(certificate: Path) -> Path:
@@ -86,7 +98,7 @@ def with_usual_trust(certificate: Path) -> Path:
     from samerun_addons.upstream import trusted_file
 
     usual = Path(os.environ.get("SSL_CERT_FILE") or trusted_file())
-    bundle = _scratch_folder() / "bundle.pem"
+    bundle = scratch_folder() / "bundle.pem"
     try:
         bundle.write_bytes(certificate.read_bytes() + usual.read_bytes())
     except OSError as error:
@@ -112,7 +124,7 @@ def with_remote_trust(ca: Path) -> tuple[Path, Path]:
     for name in {trusted_file(), *filter(None, map(os.environ.get, TRUST_VARIABLES))}:
         with suppress(OSError):
             trusted += trust.certificates_in(Path(name).read_bytes())
-    folder = _scratch_folder()
+    folder = scratch_folder()
     files = {folder / "ca.pem": own, folder / "bundle.pem": list(dict.fromkeys(trusted))}
     try:
         folder.chmod(0o755)  # the agent may change its user

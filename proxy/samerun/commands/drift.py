@@ -26,6 +26,7 @@ from samerun_cassettes.model import Call, Cassette, Request, header
 from samerun_cassettes.model_calls import is_model_call
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.privacy.known_values import PLACEHOLDER
+from samerun_cassettes.protocols import stdio
 from samerun_cassettes.protocols.mcp import is_listening
 
 _MOST_LISTED = 20
@@ -57,6 +58,8 @@ class _Prober:
 
     def _why_not(self, recorded: Call, request: Request) -> str:
         names = (request.host, self._config.rules(request).alias or request.host)
+        if stdio.is_stdio(request):
+            return "a command's calls are not sent again"
         if request.protocol != "http" or recorded.messages:
             return "WebSocket and gRPC calls are not sent"
         if is_listening(request):

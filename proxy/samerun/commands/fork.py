@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from samerun.commands import record
 from samerun.commands.outputs import refuse_same_file
 from samerun.reports import terminal, uncaptured
-from samerun.session import clock
+from samerun.session import clock, reach
 from samerun.session.session import Program, Session
 from samerun.session.settings import Forking, Settings
 from samerun_cassettes.config import Config
@@ -39,7 +39,9 @@ def run(
     branch = Branch(sources.read(str(file), config, identity), change.step, change.response, change.request)
     parent, settings = branch.parent.run, settings._replace(compare_answers=False)
     new = new_run(parent.labels, parent=Parent(parent.id or file.name, branch.step))
-    recording = Recording(target, clock.forked(new, branch.trunk, settings), config)
+    new = clock.forked(new, branch.trunk, settings)
+    new = replace(new, process=replace(new.process, commands=reach.commands_of(config, parent.process)))
+    recording = Recording(target, new, config)
     try:
         session = Session(branch.trunk, Program(command), config, settings, forking=Forking(branch, recording))
         verdict = session.in_foreground()

@@ -25,7 +25,7 @@ NO_CALLS = (
 
 def run(target: Path, labels: dict[str, str], command: Sequence[str], config: Config, intercept: bool | None) -> int:
     command = with_labels(command, labels)
-    recording = Recording(target, new_run(labels, process=clock.of_recording()), config)
+    recording = Recording(target, new_run(labels, process=reach.with_commands(clock.of_recording(), config)), config)
     try:
         outcome = record_into(recording, command, config, intercept)
     except BaseException:
@@ -38,7 +38,8 @@ def run(target: Path, labels: dict[str, str], command: Sequence[str], config: Co
 
 def record_into(sink: "Sink", command: Sequence[str], config: Config, intercept: bool | None) -> Outcome:
     options = LaunchOptions(
-        variables=tuple(clock.variables(clock.of_recording()).items()), library=reach.for_recording(intercept)
+        variables=tuple(clock.variables(clock.of_recording()).items()),
+        library=reach.for_recording(intercept, config.commands),
     )
     with running_in_foreground(command, seal=False, live=True, options=options) as agent:
         from samerun.intercept.policy import Policy

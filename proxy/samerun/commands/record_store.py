@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from samerun.agent.command import with_labels
 from samerun.commands import record
 from samerun.reports import terminal
-from samerun.session import clock
+from samerun.session import clock, reach
 from samerun.spool.monitor import Monitor
 from samerun.spool.writer import Bounds, SpoolWriter
 from samerun_cassettes.config import Config
@@ -36,7 +36,7 @@ def run(
             store.create()
     writer = SpoolWriter(store, config, monitor, labels, spool, Bounds())
     try:
-        draft = writer.begin(os.urandom(8).hex(), clock.of_recording())
+        draft = writer.begin(os.urandom(8).hex(), reach.with_commands(clock.of_recording(), config))
         outcome = record.record_into(draft, command, config, intercept)
         receipt = draft.end(replace(outcome, failed=draft.tally.failed(outcome.failed)), "exit", {})
     finally:

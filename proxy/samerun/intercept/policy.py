@@ -32,6 +32,7 @@ class Policy:
     ) -> None:
         """`hosts` are the cassette's URLs, one for each host. `has_way_out` is that samerun itself has a proxy."""
         self.is_replay, self.goes_live, self.has_way_out = cassette is not None, goes_live, has_way_out
+        self.commands = (cassette.run.process.commands if cassette else {}) | config.commands
         self.allowed_ports = frozenset(allowed_ports)
         self._config, self._cassette = config, cassette
         self._recorded = {address.plain for url in hosts if (address := _address(url))}

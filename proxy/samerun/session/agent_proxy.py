@@ -60,6 +60,13 @@ async def serve_agent(
     garbled, gave_up = asyncio.Event(), asyncio.Event()
     ended = in_thread(lambda: _exit_code(agent))
     watch = Watch(agent, policy, lambda *connection: listening.adopt(*connection))
+    commands = None
+    if policy.commands and watch.interceptor:
+        from samerun.intercept.commands.service import KIND, Commands
+        from samerun_addons.replaying.replayer import Replay
+
+        commands = Commands(policy.commands, addon, addon.matcher if isinstance(addon, Replay) else None)
+        watch.interceptor.handlers[KIND] = commands.take
     listening: Listening = await engine.listen(
         agent.listener,
         addon,
@@ -80,5 +87,7 @@ async def serve_agent(
             await asyncio.wait([ended])
         await listening.close()
         await watch.close()
+        if commands:
+            await commands.close()
         agent.close()
     return AgentExit(exit_code, tuple(untrusted), garbled.is_set(), watch.attempts, left_running, gave_up.is_set())

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from samerun.agent.command import with_labels
 from samerun.agent.launch import Agent, Launcher, LaunchOptions, RunError
+from samerun.intercept.commands import placeholders
 from samerun.session import clock, reach
 from samerun.session.foreground import running_in_foreground
 from samerun.session.settings import Forking, Settings
@@ -54,9 +55,15 @@ class Session:
         self._command = with_labels(program.command, cassette.run.labels)
         self._options = LaunchOptions(
             folder=program.folder,
-            variables=tuple({**clock.variables(clock.of_replay(cassette, settings)), **program.variables}.items()),
+            variables=tuple(
+                {
+                    **clock.variables(clock.of_replay(cassette, settings)),
+                    **placeholders.variables(cassette),
+                    **program.variables,
+                }.items()
+            ),
             ports=settings.allowed_ports,
-            library=reach.for_replay(cassette, settings),
+            library=reach.for_replay(cassette, settings, config),
         )
 
     def in_foreground(self) -> "Verdict":

@@ -185,7 +185,7 @@ def test_the_recorded_clock_is_refused_for_a_cassette_with_no_time():
 
 
 def test_the_time_in_a_queue_does_not_count(monkeypatch):
-    plan = reach.for_replay(Cassette(Run(time=TIME, defaults=2), ()), Settings())
+    plan = reach.for_replay(Cassette(Run(time=TIME, defaults=2), ()), Settings(), Config())
     monkeypatch.setattr(time, "time", lambda: START + 1000.5)
     assert "\x1ft-1000\x1f" in library.settings(plan, library.Wiring(1), {})[library.VARIABLE]
 

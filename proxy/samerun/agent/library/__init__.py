@@ -27,7 +27,9 @@ class Plan(NamedTuple):
     intercepts: bool = False
     clock_start: int | None = None  # the Unix time at which the wall clock starts; None leaves it alone
     commands: tuple[str, ...] = ()  # globs, with only * and ?
-    stub: tuple[str, ...] = ()  # is run in place of such a command, with `Wiring.control` and then the command
+    stub: tuple[
+        str, ...
+    ] = ()  # is run in place of such a command, with marks of samerun's variables, `Wiring.control` and the command
 
 
 class Wiring(NamedTuple):
