@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from samerun_cassettes import hosts
+from samerun_cassettes.workspace import Workspace
 
 Headers = tuple[tuple[str, str], ...]
 Tier = Literal["full", "shape"]
@@ -185,6 +186,7 @@ class Run(Struct, frozen=True):
     parent: Parent | None = None
     defaults: int = 1  # the version of the built-in rules that it was recorded under
     process: Process = Process()
+    workspace: Workspace | None = None
 
 
 class Pack(Struct, frozen=True, omit_defaults=True):

@@ -1,7 +1,7 @@
 """A run being written to a file.
 
 Invariants:
-- Until it is finished, the run lies beside its target, and every call that has been added can be read from there.
+- Until it is finished, the run lies in a draft, as a rule beside its target, and each call can be read from there.
 - The target is replaced only by a finished run that has calls and has lost none.
 """
 
@@ -19,19 +19,28 @@ from samerun_cassettes.formats import atomic, files, lines
 from samerun_cassettes.model import Call, Outcome, Parent, Process, Request, Run
 from samerun_cassettes.privacy import tiers
 from samerun_cassettes.privacy.credentials import Scrubber, scrubbed
+from samerun_cassettes.workspace import Workspace
 
 _WORTH_REPACKING = range(16 << 10, 256 << 10)  # file sizes: a smaller one gains nothing, and a larger one takes long
 
 
 def new_run(
-    labels: dict[str, str], *, run_id: str = "", parent: Parent | None = None, process: Process | None = None
+    labels: dict[str, str],
+    *,
+    run_id: str = "",
+    parent: Parent | None = None,
+    process: Process | None = None,
+    workspace: Workspace | None = None,
 ) -> Run:
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time()))
-    return Run(run_id or os.urandom(8).hex(), now, "full", labels, parent, newest().number, process or Process())
+    return Run(
+        run_id or os.urandom(8).hex(), now, "full", labels, parent, newest().number, process or Process(), workspace
+    )
 
 
 class Recording:
-    def __init__(self, target: Path, run: Run, config: Config) -> None:
+    def __init__(self, target: Path, run: Run, config: Config, draft_in: Path | None = None) -> None:
+        """`draft_in` is for a target whose folder the agent must not see change."""
         self.calls = 0
         self.losses: list[str] = []
         self.forbidden_by = ""  # a host of tier `none` that the run has called
@@ -43,7 +52,9 @@ class Recording:
         try:
             if atomic.is_special(target):
                 raise CassetteError(f"cannot write {target}: it is not a regular file")
-            self._path, self._file = atomic.create_beside(target.resolve(), files.UNFINISHED)
+            self._path, self._file = atomic.create_beside(
+                draft_in / target.name if draft_in else target.resolve(), files.UNFINISHED
+            )
             self._writer = lines.Writer(self._file, self._run, level=6)
         except OSError as error:
             raise CassetteError(f"cannot write {target}: {reason(error)}") from error
@@ -126,7 +137,16 @@ class Recording:
                 f"the other calls are in {self._path}"
             )
         if files.is_native(self._target):
-            os.replace(self._path, self._target.resolve())
+            self._move_to_target()
         else:
             files.write(self._target, files.read(self._path, None), self._config)
             self.discard()
+
+    def _move_to_target(self) -> None:
+        if self._path.parent == self._target.resolve().parent:
+            os.replace(self._path, self._target.resolve())
+            return
+        with self._path.open("rb") as draft, atomic.replacing(self._target) as file:
+            while data := draft.read(1 << 20):
+                file.write(data)
+        self.discard()

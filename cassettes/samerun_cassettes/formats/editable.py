@@ -13,6 +13,7 @@ from samerun_cassettes.formats import entries
 from samerun_cassettes.model import Call, Cassette, Headers, Outcome, Parent, Process, Run, Tier, header
 from samerun_cassettes.syntax import jsontext, schema, yamltext
 from samerun_cassettes.wire import codings
+from samerun_cassettes.workspace import Workspace
 
 _ORDER = ("method", "url", "status", "reason", "from", "at", "headers")
 
@@ -29,6 +30,7 @@ class _Document(msgspec.Struct, kw_only=True, omit_defaults=True):
     unfinished: bool = False
     outcome: entries.OutcomeEntry | None = None
     calls: list[Any] = []
+    workspace: Workspace | None = None
 
 
 def _call(tree: Any, step: int) -> Call:
@@ -70,6 +72,7 @@ def read(tree: dict[str, Any]) -> Cassette:
         document.parent,
         document.defaults,
         document.process or Process(),
+        document.workspace,
     )
     outcome = entries.outcome_of(document.outcome) if document.outcome else Outcome()
     calls = CallList(_call(call, step) for step, call in enumerate(document.calls, 1))
@@ -119,6 +122,7 @@ def dump(cassette: Cassette) -> bytes:
         samerun=entries.VERSION,
         defaults=run.defaults,
         process=entries.process_entry(run),
+        workspace=run.workspace,
         run=run.id,
         time=run.time,
         tier=run.tier,

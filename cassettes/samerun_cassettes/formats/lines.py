@@ -21,6 +21,7 @@ from samerun_cassettes.errors import CassetteError, LimitError
 from samerun_cassettes.formats import entries
 from samerun_cassettes.model import Call, Cassette, Outcome, Parent, Process, Run, Tier
 from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.workspace import Workspace
 
 MAGIC = b"\x28\xb5\x2f\xfd"
 
@@ -42,6 +43,7 @@ class _First(msgspec.Struct, omit_defaults=True):
     parent: Parent | None = None
     defaults: int = 1
     process: Process | None = None
+    workspace: Workspace | None = None
 
 
 class _Last(msgspec.Struct):
@@ -76,6 +78,7 @@ class Writer:
                 run.parent,
                 run.defaults,
                 entries.process_entry(run),
+                run.workspace,
             )
         )
 
@@ -178,7 +181,14 @@ def _first(line: bytearray) -> Run:
     except msgspec.ValidationError as error:
         raise CassetteError(f"it is damaged at line 1: {error}") from error
     return Run(
-        first.run, first.time, first.tier, first.labels, first.parent, first.defaults, first.process or Process()
+        first.run,
+        first.time,
+        first.tier,
+        first.labels,
+        first.parent,
+        first.defaults,
+        first.process or Process(),
+        first.workspace,
     )
 
 

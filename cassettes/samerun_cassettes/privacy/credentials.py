@@ -78,7 +78,7 @@ class Scrubber:
             pair = (key.encode(errors="replace"), value.encode(errors="replace"))
             is_secret = key.lower() in secret or (self.finders and self.finders.names.is_secret_field(*pair))
             labels[key] = _REMOVED if is_secret else self.text(value)
-        return replace(run, labels=labels)
+        return replace(run, labels=labels, workspace=run.workspace and run.workspace.cleaned(self.file))
 
     def outcome(self, outcome: Outcome) -> Outcome:
         earlier = tuple([self.call(call) for call in outcome.earlier])

@@ -21,7 +21,7 @@ import socket
 import sys
 from typing import NoReturn, TypedDict
 
-from samerun.agent import seal
+from samerun.agent import mounts, seal
 
 UNPREPARED = b"unprepared"  # any other failure is the errno with which the command could not be run
 
@@ -37,6 +37,7 @@ class Setup(TypedDict):
     folder: "str | None"
     ports: "list[int]"
     control: str  # the name of the library's socket, if the agent has the library
+    mounts: "mounts.Mounts | None"
     parent: "int | None"  # the process that the agent must not outlive
 
 
@@ -45,6 +46,8 @@ def prepare(setup: Setup, channel: "socket.socket | None") -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     if channel:
         seal.enter(channel, setup["ports"], setup["control"])
+    if setup["mounts"]:
+        mounts.enter(setup["mounts"])
     if setup["parent"] is not None:
         _end_with(setup["parent"])  # last, since a change of credentials would undo it
 

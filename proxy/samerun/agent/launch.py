@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from samerun.agent import child, environment, seal
 from samerun.agent.library import Plan, Wiring
+from samerun.agent.mounts import Mounts
 from samerun.agent.seal import LibrarySockets, Seal
 from samerun_cassettes.errors import SamerunError, reason
 
@@ -47,6 +48,7 @@ class LaunchOptions(Struct, frozen=True):
     variables: tuple[tuple[str, str], ...] = ()  # on top of samerun's own environment
     ports: tuple[int, ...] = ()  # samerun listens on these inside the seal
     library: Plan | None = None
+    mounts: Mounts | None = None
 
 
 DEFAULT_OPTIONS = LaunchOptions()
@@ -169,6 +171,7 @@ class Launcher(Struct, frozen=True):
             folder=str(options.folder) if options.folder else None,
             ports=list(options.ports),
             control=wiring.control,
+            mounts=options.mounts,
             parent=parent if self.own_group else None,  # in samerun's own group, what kills that reaches the agent
         )
 

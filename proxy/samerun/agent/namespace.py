@@ -16,7 +16,7 @@ from contextlib import suppress
 
 OWN_ADDRESS = "192.0.2.99"  # lookups with AI_ADDRCONFIG fail on a machine that has only a loopback address
 
-_NEW_NETWORK, _NEW_USER = 0x40000000, 0x10000000
+NETWORK, MOUNTS, _NEW_USER = 0x40000000, 0x20000, 0x10000000
 _SET_FLAGS, _UP, _LOOPBACK = 0x8914, 0x1, 1
 _NEW_ADDRESS, _NEW_ROUTE, _REQUEST_TO_CREATE = 20, 24, 0x601
 _ATTACH_FILTER, _IP_PKTINFO = 26, 8
@@ -33,18 +33,18 @@ _ANSWERS_A_SYN = (
 _HEADER_LENGTH = {socket.AF_INET: (0xB1, 0, 0, 0), socket.AF_INET6: (0x01, 0, 0, 0)}  # IPv6's is not passed on
 
 
-def current() -> str:
+def current(kind: str = "net") -> str:
     if not sys.platform.startswith("linux"):
-        raise OSError("network namespaces need Linux")
-    return os.readlink("/proc/self/ns/net")
+        raise OSError("namespaces need Linux")
+    return os.readlink(f"/proc/self/ns/{kind}")
 
 
-def unshare() -> bool:
+def unshare(kind: int = NETWORK) -> bool:
     """Gives whether that took a user namespace too, in which other users' files belong to nobody."""
-    if _LIBC.unshare(_NEW_NETWORK) == 0:
+    if _LIBC.unshare(kind) == 0:
         return False
     user, group = os.geteuid(), os.getegid()
-    if _LIBC.unshare(_NEW_USER | _NEW_NETWORK) != 0:
+    if _LIBC.unshare(_NEW_USER | kind) != 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     for name, text in (("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1")):
         with open(f"/proc/self/{name}", "w") as file:

@@ -40,7 +40,8 @@ class Preloader(ForkServer, frozen=True):
         beside_script = os.path.dirname(os.path.realpath(os.path.join(folder, arguments[0])))
         first_path = {"-m": folder, "-c": ""}.get(arguments[0], beside_script)
         # The library has to be loaded from the start. It is idle until a child has its own settings.
-        inherited = LaunchOptions(options.folder, options.variables, library=Plan() if options.library else None)
+        variables = tuple(pair for pair in options.variables if pair[0] != "PWD")
+        inherited = LaunchOptions(options.folder, variables, library=Plan() if options.library else None)
         key = (*interpreter, first_path, inherited)
         if key not in self._zygotes:
             control, theirs = socket.socketpair()

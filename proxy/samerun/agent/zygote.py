@@ -108,6 +108,10 @@ def _main() -> None:
     with _fork_agents(control) as line:
         setup = child.receive_setup(line)
     os.environ.update(setup["variables"])
+    if setup["command"][0] != "-c" and setup["mounts"]:  # what it imports from here on is the workspace's
+        script = os.path.dirname(os.path.realpath(setup["command"][0]))
+        sys.path[0] = os.getcwd() if setup["command"][0] == "-m" else script
+        importlib.invalidate_caches()
     if load_settings := getattr(ctypes.CDLL(None), "samerun_load_settings", None):
         load_settings()
     _run(setup["command"])

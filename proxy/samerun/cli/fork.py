@@ -31,6 +31,8 @@ def _settings(ctx: click.Context, param: click.Parameter, values: tuple[str, ...
 @options.grace
 @options.seal
 @options.intercept
+@options.workspace
+@options.keep_workspace
 @options.clock
 @service.options
 @options.identity

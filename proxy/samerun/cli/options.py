@@ -119,3 +119,15 @@ intercept = click.option(
     default=None,
     help="Require, or do without, the library that brings every client to the proxy.  [default: use it]",
 )
+workspace = together(
+    click.option(
+        "--workspace",
+        type=click.Path(path_type=Path, exists=True, file_okay=False),
+        metavar="DIR",
+        help="The checkout that has the commit of the run's workspace.  [default: the working folder]",
+    ),
+    click.option("--mount/--no-mount", default=True, help="Show the workspace at its recorded path, or use a copy."),
+)
+keep_workspace = click.option(
+    "--keep-workspace", type=PATH, metavar="DIR", help="Copy the workspace here as the agent left it."
+)

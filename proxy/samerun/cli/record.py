@@ -13,6 +13,9 @@ from samerun.cli import options
 @options.spool
 @options.labels
 @options.intercept
+@click.option(
+    "--workspace", type=options.PATH, metavar="DIR", help="Store what this folder holds, for a replay to see."
+)
 @options.config
 @options.command
 def record(
@@ -23,6 +26,7 @@ def record(
     spool: Path | None,
     labels: dict[str, str],
     intercept: bool | None,
+    workspace: Path | None,
     config_file: Path | None,
     command: tuple[str, ...],
 ) -> None:
@@ -38,11 +42,13 @@ def record(
         from samerun.commands import record
 
         raise SystemExit(
-            record.run(output or Path("run.cassette"), labels, command, options.load_config(config_file), intercept)
+            record.run(
+                output or Path("run.cassette"), labels, command, options.load_config(config_file), intercept, workspace
+            )
         )
     if output:
         raise click.UsageError("give only one of -o and --store")
     from samerun.commands import record_store
 
     config = options.load_config(config_file, sample=sample, tier=tier)
-    raise SystemExit(record_store.run(store, labels, command, config, spool, intercept))
+    raise SystemExit(record_store.run(store, labels, command, config, spool, intercept, workspace))

@@ -14,6 +14,8 @@ from samerun.cli import options, service
 @options.grace
 @options.seal
 @options.intercept
+@options.workspace
+@options.keep_workspace
 @options.clock
 @click.option("--live", multiple=True, metavar="HOST", help="Forward a miss on this host (a glob) to the real service.")
 @click.option(

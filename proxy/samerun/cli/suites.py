@@ -41,6 +41,7 @@ shared = options.together(
     options.grace,
     options.seal,
     options.intercept,
+    options.workspace,
     options.clock,
     service.options,
     options.report,

@@ -38,7 +38,7 @@ def run(
     refuse_same_file(file, target, "-o", "it is the cassette that is being forked, which would be lost")
     branch = Branch(sources.read(str(file), config, identity), change.step, change.response, change.request)
     parent, settings = branch.parent.run, settings._replace(compare_answers=False)
-    new = new_run(parent.labels, parent=Parent(parent.id or file.name, branch.step))
+    new = new_run(parent.labels, parent=Parent(parent.id or file.name, branch.step), workspace=parent.workspace)
     new = clock.forked(new, branch.trunk, settings)
     new = replace(new, process=replace(new.process, commands=reach.commands_of(config, parent.process)))
     recording = Recording(target, new, config)

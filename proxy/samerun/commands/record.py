@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from samerun.agent import environment
 from samerun.agent.command import with_labels
 from samerun.agent.launch import LaunchOptions
 from samerun.reports import terminal, uncaptured
@@ -13,6 +14,7 @@ from samerun_cassettes.config import Config
 from samerun_cassettes.model import Outcome
 from samerun_cassettes.recording import Recording, new_run
 from samerun_cassettes.words import counted
+from samerun_cassettes.workspace import Workspace
 
 if TYPE_CHECKING:
     from samerun_addons.recording.recorder import Sink
@@ -23,9 +25,20 @@ NO_CALLS = (
 )
 
 
-def run(target: Path, labels: dict[str, str], command: Sequence[str], config: Config, intercept: bool | None) -> int:
-    command = with_labels(command, labels)
-    recording = Recording(target, new_run(labels, process=reach.with_commands(clock.of_recording(), config)), config)
+def run(
+    target: Path,
+    labels: dict[str, str],
+    command: Sequence[str],
+    config: Config,
+    intercept: bool | None,
+    folder: Path | None,
+) -> int:
+    command, workspace = with_labels(command, labels), snapshot_of(folder)
+    # A draft with a random name would be in the agent's listings, and in no replay's.
+    is_seen = folder and target.resolve().is_relative_to(folder.resolve())
+    draft_in = environment.user_certificate().parent if is_seen else None
+    process = reach.with_commands(clock.of_recording(), config)
+    recording = Recording(target, new_run(labels, process=process, workspace=workspace), config, draft_in)
     try:
         outcome = record_into(recording, command, config, intercept)
     except BaseException:
@@ -34,6 +47,14 @@ def run(target: Path, labels: dict[str, str], command: Sequence[str], config: Co
         raise
     finish(recording, target, outcome)
     return outcome.exit_code or 0
+
+
+def snapshot_of(folder: Path | None) -> Workspace | None:
+    if folder is None:
+        return None
+    from samerun.workspace import snapshot
+
+    return snapshot.of(folder)
 
 
 def record_into(sink: "Sink", command: Sequence[str], config: Config, intercept: bool | None) -> Outcome:

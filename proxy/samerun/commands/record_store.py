@@ -29,14 +29,16 @@ def run(
     config: Config,
     spool: Path | None,
     intercept: bool | None,
+    folder: Path | None,
 ) -> int:
+    workspace = record.snapshot_of(folder)
     command, store, monitor = with_labels(command, labels), store_at(location), Monitor()
     if isinstance(store, Folder):
         with suppress(StoreError):  # the agent runs all the same, and the uploader says what is wrong
             store.create()
     writer = SpoolWriter(store, config, monitor, labels, spool, Bounds())
     try:
-        draft = writer.begin(os.urandom(8).hex(), reach.with_commands(clock.of_recording(), config))
+        draft = writer.begin(os.urandom(8).hex(), reach.with_commands(clock.of_recording(), config), workspace)
         outcome = record.record_into(draft, command, config, intercept)
         receipt = draft.end(replace(outcome, failed=draft.tally.failed(outcome.failed)), "exit", {})
     finally:

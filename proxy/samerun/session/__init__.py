@@ -7,6 +7,7 @@
     agent_proxy serves an addon to one agent until that exits
     suite       many sessions in one warm proxy
     supervisor  what happens while that agent lives: the time limit, the allowed ports, the trigger
+    files       the workspace that the agent sees
     reach       what the preloaded library is to do in the agent
 
 `settings` and `session` import neither asyncio nor mitmproxy until the agent has been started.

@@ -12,6 +12,7 @@ from samerun.agent.command import with_labels
 from samerun.agent.launch import Agent, Launcher, LaunchOptions, RunError
 from samerun.intercept.commands import placeholders
 from samerun.session import clock, reach
+from samerun.session.files import Files
 from samerun.session.foreground import running_in_foreground
 from samerun.session.settings import Forking, Settings
 from samerun_cassettes.config import Config
@@ -75,16 +76,20 @@ class Session:
             with before.running(settings.before, self._options.folder) as process:
                 process.wait()
         was_taken = self._is_port_taken()
-        with running_in_foreground(
-            self._command,
-            seal=settings.seal,
-            live=bool(settings.live or self._forking),
-            options=self._options,
-            is_service=settings.trigger is not None,
-        ) as foreground:
+        with (
+            self._files() as files,
+            running_in_foreground(
+                self._command,
+                seal=settings.seal,
+                live=bool(settings.live or self._forking),
+                options=files.options,
+                is_service=settings.trigger is not None,
+            ) as foreground,
+        ):
+            files.check_started()
             supervisor = self._supervisor(self._addon(), foreground.agent, was_taken, None)
             exited = foreground.serve(supervisor.replay, supervisor.policy(), supervisor.watch)
-        return supervisor.verdict(exited)
+            return files.finish(supervisor.verdict(exited))
 
     async def in_background(
         self, engine: "Engine", launcher: Launcher, timeout: float | None, on_start: Callable[[Agent], None]
@@ -101,15 +106,19 @@ class Session:
             with before.running(self._settings.before, self._options.folder) as process:
                 await asyncio.wait([in_thread(process.wait)], timeout=timeout)
         replay, was_taken = self._addon(), self._is_port_taken()
-        with tempfile.TemporaryFile() as log:
-            agent = launcher.start(self._command, (log, log), self._options)
+        with self._files() as files, tempfile.TemporaryFile() as log:
+            agent = launcher.start(self._command, (log, log), files.options)
             try:
+                files.check_started()
                 on_start(agent)
                 supervisor = self._supervisor(replay, agent, was_taken, timeout)
                 exited = await serve_agent(engine, agent, replay, supervisor.policy(), supervisor.watch)
             finally:
                 agent.signal(signal.SIGKILL)
-            return supervisor.verdict(exited)._replace(output=output.end_of(log))
+            return files.finish(supervisor.verdict(exited))._replace(output=output.end_of(log))
+
+    def _files(self) -> Files:
+        return Files(self._cassette.run, self._command, self._options, self._settings)
 
     def _is_port_taken(self) -> bool:
         return self._settings.trigger is not None and self._settings.trigger.is_taken()

@@ -4,6 +4,7 @@ import errno
 import ipaddress
 import socket
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 from urllib.parse import urlsplit
 
@@ -58,6 +59,9 @@ class Settings(NamedTuple):
     seal: bool | None = None  # None is to seal where that is allowed
     intercept: bool | None = None  # None goes by the cassette's defaults
     clock: Literal["recorded", "real"] | None = None  # likewise
+    workspace: Path | None = None  # the checkout that has a stored workspace's commit, if not the working folder
+    keep_workspace: Path | None = None
+    mount: bool = True
     allowed_ports: tuple[int, ...] = ()
     before: str | None = None
     trigger: Trigger | None = None

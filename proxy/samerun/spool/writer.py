@@ -44,6 +44,7 @@ from samerun_cassettes.recording import new_run
 from samerun_cassettes.store import names
 from samerun_cassettes.store.base import Store
 from samerun_cassettes.store.encoding import FileEncoder
+from samerun_cassettes.workspace import Workspace
 
 MOST_HELD = 20_000
 LONGEST_TURN = 600  # overlap calls stay this many seconds beyond the hold time, for a run that was long in flight
@@ -106,8 +107,8 @@ class SpoolWriter:
     def has_room(self) -> bool:
         return self.backlog.fits(0)
 
-    def begin(self, run_id: str, process: Process | None = None) -> Draft:
-        token, run = names.new_token(), new_run(self._labels, run_id=run_id, process=process)
+    def begin(self, run_id: str, process: Process | None = None, workspace: Workspace | None = None) -> Draft:
+        token, run = names.new_token(), new_run(self._labels, run_id=run_id, process=process, workspace=workspace)
         return Draft(self, SpooledRun(run, token, self._new_journal(token), Scrubber(self.config)))
 
     def share(self, shared: SharedCall) -> None:
