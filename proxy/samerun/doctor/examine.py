@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,6 +54,12 @@ def _attempts(log: Path) -> tuple[Attempt, ...]:
     return tuple(Attempt(*row) for row in rows if len(row) == len(Attempt._fields))
 
 
+def _has_rule(noted: Uncaptured, config: Config) -> bool:
+    """The doctor runs a named tool for real, since an agent whose tool is refused would get no further."""
+    globs = config.commands.values() if noted.kind == "mcp" else ()
+    return any(noted.what in glob or fnmatchcase(noted.what, glob) for glob in globs)
+
+
 def examine(command: Sequence[str], config: Config, library: Plan | None, *, seal: bool) -> Observations:
     """With the library it does not matter which client a Python process uses, so only without is it hooked."""
     if not shutil.which(command[0]):
@@ -94,5 +101,5 @@ def examine(command: Sequence[str], config: Config, library: Plan | None, *, sea
             blocked,
             exited.exit_code,
             bool(library),
-            exited.attempts.uncaptured,
+            tuple(one for one in exited.attempts.uncaptured if not _has_rule(one, config)),
         )
