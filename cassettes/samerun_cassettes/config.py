@@ -29,8 +29,8 @@ _HOST_GLOB = re.compile(r"(?:[A-Za-z0-9_.*?:\[\]!-]|[^\s\x00-\x7f])+(?<!:)(?:/\S
 _COMMAND_NAME = re.compile(r"[a-z0-9_][a-z0-9_-]*")
 _HEADER_SOURCE = re.compile(r"header: *([a-z0-9!#$%&'*+.^_`|~-]+)")
 _POSIX_CLASS = re.compile(r"\[:(?:al(?:num|pha)|blank|cntrl|x?digit|graph|lower|print|punct|space|upper|word):\]")
-_LISTS = ("ignore", "mask", "ignore_query", "match_headers", "ignore_headers", "bind")
-_CHOICES = ("order", "alias", "skip", "optional", "tier", "shared", "answer")
+_LISTS = ("ignore", "mask", "ignore_query", "match_headers", "ignore_headers", "bind", "bind_text", "unordered")
+_CHOICES = ("order", "alias", "skip", "optional", "tier", "shared", "answer", "tolerance")
 
 
 def seconds(duration: Duration) -> float:
@@ -115,10 +115,13 @@ class Rules(Struct, frozen=True):
     tier: StoreTier | None = None
     shared: bool | None = None
     answer: FixedAnswer | None = None
+    bind_text: tuple[str, ...] = ()
+    unordered: tuple[str, ...] = ()
+    tolerance: Annotated[float, Meta(ge=0, lt=1)] | None = None
 
     def __post_init__(self) -> None:
-        _check_paths(self.ignore + self.bind)
-        _check_patterns(self.mask)
+        _check_paths(self.ignore + self.bind + self.unordered)
+        _check_patterns(self.mask + self.bind_text)
         if self.alias:
             force_setattr(self, "alias", canonical(self.alias))
 
