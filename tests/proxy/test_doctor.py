@@ -64,7 +64,7 @@ server.communicate()
     assert (done.returncode, done.stderr.count("arrived: "), "around" in done.stderr) == (99, 2, False), done.stderr
     assert re.search(r"not HTTP: db.test:5432\n  remedy: .*--allow-port 5432", done.stderr)
     assert '\n    commands: {tools: "*tools.py*"}\n' in done.stderr
-    (tmp_path / "samerun.yaml").write_text('commands: {tools: "*tools.py*"}')
+    (samerun.folder / "samerun.yaml").write_text('commands: {tools: "*tools.py*"}')
     assert "commands:" not in doctor(*python(agent, services.port), intercept=True).stderr
 
 
