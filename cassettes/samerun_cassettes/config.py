@@ -253,6 +253,7 @@ class _File(Struct, frozen=True):
     store: StorePolicy = StorePolicy()
     ingress: Ingress = Ingress()
     commands: dict[str, str] = {}
+    coding_agents: bool = True  # whether the built-in rules for Claude Code, Codex and Gemini CLI hold
 
     def __post_init__(self) -> None:
         for name, glob in self.commands.items():

@@ -1,4 +1,4 @@
-"""What the scripted model does. A scenario is a function of the conversation so far, and gives the model's next turn."""
+"""What the scripted model does. A scenario is a function of the conversation so far, and gives the next turn."""
 
 import re
 from collections import namedtuple
