@@ -42,7 +42,8 @@ class Deployment:
         shutil.copy(EXAMPLE / "samerun.yaml", folder)
         for version in ("released", "fix", "idle"):
             (folder / version).mkdir()
-            shutil.copy(EXAMPLE / "desk.py", folder / version)
+            for name in ("desk.py", "policy_server.py"):
+                shutil.copy(EXAMPLE / name, folder / version)
         for version in ("fix", "idle"):
             subprocess.run(["patch", "-s", "-p1", "-i", EXAMPLE / f"{version}.patch"], cwd=folder / version, check=True)
 
@@ -71,19 +72,20 @@ class Deployment:
         recorder = f"http://127.0.0.1:{proxy}"
         serve = [SAMERUN, "serve", "record", "--store=runs", "--spool=spool", "--ca-dir=ca"]
         serve += [f"--listen=127.0.0.1:{proxy}", f"--ingress={ingress}={self.url}"]
+        attach = [SAMERUN, "attach", f"--proxy={recorder}", "--ca=ca/ca.pem", "--"]
         with (
             Gateway(self.folder / "standins.pem") as gateway,
-            self._running("recorder", serve, proxy, gateway.url, gateway.ca_file),
-            self._running("desk", self.command(), self._port, recorder, self.folder / "ca" / "ca.pem"),
+            self._running("recorder", serve, proxy, HTTPS_PROXY=gateway.url, SSL_CERT_FILE=str(gateway.ca_file)),
+            self._running("desk", attach + self.command(), self._port),
         ):
             for sessions in waves:
                 asyncio.run(load.talk(sessions, f"http://127.0.0.1:{ingress}"))
             yield recorder, gateway
 
     @contextmanager
-    def _running(self, name, command, port, proxy, ca_file):
+    def _running(self, name, command, port, **variables):
         log = self.folder / f"{name}.log"
-        environment = self.environment | {"HTTPS_PROXY": proxy, "SSL_CERT_FILE": str(ca_file)}
+        environment = self.environment | variables
         with log.open("w") as output:
             process = subprocess.Popen(command, cwd=self.folder, env=environment, stdout=output, stderr=output)
         try:

@@ -8,11 +8,15 @@ import json
 import logging
 import operator
 import os
+import sys
 import time
 import uuid
 from contextlib import asynccontextmanager
+from datetime import date
+from pathlib import Path
 from typing import Annotated, TypedDict
 
+import aiohttp
 import httpx
 from anthropic import AsyncAnthropic
 from fastapi import FastAPI, Request
@@ -21,9 +25,12 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.config import get_stream_writer
 from langgraph.graph import END, START, StateGraph
+from mcp import Client, StdioServerParameters
 from pydantic import BaseModel
 
 log = logging.getLogger("desk")
+
+POLICY = StdioServerParameters(command=sys.executable, args=[str(Path(__file__).with_name("policy_server.py"))])
 
 ORDER = {"type": "object", "properties": {"order": {"type": "string"}}, "required": ["order"]}
 TOOLS = [
@@ -66,8 +73,9 @@ class Conversation(TypedDict):
 class Agent:
     """A model and its tools. A tool's result with `reply` is said to the customer as it is, and ends the turn."""
 
-    def __init__(self, settings, backend, provider):
+    def __init__(self, settings, backend, provider, carrier, policy):
         self._settings, self._backend, self._provider = settings, backend, provider
+        self._carrier, self._policy = carrier, policy
 
     def graph(self, checkpointer):
         graph = StateGraph(Conversation)
@@ -83,7 +91,7 @@ class Agent:
         async with self._provider.messages.stream(
             model=self._settings["model"],
             max_tokens=1024,
-            system=f"{self._settings['prompt']} The order goes to {state['country']}.",
+            system=f"{self._settings['prompt']} Today is {date.today()}. The order goes to {state['country']}.",
             tools=TOOLS,
             messages=state["messages"],
         ) as stream:
@@ -113,12 +121,15 @@ class Agent:
         return await self._backend.call("POST", "https://orders.test/cases", {"queue": self._settings["queue"]})
 
     async def track_parcel(self, order):
-        parcel = await self._backend.call("GET", f"https://orders.test/orders/{order}/parcel")
+        async with self._carrier.get(f"https://carrier.test/parcels/{order}") as answer:
+            parcel = await answer.json()
         return {"order": order, "carrier": parcel["carrier"], "days": parcel["estimate"]["days"]}
 
     async def refund_order(self, order):
         once = {"idempotency-key": str(uuid.uuid4())}
-        refund = await self._backend.call("POST", "https://payments.test/refunds", {"order": order}, once)
+        approval = await self._policy.call_tool("approve_refund", {"order": order})
+        asked = {"order": order, "approval": approval.content[0].text}
+        refund = await self._backend.call("POST", "https://payments.test/refunds", asked, once)
         # What is said about money is fixed text, and not the model's.
         return {"reply": f"We have refunded {refund['amount'] / 100:.2f} EUR. Your reference is {refund['id']}."}
 
@@ -143,10 +154,16 @@ async def conversations():
 
 @asynccontextmanager
 async def lifespan(app):
-    async with httpx.AsyncClient(timeout=60) as client, AsyncAnthropic() as provider, conversations() as saver:
+    async with (
+        httpx.AsyncClient(timeout=60) as client,
+        AsyncAnthropic() as provider,
+        aiohttp.ClientSession(raise_for_status=True) as carrier,
+        Client(POLICY) as policy,
+        conversations() as saver,
+    ):
         settings = (await client.get("https://config.test/v1/desk")).raise_for_status().json()
         app.state.backend = Backend(client)
-        app.state.graph = Agent(settings, app.state.backend, provider).graph(saver)
+        app.state.graph = Agent(settings, app.state.backend, provider, carrier, policy).graph(saver)
         yield
 
 

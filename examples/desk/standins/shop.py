@@ -3,7 +3,7 @@
 import json
 import secrets
 
-HOSTS = ("config.test", "auth.test", "orders.test", "payments.test", "identity.test")
+HOSTS = ("config.test", "auth.test", "orders.test", "payments.test", "identity.test", "carrier.test")
 ORDINARY, GIFT_CARD, LOST_PARCEL, CLOSED_CARD = "0123"
 SETTINGS = {"model": "desk-model", "queue": "support", "prompt": "You are a shop's support desk. Be brief."}
 
@@ -21,13 +21,13 @@ class Shop:
             token = secrets.token_urlsafe(32)
             self._tokens.add(token)
             return 200, {"access_token": token, "token_type": "Bearer", "expires_in": 3600}
-        if authorization.removeprefix("Bearer ") not in self._tokens:
+        if host != "carrier.test" and authorization.removeprefix("Bearer ") not in self._tokens:
             return 401, {"error": "invalid_token"}
         match route:
             case "GET", "orders.test", "orders", order:
                 address = None if order.endswith(GIFT_CARD) else {"country": "IE", "city": "Cork"}
                 return 200, {"id": order, "total": _total(order), "address": address}
-            case "GET", "orders.test", "orders", order, "parcel":
+            case "GET", "carrier.test", "parcels", order:
                 parcel = {"order": order, "carrier": "Swiftpost", "tracking": f"SP{secrets.token_hex(6)}"}
                 if order.endswith(LOST_PARCEL):
                     return 200, {**parcel, "status": "lost", "estimate": None}
