@@ -3,7 +3,7 @@
 Times are `time.monotonic()`'s.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Literal, NamedTuple, Protocol
 
@@ -45,6 +45,7 @@ class Surroundings(NamedTuple):
     overlapped: int = 0  # calls with no id that started while it was in flight beside other runs
     turn: int = 0  # in its session, from 1; 0 if it has none
     earlier: tuple[str, ...] = ()  # the tokens of the turns before it
+    commands: Mapping[str, str] = {}  # the rules under which its clients' subprocesses were recorded
 
 
 class Draft(Sink, Protocol):

@@ -13,11 +13,12 @@ import msgspec
 
 from samerun_addons import refusals
 from samerun_addons.exchange import Exchange, Watcher, reply
-from samerun_addons.fleet import ids
+from samerun_addons.fleet import command_events, ids
 from samerun_cassettes.model import header
 from samerun_cassettes.syntax import jsontext
 
 _LONGEST_BODY = 64 * 1024
+_GIVE_TOKEN = "give SAMERUN_TOKEN as a Bearer token, or as the password in the proxy URL"
 _OF_A_RUN = re.compile(r"/runs/(.+)/(\w+)")
 
 
@@ -55,9 +56,11 @@ class _Body(Watcher):
 
 
 class Control:
-    def __init__(self, routes: Mapping[str, Route], token: str, port: int) -> None:
-        """A route's key reads like `POST /runs/ID/end`."""
-        self.draining = False
+    def __init__(
+        self, routes: Mapping[str, Route], token: str, port: int, commands: Callable[[Exchange], Watcher] | None = None
+    ) -> None:
+        """A route's key reads like `POST /runs/ID/end`. `commands` gives the reader of a `POST /commands`."""
+        self.draining, self._commands = False, commands
         self._routes, self._token, self._port = {"GET /health": self._health, **routes}, token, port
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -75,7 +78,20 @@ class Control:
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
-        exchange.watch(_Body(start))
+        if (exchange.request.method, exchange.request.path) == ("POST", command_events.PATH):
+            self._open_commands(exchange)
+        else:
+            exchange.watch(_Body(start))
+
+    def _open_commands(self, exchange: Exchange) -> None:
+        """Its body lasts as long as its client, so it is answered first."""
+        if not self._admits(exchange):
+            _send(exchange, refusal(401, _GIVE_TOKEN))
+        elif self._commands is None:
+            _send(exchange, refusal(404, "only `samerun serve record` takes commands"))
+        else:
+            exchange.watch(self._commands(exchange))
+            exchange.respond(200, "", ())
 
     async def _serve(self, exchange: Exchange, body: bytes) -> None:
         try:
@@ -91,7 +107,7 @@ class Control:
         if found := _OF_A_RUN.fullmatch(path):
             path, run_id = f"/runs/ID/{found[2]}", ids.bounded(unquote(found[1], errors="backslashreplace"))
         if path != "/health" and not self._admits(exchange):
-            return refusal(401, "give SAMERUN_TOKEN as a Bearer token, or as the password in the proxy URL")
+            return refusal(401, _GIVE_TOKEN)
         if len(body) > _LONGEST_BODY:
             return refusal(413, f"the body is past the limit of {_LONGEST_BODY} bytes")
         if route := self._routes.get(f"{method} {path}"):

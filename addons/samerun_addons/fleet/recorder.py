@@ -15,6 +15,7 @@ from samerun_addons import refusals
 from samerun_addons import run_id as carrying
 from samerun_addons.exchange import Exchange, Watcher
 from samerun_addons.fleet.archive import INGRESS_STEP, Archive, Draft, Receipt, SharedCall, Surroundings
+from samerun_addons.fleet.command_calls import CommandCalls, CommandRules
 from samerun_addons.fleet.control import Control, Route, RouteAnswer, json_answer, refusal
 from samerun_addons.fleet.ids import id_of, trace_of
 from samerun_addons.fleet.meter import Meter
@@ -91,13 +92,14 @@ class FleetRecorder:
         self, archive: Archive, config: Config, run_by: Sequence[str], token: str, port: int, metrics: Route
     ) -> None:
         routes = {"GET /metrics": metrics, "POST /runs/ID/end": self._reported, "POST /runs/ID/keep": self._keep}
-        self.control = Control(routes, token, port)
+        self.control = Control(routes, token, port, self._commands_of)
         self.runs: dict[OpenRun, _Live] = {}
         self._archive, self._config, self._run_by = archive, config, run_by
         self._router, self._meter = RunRouter(lambda: os.urandom(8).hex()), Meter()
         self._sharing, self._sessions = Sharing(archive, config), Sessions()
         self._restricted: OrderedDict[str, StoreTier] = OrderedDict()  # so that a run's later pieces are as private
         self._unrecorded: set[Watcher] = set()
+        self._commands = CommandRules()
 
     @property
     def open_calls(self) -> int:
@@ -113,6 +115,14 @@ class FleetRecorder:
             self.control.open(exchange)
             return
         exchange.forward(headers=carrying.removed(exchange.request.headers))
+        self._record(exchange, exchange)
+
+    def _commands_of(self, exchange: Exchange) -> Watcher:
+        named = partial(self._commands.add, address_of(exchange.caller.address))
+        return CommandCalls(exchange, named, self._record, self.fault)
+
+    def _record(self, exchange: Exchange, carrier: Exchange) -> None:
+        """`carrier` has the call's ids in its headers."""
         rules = self._config.rules(exchange.request)
         tier = tiers.of_host(rules)
         if rules.skip:
@@ -120,14 +130,14 @@ class FleetRecorder:
         is_wanted = rules.skip and self._config.keep_rules(exchange.request)
         if rules.skip and not (is_wanted or tiers.is_restricted(tier)):
             return
-        run_id, address = id_of(exchange, ["header"]), address_of(exchange.caller.address)
+        run_id, address = id_of(carrier, ["header"]), address_of(exchange.caller.address)
         if not self._router.is_from_ingress(run_id):
-            run_id = id_of(exchange, self._run_by)
+            run_id = id_of(carrier, self._run_by)
         if is_wanted:
-            self._keep_for_skipped(exchange, run_id, address)
+            self._keep_for_skipped(exchange, run_id, trace_of(carrier), address)
             if not tiers.is_restricted(tier):
                 return
-        routed = self._router.join(run_id, trace_of(exchange), address)
+        routed = self._router.join(run_id, trace_of(carrier), address)
         owners = self._router.at(address) if routed.shared or not routed.run else [routed.run]
         for owner in owners:
             self._restrict(owner, tier)
@@ -194,9 +204,8 @@ class FleetRecorder:
         elif routed.run:
             exchange.watch(_Passing(self._unrecorded))
 
-    def _keep_for_skipped(self, exchange: Exchange, run_id: str, address: str) -> None:
+    def _keep_for_skipped(self, exchange: Exchange, run_id: str, trace: str, address: str) -> None:
         """With no id, `keep_if` holds for each run that may have made the call. It makes none of them inexact."""
-        trace = trace_of(exchange)
         runs = [self._router.join(run_id, trace, address).run] if run_id else self._router.suspects(trace, address)
         for run in runs:
             if run and (live := self._live(run)):
@@ -277,7 +286,7 @@ class FleetRecorder:
         outcome = Outcome(None, failed, run.inexact)
         around = Surroundings(
             live.capture.started, time.monotonic(), addresses, run.overlapped, live.turn, live.earlier
-        )
+        )._replace(commands=self._commands.at(addresses))
         return live.draft.end(outcome, how, live.report.labels, around, self._sharing.open_calls)
 
     def _end_cut_pieces(self, run_id: str) -> None:

@@ -11,12 +11,21 @@ from samerun_addons.recording.tee import Tee
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Call, Request, Shared
 from samerun_cassettes.privacy import tiers
+from samerun_cassettes.protocols import stdio
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import forms
 
 _LONGEST = 64 * 1024  # of a token request or a key set
 _OF_ONE_USER = ("authorization_code", "password")  # grants that sign a person in, which no process caches
 _DISCOVERY = ("/.well-known/openid-configuration", "/.well-known/oauth-authorization-server")
+# An MCP client asks these once, in whichever run comes first.
+_OF_A_CONNECTION = ("initialize", "notifications/initialized", "server/discover", "tools/list")
+
+
+def _sets_up_a_server(call: Call) -> bool:
+    if not stdio.is_stdio(call.request):
+        return False
+    return stdio.is_server(call) or stdio.parsed(call.request.body).get("method") in _OF_A_CONNECTION
 
 
 def _asks_for_token(request: Request) -> bool:
@@ -50,7 +59,7 @@ class Sharing:
         if (choice := self._config.rules(request).shared) is not None:
             return choice and call.is_repeatable
         is_token_or_key = _asks_for_token(request) or _gives_keys(call) or request.url.endswith(_DISCOVERY)
-        return is_token_or_key and call.is_repeatable
+        return (is_token_or_key or _sets_up_a_server(call)) and call.is_repeatable
 
     def own_call(self, call: Call, origin: SharedCall, *, shared: Shared, has_id: bool) -> Call:
         """Shares a call that a run has made, if others may need it. Gives it as that run is to store it."""

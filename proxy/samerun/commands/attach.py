@@ -13,6 +13,8 @@ from pathlib import Path
 
 from samerun.agent import environment, signals
 from samerun.agent.launch import Agent, Launcher, LaunchOptions
+from samerun.intercept.commands.reporter import Reporter
+from samerun.intercept.commands.service import KIND, Commands
 from samerun.intercept.delivery import Delivery
 from samerun.intercept.policy import Policy
 from samerun.intercept.remote import Remote
@@ -29,7 +31,7 @@ _LINGER = 1.0  # seconds in which to pass on what the agent sent just before it 
 def run(remote: Remote, ca: Path, command: Sequence[str], config: Config, intercept: bool | None) -> int:
     way_out = Upstream()
     certificate, trusted = environment.with_remote_trust(ca)
-    plan = reach.for_recording(intercept)
+    plan = reach.for_recording(intercept, config.commands)
     signals.hold()
     launcher = Launcher(trusted, own_group=not signals.has_terminal(), certificate=certificate)
     agent = launcher.start(command, None, LaunchOptions(library=plan))
@@ -60,8 +62,14 @@ def _exit_code(agent: Agent) -> int:
 
 async def _serve(agent: Agent, ended: threading.Event, remote: Remote, way_out: Upstream, config: Config) -> int:
     policy = Policy(config, has_way_out=remote.is_only_way)
+    reporter = Reporter(remote, config.commands, _warn) if config.commands else None
+    if reporter and remote.is_only_way:  # a command may not run until the proxy has agreed to take it
+        await reporter.has_tried.wait()
+    commands = Commands(config.commands, reporter) if reporter else None
     watch: Watch = Watch(agent, policy, lambda *connection: delivery.deliver(*connection))
     delivery: Delivery = Delivery(remote, watch.attempts, way_out, _warn)
+    if commands and watch.interceptor:
+        watch.interceptor.handlers[KIND] = commands.take
 
     async def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         watch.catch_up()  # the agent may have only just begun to listen where it now calls
@@ -71,6 +79,9 @@ async def _serve(agent: Agent, ended: threading.Event, remote: Remote, way_out: 
     server = await asyncio.start_server(accept, sock=agent.listener, backlog=4096)
     exit_code = await in_thread(lambda: _exit_code(agent))
     ended.set()
+    if commands and reporter:
+        await commands.close()
+        await reporter.close(_LINGER)
     if open_connections := asyncio.all_tasks() - {asyncio.current_task()}:
         await asyncio.wait(open_connections, timeout=_LINGER)
     server.close()

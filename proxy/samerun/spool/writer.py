@@ -214,6 +214,8 @@ class SpoolWriter:
         assert spooled.scrubber
         run_id, outcome, tier = spooled.run.id, conclusion.outcome, conclusion.tier
         spooled.run = replace(spooled.run, labels=spooled.run.labels | conclusion.labels)
+        if commands := conclusion.surroundings.commands:
+            spooled.run = replace(spooled.run, process=replace(spooled.run.process, commands=dict(commands)))
         spooled.tier, spooled.surroundings = tier, conclusion.surroundings
         spooled.outcome = replace(outcome, lost=outcome.lost + spooled.lost)
         spooled.secrets, spooled.scrubber = tuple(spooled.scrubber.values), None

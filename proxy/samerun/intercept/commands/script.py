@@ -44,7 +44,8 @@ class Script:
 
     def first(self, name: str, arguments: list[str]) -> Extent:
         """The input is part of the request, so this goes by the likeliest call that is left."""
-        left = [step for step, run in self._runs.items() if run[0] == name and step not in self._matcher.played]
+        used = {step for step in self.played() if self._matcher.spans[step - 1].shared != "process"}
+        left = [step for step, run in self._runs.items() if run[0] == name and step not in used]
         same = [step for step in left if self._runs[step][1] == arguments]
         steps = same or left
         return extents_of(self._matcher.cassette.calls[steps[0] - 1])[0] if steps else Extent()
