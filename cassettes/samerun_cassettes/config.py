@@ -12,10 +12,10 @@ from msgspec import UNSET, Meta, Struct, field
 from msgspec.structs import asdict, force_setattr, replace
 
 from samerun_cassettes.defaults import newest, numbered
-from samerun_cassettes.defaults.table import Defaults, SideCall
+from samerun_cassettes.defaults.table import AgentCall, Defaults, SideCall
 from samerun_cassettes.errors import ConfigError, reason
 from samerun_cassettes.hosts import canonical, in_unicode
-from samerun_cassettes.model import Request, Response, Run
+from samerun_cassettes.model import Request, Response, Run, header
 from samerun_cassettes.syntax import jsonpaths, jsontext, schema
 
 DEFAULT_FILE = Path("samerun.yaml")
@@ -239,6 +239,19 @@ def _skipped(side: SideCall) -> Rules:
     return Rules(skip=True, answer=FixedAnswer(side.status, {"content-type": "application/json"}, body=side.answer))
 
 
+def _is_agents(call: AgentCall, user_agent: str, host: str, path: str) -> bool:
+    return bool(
+        re.match(call.user_agent, user_agent) and re.fullmatch(call.path, path) and host_matches(call.host, host)
+    )
+
+
+def _agents(call: AgentCall) -> Rules:
+    rules = Rules(ignore=call.ignore, ignore_headers=call.ignore_headers, mask=call.mask, bind_text=call.bind_text)
+    if call.side == "optional":  # told that there is nothing, the agent does without, and does not ask again
+        return replace(rules, optional=True, answer=FixedAnswer(404))
+    return replace(rules, skip=True, answer=FixedAnswer(json={})) if call.side == "skip" else rules
+
+
 def _overrides(glob: str, rules: Rules, table: Defaults) -> bool:
     """Whether a user's entry switches the built-in ones off. A `mask` for a provider's prompts is not meant to."""
     if rules == _NO_RULES or rules.skip is not None or rules.optional is not None:
@@ -276,7 +289,8 @@ class Config(_File, frozen=True, dict=True):
 
     def rules(self, request: Request) -> Rules:
         """Every entry that covers the request, by its host or its `as` name, on top of the built-in ones."""
-        return self._remembered(request.method, request.host, request.path)
+        user_agent = header(request.headers, "user-agent") if self.coding_agents else ""
+        return self._remembered(request.method, request.host, request.path, user_agent)
 
     def keep_rules(self, request: Request) -> list[KeepIf]:
         """The entries of `keep_if` that cover the request, by its host or its `as` name."""
@@ -291,10 +305,10 @@ class Config(_File, frozen=True, dict=True):
         ]
 
     @cached_property
-    def _remembered(self) -> Callable[[str, str, str], Rules]:
+    def _remembered(self) -> Callable[[str, str, str, str], Rules]:
         return lru_cache(4096)(self._rules)
 
-    def _rules(self, method: str, host: str, path: str) -> Rules:
+    def _rules(self, method: str, host: str, path: str, user_agent: str) -> Rules:
         aliases = [rules.alias for glob, rules in self.hosts.items() if rules.alias and host_matches(glob, host, path)]
         names = (host, *aliases[-1:])
         own, built_in = (
@@ -302,9 +316,13 @@ class Config(_File, frozen=True, dict=True):
             for entries in (self.hosts, _built_in(self.defaults))
         )
         sides = [side for side in self.defaults.side_calls if any(_covers(side, method, name, path) for name in names)]
-        base = reduce(Rules.then, [*built_in.values(), *map(_skipped, sides)], _NO_RULES)
+        calls = [
+            one for one in self.defaults.agent_calls if any(_is_agents(one, user_agent, name, path) for name in names)
+        ]
+        base = reduce(Rules.then, [*built_in.values(), *map(_skipped, sides), *map(_agents, calls)], _NO_RULES)
         if any(_overrides(glob, rules, self.defaults) for glob, rules in own.items()):
-            base = Rules(answer=base.answer)  # a client that the user skips has to parse its answer all the same
+            # Only the choice is the user's: a client that they skip has to parse its answer all the same.
+            base = replace(base, skip=None, optional=None, answer=base.answer if base.skip else None)
         return reduce(Rules.then, own.values(), base)
 
 

@@ -15,8 +15,13 @@ import os
 import shlex
 import subprocess
 import sys
+from datetime import datetime, timedelta
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from samerun_cassettes.config import Config
+from samerun_cassettes.formats import files
 from tests.coding_agents.provider import Provider
 from tests.coding_agents.scenarios import FILES, SCENARIOS, TASK
 from tests.harness.commands import SAMERUN
@@ -109,8 +114,41 @@ class Desk:
         done.tool_results = provider.results
         return done
 
-    def replay(self, *options, command=None, **where):
-        return self.samerun("replay", *options, self.cassette, "--", *(command or self.command()), **where)
+    def replay(self, *options, command=None, cassette=None, **where):
+        command = command or self.command()
+        return self.samerun("replay", *options, cassette or self.cassette, "--", *command, **where)
+
+    def recorded_earlier(self, days):
+        """The cassette as it would be had it been recorded that long ago. No test can move Codex's own clock."""
+        cassette = files.read(self.cassette, None)
+        then = datetime.fromisoformat(cassette.run.time)
+        earlier = then - timedelta(days)
+        old, new = ([f"{day:%Y-%m-%d}", f"{day:%A, %B} {day.day}, {day.year}"] for day in (then, earlier))
+
+        def moved(data):
+            return data.replace(old[0].encode(), new[0].encode()).replace(old[1].encode(), new[1].encode())
+
+        calls = tuple(
+            replace(
+                call,
+                request=replace(call.request, body=moved(call.request.body)),
+                messages=tuple(replace(message, data=moved(message.data)) for message in call.messages),
+            )
+            for call in cassette.calls
+        )
+        assert calls != tuple(cassette.calls), "the agent did not tell the date"
+        run = replace(cassette.run, time=cassette.run.time.replace(old[0], new[0]))
+        files.write(self.folder / "earlier.cassette", replace(cassette, run=run, calls=calls), Config())
+        return self.folder / "earlier.cassette"
+
+
+def contents(*folders):
+    """Each name below these folders, with its mode, its time and what it holds."""
+    found = {}
+    for path in (path for folder in folders for path in (folder, *folder.rglob("*"))):
+        held = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
+        found[path] = (path.lstat().st_mode, path.lstat().st_mtime_ns, held)
+    return found
 
 
 def _by_hand(agent, scenario, folder):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from samerun_cassettes.defaults.places import Places
 from samerun_cassettes.defaults.secrets import SecretRules
@@ -44,6 +44,20 @@ class SideCall(NamedTuple):
     path: str  # a pattern for the whole path, less a last slash
     status: int = 200
     answer: str = ""  # JSON, for a client that cannot parse an empty success
+
+
+class AgentCall(NamedTuple):
+    """Rules for some requests of one program. The lists are those of a `hosts` entry."""
+
+    user_agent: str  # a pattern for its start
+    host: str  # a glob
+    path: str  # a pattern for the whole path
+    # Side traffic is skipped, unless its answer can change the prompt. Then either run may be alone in asking.
+    side: Literal["", "optional", "skip"] = ""
+    ignore: tuple[str, ...] = ()
+    ignore_headers: tuple[str, ...] = ()
+    mask: tuple[str, ...] = ()
+    bind_text: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -88,6 +102,8 @@ class Defaults:
     trace_uploads: tuple[str, ...]
     # Skipped too, by method and whole path.
     side_calls: tuple[SideCall, ...] = ()
+    # Rules for coding agents, which are known by their user agent.
+    agent_calls: tuple[AgentCall, ...] = ()
     # Whether the built-in entries still hold under an entry of `hosts` that names a path.
     built_in_under_paths: bool = False
     # Whether a skipped call that accepts any type is answered `{}`, and not only one that names JSON.

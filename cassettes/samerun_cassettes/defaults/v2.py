@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from samerun_cassettes.defaults import headers, side_traffic
+from samerun_cassettes.defaults import coding_agents, headers, side_traffic
 from samerun_cassettes.defaults.secrets import SECRETS_2
 from samerun_cassettes.defaults.table import ModelApi
 from samerun_cassettes.defaults.v1 import V1
@@ -25,6 +25,7 @@ V2 = replace(
     number=2,
     trace_uploads=(),
     side_calls=side_traffic.SIDE_CALLS,
+    agent_calls=coding_agents.AGENT_CALLS,
     cached_downloads=side_traffic.CACHED_DOWNLOADS,
     built_in_under_paths=True,
     json_for_any_type=True,

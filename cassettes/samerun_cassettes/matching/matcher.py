@@ -120,6 +120,8 @@ class Matcher:
                 nearest = (rank, step, changes)
         if is_listening(request) and host in self._by_host and not header(request.headers, "last-event-id"):
             return Skip()  # the recorded client was done before it got to open this stream, so it heard nothing there
+        if (rules := self.config.rules(request)).optional and rules.answer:
+            return Skip()
         shown = self._stricter.request(request) if self._stricter else request
         asked = misses.Asked(shown, host, form.digest(), len(self.played) + 1)
         hint = misses.hint(request, (self.cassette.calls[step - 1] for step in sorted(self.played)))
