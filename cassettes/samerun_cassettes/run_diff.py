@@ -20,7 +20,7 @@ from samerun_cassettes.matching.keys import Keyer
 from samerun_cassettes.model import Call, Cassette
 from samerun_cassettes.model_calls import is_model_call
 from samerun_cassettes.privacy.credentials import Scrubber, shown
-from samerun_cassettes.protocols import mcp
+from samerun_cassettes.protocols import mcp, stdio
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import events
 
@@ -42,6 +42,8 @@ def _content(call: Call, rules: Rules) -> Any:
     assert call.response
     if call.messages and call.protocol == "websocket":
         return [{message.sender: _payload(message.data, rules, False)} for message in call.messages]
+    if call.protocol == "command":
+        return _payload(jsontext.dump(stdio.effects(call)), rules, False)
     is_from_model = is_model_call(call.request)
     if is_from_model and (answer := answer_of(call)):
         return body_of((), jsontext.dump(msgspec.to_builtins(answer, builtin_types=(Decimal,))), rules, newest()).value

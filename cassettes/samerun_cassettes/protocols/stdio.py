@@ -77,6 +77,15 @@ def exit_code(call: Call) -> int | None:
     return code if isinstance(code, int) else None
 
 
+def effects(call: Call) -> Event:
+    """What a process wrote, read after its request and exited with. How that fell into events is only timing."""
+    said, later = events_of(call), [parsed(message.data) for message in call.messages]
+    whole: Event = {"exit": exit_code(call)}
+    for name, parts in (("input", later), *[(output, said) for output in OUTPUTS.values()]):
+        whole |= field(name, b"".join(data_of(part, name) for part in parts))
+    return whole
+
+
 def is_server(call: Call) -> bool:
     """Whether it is a JSON-RPC server's process, whose events wait for that server's own calls and for no others."""
     return call.protocol == "command" and any(event.get("awaits") == "rpc" for event in events_of(call))

@@ -4,14 +4,16 @@ import os
 import sys
 
 import pytest
+from click.testing import CliRunner
 
+from samerun import cli
 from samerun.agent import library
 from samerun.session import reach
 from samerun.session.settings import Settings
-from samerun_cassettes import config
+from samerun_cassettes import config, run_diff
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.formats import files
-from samerun_cassettes.model import Cassette, Process, Run
+from samerun_cassettes.model import Call, Cassette, Process, Response, Run
 from samerun_cassettes.protocols import stdio
 from samerun_cassettes.shape.runs import shaped
 
@@ -59,6 +61,18 @@ if sys.argv[1] != "early":
     say(id=1, method="slow"); say(id=2, method="quick", params={"word": sys.argv[1]}); hear(); hear()
     say(id="s1", result="roots"); hear()
 say(id=3, method="crash"); hear(); print(server.wait())
+"""
+SECRETIVE_TOOL = """read line; echo "$line ghp_fake0efghijklmnopqrstuvwxyz0123456789"; exec sleep 60"""
+IMPATIENT = """
+import subprocess, sys, time
+key = "sk-ant-api03-" + "fake0Key" * 12
+tool = subprocess.Popen(["sh", "tool.sh", key], stdin=-1, stdout=-1, text=True)
+print("private", key, file=tool.stdin, flush=True)
+line = tool.stdout.readline()
+time.sleep(0.1)
+print(line.startswith("private"), tool.poll() is None)
+tool.kill()
+sys.exit(3)
 """
 
 
@@ -108,6 +122,43 @@ def test_a_server_replays_and_forks_with_its_parallel_calls_and_its_crash(sameru
     changed = samerun("replay", "run.yaml", *agent, "two")
     assert changed.returncode == 99
     assert '"error":{"code":-32099' in changed.stdout
+
+
+def test_a_stored_run_with_a_hung_tool_has_no_credential_and_serves_every_command(samerun, tmp_path, monkeypatch):
+    (tmp_path / "tool.sh").write_text(SECRETIVE_TOOL)
+    (tmp_path / "agent.py").write_text(IMPATIENT)
+    (tmp_path / "samerun.yaml").write_text("commands: {tool: 'sh tool.sh*'}")
+    agent = ["--", sys.executable, "agent.py"]
+    recorded = samerun("record", "--store=runs", *agent)
+    assert (recorded.returncode, recorded.stdout) == (3, "True True\n"), recorded.stderr
+    for name in ("tool.sh", "samerun.yaml"):
+        (tmp_path / name).unlink()
+    (full,), (shape,) = tmp_path.glob("runs/full/*.cassette"), tmp_path.glob("runs/shape/*.cassette")
+    (call,) = files.read(full, None).calls
+    assert call.end == "open"
+    assert "private" in repr(call)
+    assert "fake0" not in repr(call)
+    assert samerun("test", full, "--preload=subprocess", *agent).returncode == 0
+    shaped_run = samerun("replay", shape, *agent)
+    assert (shaped_run.returncode, shaped_run.stdout) == (3, "False True\n"), shaped_run.stderr
+
+    monkeypatch.chdir(tmp_path)
+    for arguments in (["show", full, "--html=page.html"], ["lint", full], ["diff", full, full]):
+        assert CliRunner().invoke(cli.samerun, list(map(str, arguments))).exit_code == 0
+    assert "sh tool.sh samerun-redacted" in (tmp_path / "page.html").read_text()
+    drifted = samerun("drift", full)
+    assert "not sent again" in drifted.stdout + drifted.stderr
+
+
+def test_diff_compares_what_a_command_wrote_and_not_how_it_came():
+    def ran(*events):
+        body = b"".join(stdio.framed(event.encode()) for event in events)
+        return Call(stdio.run_request("tool"), Response(200, stdio.STREAM, body))
+
+    first = ran('{"output":"a"}', '{"awaits":"close"}', '{"output":"b"}', '{"exit":0}')
+    same, other = ran('{"awaits":"close"}', '{"output":"ab"}', '{"exit":0}'), ran('{"output":"ac"}', '{"exit":1}')
+    assert not run_diff.between_answers(first, same, config.Config())
+    assert {change.path for change in run_diff.between_answers(first, other, config.Config())} == {"$.output", "$.exit"}
 
 
 def test_without_the_library_a_cassette_with_commands_is_refused(monkeypatch):
