@@ -72,7 +72,8 @@ class Deployment:
         recorder = f"http://127.0.0.1:{proxy}"
         serve = [SAMERUN, "serve", "record", "--store=runs", "--spool=spool", "--ca-dir=ca"]
         serve += [f"--listen=127.0.0.1:{proxy}", f"--ingress={ingress}={self.url}"]
-        attach = [SAMERUN, "attach", f"--proxy={recorder}", "--ca=ca/ca.pem", "--"]
+        # The stand-ins' names resolve nowhere, and aiohttp looks them up itself. --proxy-only lets such names through.
+        attach = [SAMERUN, "attach", f"--proxy={recorder}", "--ca=ca/ca.pem", "--proxy-only", "--"]
         with (
             Gateway(self.folder / "standins.pem") as gateway,
             self._running("recorder", serve, proxy, HTTPS_PROXY=gateway.url, SSL_CERT_FILE=str(gateway.ca_file)),

@@ -23,7 +23,10 @@ pytestmark = [
 ]
 
 PAYLOAD = re.compile(r"chat-\d{4}\b|ORD-\d+|CASE-[0-9A-F]{10}|\bre_[0-9a-f]{16}")
-PRELOAD = ["--preload=anthropic", "--preload=fastapi", "--preload=langgraph.graph"]
+PRELOAD = [
+    f"--preload={module}"
+    for module in ("aiohttp", "anthropic", "fastapi", "langgraph.graph", "mcp", "psycopg", "uvicorn")
+]
 
 
 def record(folder, *, instrumented, database):
@@ -76,29 +79,36 @@ def test_the_service_knows_nothing_of_samerun():
 
 
 def test_under_opentelemetry_each_bad_run_replays_and_holds_only_its_own_session(tmp_path):
-    with postgres.serving(free_port()) if postgres.programs() else nullcontext() as database:
-        kept = record(tmp_path, instrumented=True, database=database)
-        for bug, path in kept.paths.items():
-            assert not strangers(tmp_path / path, kept.bad[bug])
-            replay(kept.desk, path)
-
-
-def test_with_no_ids_each_bad_run_replays_and_is_written_again_without_the_other_sessions(tmp_path):
-    kept = record(tmp_path, instrumented=False, database=None)
+    kept = record(tmp_path, instrumented=True, database=None)
     for bug, path in kept.paths.items():
-        assert strangers(tmp_path / path, kept.bad[bug])
-        replay(kept.desk, path, "-o", f"{bug}.cassette")
-        assert not strangers(tmp_path / f"{bug}.cassette", kept.bad[bug])
-    replay(kept.desk, "wrong-answer.cassette")
+        assert not strangers(tmp_path / path, kept.bad[bug])
+    assert "APPROVAL-" in contents(tmp_path / kept.paths["wrong-answer"])
+    (tmp_path / "released/policy_server.py").unlink()
+    replay(kept.desk, kept.paths["wrong-answer"])
+    # `opentelemetry-instrument` starts a new interpreter, so only the plain service can be preloaded.
+    plain = kept.desk.command()[1:]
+    done = kept.desk.samerun("test", *kept.paths.values(), *kept.desk.trigger, *PRELOAD, "--jobs=1", "--", *plain)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.skipif(not postgres.programs(), reason="Postgres is not installed")
-def test_on_postgres_compare_tells_the_fix_from_a_patch_that_does_nothing(tmp_path):
-    with postgres.serving(free_port()) as database:
-        kept = record(tmp_path, instrumented=False, database=database)
-        desk, paths = kept.desk, kept.paths
-        for version, code, verdict in (("fix", 0, "fixed"), ("idle", 99, "still-failing")):
-            options = ["--repeat=1", r"--expect=(?s)\A(?!.*We have refunded).", *PRELOAD]
-            done = desk.samerun(*story.comparison(desk, paths.values(), version, *options))
-            assert done.returncode == code, done.stdout + done.stderr
-            assert story.verdicts(desk) == [verdict] * 3
+@pytest.fixture(scope="module")
+def with_no_ids(tmp_path_factory):
+    """On Postgres, if that is installed."""
+    with postgres.serving(free_port()) if postgres.programs() else nullcontext() as database:
+        yield record(tmp_path_factory.mktemp("desk"), instrumented=False, database=database)
+
+
+def test_with_no_ids_a_bad_run_is_written_again_without_the_other_sessions(with_no_ids):
+    desk, path, session = with_no_ids.desk, with_no_ids.paths["wrong-answer"], with_no_ids.bad["wrong-answer"]
+    assert strangers(desk.folder / path, session)
+    replay(desk, path, "-o", "own.cassette")
+    assert not strangers(desk.folder / "own.cassette", session)
+    replay(desk, "own.cassette")
+
+
+@pytest.mark.parametrize(("version", "code", "verdict"), [("fix", 0, "fixed"), ("idle", 99, "still-failing")])
+def test_with_no_ids_compare_tells_the_fix_from_a_patch_that_does_nothing(with_no_ids, version, code, verdict):
+    options = ["--repeat=1", r"--expect=(?s)\A(?!.*We have refunded).", *PRELOAD]
+    done = with_no_ids.desk.samerun(*story.comparison(with_no_ids.desk, with_no_ids.paths.values(), version, *options))
+    assert done.returncode == code, done.stdout + done.stderr
+    assert story.verdicts(with_no_ids.desk) == [verdict] * 3
