@@ -1,7 +1,7 @@
 """What Claude Code, Codex and Gemini CLI make up on each run, say of the machine, and send on the side.
 
-Seen in Claude Code 2.1.358, Codex 0.177.3 and Gemini CLI 0.72.0. A model call is known by its user agent and path, since
-any gateway may serve it. Each pattern is tied to the words that the agent puts around the value.
+Seen in Claude Code 2.1.358, Codex 0.177.3 and Gemini CLI 0.72.0. A model call is known by its user agent and path,
+since any gateway may serve it. Each pattern is tied to the words that the agent puts around the value.
 """
 
 from samerun_cassettes.defaults.table import AgentCall
@@ -36,7 +36,7 @@ _CLAUDE_CODE = (
     AgentCall(_CLAUDE, "api.anthropic.com", r"/api/event_logging/.*", side="skip"),
 )
 
-_CODEX = r"codex[_-]\w+/"
+_CODEX = r"codex[_-](?:exec|cli_rs|tui|vscode|sdk_ts)/"
 _CODEX_CLI = (
     AgentCall(
         _CODEX,
@@ -68,7 +68,7 @@ _CODEX_CLI = (
 
 _GEMINI_CLI = (
     AgentCall(
-        r"GeminiCLI[\w-]*/",
+        r"GeminiCLI[-/]",
         "*",
         r".*:(?:streamGenerateContent|generateContent|countTokens)",
         ignore=("$..contents[*].parts[*]['functionCall','functionResponse'].id",),

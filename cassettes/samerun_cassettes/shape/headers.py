@@ -2,6 +2,7 @@
 
 import re
 
+from samerun_cassettes.defaults import newest
 from samerun_cassettes.defaults import places as known
 from samerun_cassettes.model import Headers
 from samerun_cassettes.shape import names
@@ -34,6 +35,10 @@ def _value(name: str, value: str, filler: Filler) -> str:
         if kept.lower().startswith("multipart/"):
             return f"{kept}; boundary={BOUNDARY}"
         return f"{kept}; charset=utf-8" if "charset=" in value.lower() else kept
+    if name == "user-agent":
+        for call in newest().agent_calls:
+            if program := re.match(call.user_agent, value):
+                return program[0]  # the built-in rules know the program by it
     if name in ("cookie", "set-cookie"):
         return f"x={names.REMOVED}"
     if name in known.NUMBER_HEADERS:

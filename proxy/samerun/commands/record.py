@@ -8,6 +8,7 @@ from samerun.agent import environment
 from samerun.agent.command import with_labels
 from samerun.agent.launch import LaunchOptions
 from samerun.reports import terminal, uncaptured
+from samerun.reports.real_effects import EffectWatcher
 from samerun.session import clock, reach
 from samerun.session.foreground import running_in_foreground
 from samerun_cassettes.config import Config
@@ -40,7 +41,7 @@ def run(
     process = reach.with_commands(clock.of_recording(), config)
     recording = Recording(target, new_run(labels, process=process, workspace=workspace), config, draft_in)
     try:
-        outcome = record_into(recording, command, config, intercept)
+        outcome = record_into(recording, command, config, intercept, has_workspace=bool(workspace))
     except BaseException:
         if not recording.calls:
             recording.discard()
@@ -57,7 +58,9 @@ def snapshot_of(folder: Path | None) -> Workspace | None:
     return snapshot.of(folder)
 
 
-def record_into(sink: "Sink", command: Sequence[str], config: Config, intercept: bool | None) -> Outcome:
+def record_into(
+    sink: "Sink", command: Sequence[str], config: Config, intercept: bool | None, *, has_workspace: bool
+) -> Outcome:
     options = LaunchOptions(
         variables=tuple(clock.variables(clock.of_recording()).items()),
         library=reach.for_recording(intercept, config.commands),
@@ -66,11 +69,12 @@ def record_into(sink: "Sink", command: Sequence[str], config: Config, intercept:
         from samerun.intercept.policy import Policy
         from samerun_addons.recording.recorder import Recorder  # not before the agent has started
 
-        recorder = Recorder(sink, config)
+        effects = EffectWatcher(sink)
+        recorder = Recorder(sink if has_workspace else effects, config)
         exited = agent.serve(recorder, Policy(config, has_way_out=agent.has_way_out))
     recorder.stop()
     terminal.warn([*exited.notes, *recorder.notes, *exited.left_running_note("whose later calls are not recorded")])
-    terminal.warn(uncaptured.of_recording(exited.attempts.uncaptured))
+    terminal.warn([*uncaptured.of_recording(exited.attempts.uncaptured), *effects.notes])
     return Outcome(exited.exit_code, exited.exit_code != 0, uncaptured=exited.attempts.uncaptured)
 
 

@@ -39,7 +39,7 @@ def run(
     writer = SpoolWriter(store, config, monitor, labels, spool, Bounds())
     try:
         draft = writer.begin(os.urandom(8).hex(), reach.with_commands(clock.of_recording(), config), workspace)
-        outcome = record.record_into(draft, command, config, intercept)
+        outcome = record.record_into(draft, command, config, intercept, has_workspace=bool(workspace))
         receipt = draft.end(replace(outcome, failed=draft.tally.failed(outcome.failed)), "exit", {})
     finally:
         writer.close(_STORING)
