@@ -6,3 +6,4 @@ commands:
   policy: "*policy_server.py*"
 hosts:
   identity.test: {tier: none}
+  policy: {ignore: ["$.arguments"]}  # the server's path, which differs in each copy of the service

@@ -6,7 +6,7 @@ apart, but what came next can. A text is read as its terms: its words, and each 
 
 - A *witness* is a later request, or an ingress answer, that has terms which only one of the rival answers has.
 - A witness is the run's own as far as it shares rare terms with what is known to be: the ingress requests and answers,
-  and the calls that carry the run's id or have been played.
+  and the calls that carry the run's id or have been played. A process call is every run's, and tells nothing.
 - Sessions that began alike differ only in where they led. So a witness also counts the calls that follow from it: those
   that quote a term which it was the first to give.
 
@@ -73,7 +73,8 @@ class Quotes:
 
     def quoted(self, rivals: Sequence[Sequence[int]], played: Collection[int]) -> list[int]:
         """The steps of the best-quoted answers; none if no answer is quoted. A rival is the steps of one answer."""
-        own = [text for step, text in self._texts.items() if text.is_own or step in played]
+        telling = {step for step in played if self._cassette.calls[step - 1].shared != "process"}
+        own = [text for step, text in self._texts.items() if text.is_own or step in telling]
         known = frozenset().union(*[text.asked | text.answered for text in own])
         answers = [self._texts[steps[0]].answered for steps in rivals]
         counts = Counter(term for answer in answers for term in answer)

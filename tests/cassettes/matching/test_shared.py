@@ -74,6 +74,16 @@ def test_of_equal_requests_the_one_that_the_runs_later_traffic_quotes_is_played(
     assert "equal requests" in played.outcome.inexact
 
 
+def test_a_session_is_no_nearer_for_being_like_a_start_up_call():
+    words = [f"capability{number}" for number in range(50)]
+    sessions = [session(number, f"where is order O-{number}", number) for number in range(3)]
+    handshake = call(request("https://tool.test/", {"hello": words}), at=0.0, shared="process")
+    like_it = call(request("https://tool.test/", {"ticket": "T62", "meta": words}), at=3.0, shared="overlap")
+    playing = overlapped([*sessions, [handshake, like_it]], 1, "where is order O-1")
+    for one in (handshake, *sessions[1]):
+        assert answer(playing, one.request) == one.response.body.decode()
+
+
 def test_a_changed_request_among_overlap_calls_is_compared_with_its_own_session():
     sessions = [session(number, f"where is order O-{number}", 1) for number in range(40)]
     playing = overlapped(sessions, 30, "where is order O-30")
