@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
 from samerun_addons import refusals, run_id
@@ -28,6 +29,7 @@ from samerun_cassettes.model import Cassette, Headers, Message, Request, without
 from samerun_cassettes.store import names
 
 _CLOSED_ON_DIVERGENCE = 4599
+LONGEST_RETRYING = 10.0  # seconds; longer than the few quick retries that an SDK makes by default
 
 
 class _OpenAnswer(NamedTuple):
@@ -63,6 +65,8 @@ class Replay:
         self.failure: Exception | None = None
         self.live_calls = 0
         self.unauthorized: dict[str, int] = {}  # the hosts that gave a live call 401 or 403
+        self.on_retrying: Callable[[], None] = lambda: None  # the agent is still sending the request that diverged
+        self._diverged_at = math.inf
         self._has_expired = False
         self._config, self._grace, self._pace, self._live = self.matcher.config, grace, pace, live
         self._on_divergence, self._on_match = on_divergence, on_match
@@ -91,6 +95,8 @@ class Replay:
         self._check_expiry()
         if self.failure or self.divergence:
             self._refuse(incoming)
+            if self._is_late_retry(request):
+                self.on_retrying()
             return
         outcome = self.matcher.ask(request)
         if isinstance(outcome, Hit) and self._is_repeatable(outcome.step):
@@ -180,6 +186,10 @@ class Replay:
             self._has_expired = True
             self.fault(CassetteError(f"the cassette expired at {names.iso(cassette.expires or 0)}"))
 
+    def _is_late_retry(self, request: Request) -> bool:
+        is_late = time.monotonic() - self._diverged_at > LONGEST_RETRYING
+        return is_late and self.divergence is not None and urlsplit(self.divergence.url).path == request.path
+
     def _is_repeatable(self, step: int) -> bool:
         return self.matcher.spans[step - 1].shared == "process"
 
@@ -225,6 +235,7 @@ class Replay:
             self._diverge(self.matcher.out_of_order(*found))
 
     def _diverge(self, divergence: Divergence) -> None:
+        self._diverged_at = time.monotonic()
         self.divergence = divergence
         self.matcher.played -= self.order.held_back()
         self._on_divergence(divergence)

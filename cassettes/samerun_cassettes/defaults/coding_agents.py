@@ -19,6 +19,8 @@ _CLAUDE_CODE = (
         ignore_headers=("x-claude-code-session-id", "x-claude-code-agent-id", "x-claude-code-parent-agent-id"),
         mask=(
             rf"(?<=Today's date is ){_DATE}(?=\.\n)",
+            r"(?<=; cch=)[0-9a-f]{5}(?=;)",  # these two are in its billing line, toward Anthropic's own host
+            rf"(?<=; cc_prompt_id=){_UUID}(?=;)",
             r"(?<=\n - Shell: )[^\n]+(?=\n - OS Version: )",
             r"(?<=\n - OS Version: )[^\n]+",
             r"\n\n(?:Git user: [^\n]+\n\n)?(?=Status:\n)",  # a fresh home has no such line

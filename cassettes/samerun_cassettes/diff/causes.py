@@ -12,7 +12,7 @@ from samerun_cassettes.defaults import providers
 from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.syntax import patterns
 
-Cause = Literal["timestamp", "random-id", "model", "tools", "prompt", "tool-result", "content"]
+Cause = Literal["timestamp", "random-id", "model", "tools", "prompt", "tool-result", "timing", "content"]
 
 # What is new on every run. Each pattern is also the `mask` rule that a report prints, so the widest comes first.
 VOLATILE: dict[str, Cause] = {

@@ -20,7 +20,7 @@ from samerun_cassettes.config import Config
 from samerun_cassettes.defaults import newest
 from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import Change
-from samerun_cassettes.matching import allowances, misses, played
+from samerun_cassettes.matching import allowances, misses, played, timing
 from samerun_cassettes.matching.bindings import Bindings, echoes_bound
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.header_notes import HeaderNotes
@@ -128,7 +128,8 @@ class Matcher:
         if nearest:
             _, step, changes = nearest
             changes = self._without_newer_secrets(changes, self._request(step), as_recorded)
-            return misses.changed(asked, self.keys[step - 1], changes, self._body(step).value, hint)
+            found = misses.changed(asked, self.keys[step - 1], changes, self._body(step).value, hint)
+            return replace(found, cause="timing", remedy=timing.REMEDY) if self._is_timing(step, form) else found
         return misses.unrecorded(asked, self._by_host, hint)
 
     def has_host(self, request: Request) -> bool:
@@ -200,6 +201,13 @@ class Matcher:
             if unsent > 0:
                 return misses.unused(self.keys[step - 1], self._request(step), unsent, "recorded message")
         return None
+
+    def _is_timing(self, step: int, form: Form) -> bool:
+        host = self.keys[step - 1].host
+        if not any(span.crowded and span.host == host for span in self.spans[:step]):
+            return False
+        later = (self._body(other).value for other in islice(self._left.get(host, ()), _MOST_CANDIDATES))
+        return timing.is_regrouped(self._body(step).value, form.body.value, later)
 
     def _without_newer_secrets(self, changes: list[Change], recorded: Request, replayed: Request) -> list[Change]:
         """An old run is matched with the credentials that its defaults did not know. No report may quote them."""

@@ -26,6 +26,7 @@ from samerun_cassettes.config import Config
 STOPPING = 5.0  # seconds between SIGTERM and SIGKILL
 
 _NOTHING_CAME = "no request reached the proxy; if the agent made some, `samerun doctor -- COMMAND` says why"
+_KEPT_RETRYING = "the agent kept retrying the request that diverged, so samerun stopped it"
 
 
 class Supervisor:
@@ -44,10 +45,11 @@ class Supervisor:
         self._agent, self._config, self._settings = agent, config, settings
         self._port_was_taken, self._timeout = port_was_taken, timeout
         self._is_fork = is_fork  # which is a new run, and need not do as the recording did
-        self._timed_out = False
+        self._timed_out = self._kept_retrying = False
         self._refused_ports: set[int] = set()
         self._at_last_answer: Verdict | None = None
         replay.matcher.is_starting = settings.trigger is not None
+        replay.on_retrying = self._stop_retrying
 
     def policy(self) -> Policy:
         matcher, settings = self.replay.matcher, self._settings
@@ -84,6 +86,8 @@ class Supervisor:
             if not notes and not exited.attempts.blocked and self._heard_nothing():
                 notes.append(_NOTHING_CAME)
             verdict = self._verdict(replace(self._conclude(), exit_code=exited.exit_code), exited.attempts)
+        if self._kept_retrying:
+            notes.append(_KEPT_RETRYING)
         leftovers.end(exited.left_running)
         notes += exited.left_running_note("which samerun then ended; any later call is no part of the replay")
         if clock.held_start(self.replay.matcher.cassette, self._settings) is not None:
@@ -100,6 +104,12 @@ class Supervisor:
     def _time_out(self) -> None:
         self._timed_out = True
         self._agent.signal(signal.SIGKILL)
+
+    def _stop_retrying(self) -> None:
+        """Some agents retry a 599 for many minutes, and the answer will never change."""
+        self._kept_retrying = True
+        self._agent.signal(signal.SIGTERM)
+        asyncio.get_running_loop().call_later(STOPPING, self._agent.signal, signal.SIGKILL)
 
     def _conclude(self, *, was_cut_short: bool = False) -> Result:
         allow_unused = self._settings.allow_unused or self._timed_out or was_cut_short
