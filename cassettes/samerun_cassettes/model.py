@@ -168,12 +168,21 @@ class Parent(Struct, frozen=True):
     step: int
 
 
+class Folders(Struct, frozen=True, omit_defaults=True):
+    """An agent's own folders, as it sees them. Empty is not known."""
+
+    working: str = ""
+    home: str = ""
+    temporary: str = ""
+
+
 class Process(Struct, frozen=True, omit_defaults=True):
     """What the recorded agent was started with, and a replay gives it again. Empty is not known."""
 
     zone: str = ""  # as TZ spells it
     hash_seed: str = ""
     commands: dict[str, str] = {}  # the subprocesses that are tools: a glob on the command line for each name
+    folders: Folders = Folders()  # a replay pairs its own with these
 
 
 class Run(Struct, frozen=True):

@@ -11,14 +11,15 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from samerun_cassettes.canonical import headers as request_headers
-from samerun_cassettes.canonical import hidden
+from samerun_cassettes.canonical import hidden, inner, ruled
 from samerun_cassettes.config import Rules
 from samerun_cassettes.defaults.table import Defaults, MadeUp
 from samerun_cassettes.model import Headers, Request, header
 from samerun_cassettes.protocols import mcp
-from samerun_cassettes.syntax import jsonpaths, jsontext, patterns
+from samerun_cassettes.syntax import jsontext, patterns
 from samerun_cassettes.syntax.jsonpaths import Location
 from samerun_cassettes.wire import codings, forms
 
@@ -32,6 +33,12 @@ class Body(Struct, frozen=True):
     value: Any
     bound: dict[Location, Any] = {}
     rpc_ids: mcp.Ids = {}
+    texts: dict[ruled.TextPlace, ruled.BoundText] = {}  # of the whole request
+    tolerance: float = 0.0
+
+    @property
+    def has_made_up_values(self) -> bool:
+        return bool(self.bound or self.texts or self.rpc_ids)
 
 
 class Form(Struct, frozen=True):
@@ -72,20 +79,13 @@ def _part(part: forms.Part) -> Any:
 
 
 def _parsed(headers: Headers, body: bytes) -> tuple[str, Any]:
-    tree = jsontext.parse(body, by_value=True)
-    if tree is not None:
-        # Parsing keeps the last of two equal keys. Lost quotes give that away, and then the bytes count.
-        if jsontext.dump(tree).count(b'"') >= body.count(b'"') + body.count(b"\\u0022") - body.count(b"\\\\u0022"):
-            return "json", tree
-    elif b"=" in body and forms.is_form(headers) and body.lstrip()[:1] not in (b"{", b"[", b"<"):
+    if (tree := inner.exact_json(body)) is not None:
+        return "json", tree
+    if b"=" in body and forms.is_form(headers) and body.lstrip()[:1] not in (b"{", b"[", b"<"):
         return "form", _fields(body)
-    elif parts := forms.parts(headers, body):
+    if parts := forms.parts(headers, body):
         return "multipart", _by_name([(part.name, _part(part)) for part in parts])
     return "bytes", _leaf(body)
-
-
-def _mask(value: Any, rules: Rules) -> Any:
-    return hidden.masked(value, [patterns.compiled(pattern) for pattern in rules.mask]) if rules.mask else value
 
 
 def _without(fields: Any, names: frozenset[str] | set[str]) -> Any:
@@ -138,20 +138,19 @@ def body_of(
     made_up: Sequence[MadeUp] = (),
 ) -> Body:
     kind, value = _parsed(headers, data)
-    bound, rpc_ids = {}, {}
+    rpc_ids = {}
     if kind != "bytes":
         value = _without(value, tokens)
         rpc_ids = mcp.take_ids(value, defaults.mcp_meta)
-        if rules.bind:
-            bound = jsonpaths.find(value, rules.bind)
-            value = jsonpaths.edit(value, bound, hidden.gap_for)
-        if rules.ignore:
-            value = jsonpaths.edit(value, jsonpaths.find(value, rules.ignore), lambda _: jsonpaths.REMOVE)
     elif WHOLE_BODY in rules.ignore:
         value = None
+    bound: dict[Location, Any] = {}
+    if kind != "bytes" or isinstance(value, str):
+        value, bound = ruled.by_paths(value, rules, defaults)
     if made_up:
         value = _without_made_up(value, made_up)
-    return Body(kind, _mask(value, rules), bound, rpc_ids)
+    texts = ruled.bound_texts("body", value, rules)
+    return Body(kind, ruled.masked(value, rules), bound, rpc_ids, texts, rules.tolerance or 0.0)
 
 
 def form_of(request: Request, rules: Rules, defaults: Defaults) -> Form:
@@ -168,4 +167,8 @@ def form_of(request: Request, rules: Rules, defaults: Defaults) -> Form:
         )
     path = quote(url.path, safe=string.punctuation, errors="replace") or "/"
     body = body_of(request.headers, request.body, rules, defaults, tokens, made_up)
-    return Form(request.method, _mask(path, rules), _mask(query, rules), _mask(headers, rules), body)
+    for part, value in (("path", path), ("query", query), ("header", headers)):
+        if texts := ruled.bound_texts(part, value, rules):
+            body = replace(body, texts=body.texts | texts)
+    path, query, headers = ruled.masked([path, query, headers], rules)
+    return Form(request.method, path, query, headers, body)

@@ -53,7 +53,7 @@ def filled(text: str, hidden: Iterator[str]) -> str:
 
 
 def _hidden_by(masks: Sequence[patterns.Pattern], text: str) -> list[str]:
-    hidden = [GAP] * text.count(GAP)
+    hidden = list(text.hidden()) if isinstance(text, Gapped) else [GAP] * text.count(GAP)
     for mask in masks:
         spans, earlier, hidden, done = list(mask.spans(text)), iter(hidden), [], 0
         for start, end in spans:
@@ -66,7 +66,7 @@ def _hidden_by(masks: Sequence[patterns.Pattern], text: str) -> list[str]:
 
 
 def masked(value: Any, masks: Sequence[patterns.Pattern]) -> Any:
-    if type(value) is str:
+    if isinstance(value, str):
         text = value
         for mask in masks:
             text = mask.replace(text, GAP)

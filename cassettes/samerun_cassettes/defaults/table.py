@@ -116,5 +116,10 @@ class Defaults:
     # Whether a replay's agent gets the preloaded library, unless the command says otherwise.
     uses_library: bool = False
 
+    # Whether the working folder, home and temporary folder of a replay are paired with the recording's.
+    binds_folders: bool = False
+    # Whether a rule's JSONPath with `..` also searches JSON inside strings, and JSON Lines.
+    descends_into_strings: bool = False
+
     # What is a model call. The first entry that fits counts.
     model_apis: tuple[ModelApi, ...]

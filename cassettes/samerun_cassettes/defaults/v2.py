@@ -37,6 +37,8 @@ V2 = replace(
     aws_made_up_fields=headers.AWS_MADE_UP_FIELDS,
     blocked_diverges=True,
     uses_library=True,
+    binds_folders=True,
+    descends_into_strings=True,
     secret_rules=SECRETS_2,
     model_apis=(*V1.model_apis, *_OTHER_MODEL_APIS),
 )

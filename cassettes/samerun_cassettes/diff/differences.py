@@ -1,7 +1,8 @@
 """Where two requests, or two parsed bodies, differ."""
 
-from collections.abc import Iterator
-from itertools import islice, zip_longest
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from itertools import filterfalse, islice, zip_longest
 from typing import Any, Literal
 
 from msgspec import UNSET, Struct
@@ -9,6 +10,7 @@ from msgspec import UNSET, Struct
 from samerun_cassettes import words
 from samerun_cassettes.canonical import hidden
 from samerun_cassettes.canonical.form import Body, Form
+from samerun_cassettes.canonical.inner import parsed
 from samerun_cassettes.syntax import jsonpaths, jsontext
 from samerun_cassettes.syntax.jsonpaths import Location
 
@@ -68,7 +70,7 @@ def shown(change: Change) -> Difference:
 
 
 def _inner_json(text: str) -> Any:
-    tree = jsontext.parse(text.encode(), by_value=True)
+    tree = parsed(text)
     if tree is not None and isinstance(text, hidden.Gapped):
         return hidden.carried(tree, iter(text.hidden()))
     return tree
@@ -100,17 +102,34 @@ def walk(old: Any, new: Any, part: Part = "body", at: Location = (), inner: bool
         yield Change(part, at, old, new, inner)
 
 
-def between_bodies(recorded: Body, replayed: Body) -> list[Change]:
-    changes = list(islice(walk(recorded.value, replayed.value), MOST))
+def _is_within(tolerance: float, change: Change) -> bool:
+    """Two integers are never close: they are counts and ids."""
+    old, new = change.recorded, change.replayed
+    if not tolerance or {type(old), type(new)} not in ({Decimal}, {Decimal, int}):
+        return False
+    try:
+        return bool(abs(old - new) <= Decimal(str(tolerance)) * max(abs(old), abs(new)) > 0)
+    except ArithmeticError:
+        return False
+
+
+def _never(change: Change) -> bool:
+    return False
+
+
+def between_bodies(recorded: Body, replayed: Body, is_excused: Callable[[Change], bool] = _never) -> list[Change]:
+    """What is excused is left out before the list is cut, so that it cannot crowd out a real change."""
+    found = (one for one in walk(recorded.value, replayed.value) if not _is_within(recorded.tolerance, one))
+    changes = list(islice(filterfalse(is_excused, found), MOST))
     return changes or list(walk(recorded.kind, replayed.kind, "kind"))
 
 
-def between(recorded: Form, replayed: Form) -> list[Change]:
+def between(recorded: Form, replayed: Form, is_excused: Callable[[Change], bool] = _never) -> list[Change]:
     """Empty exactly when the two forms match."""
-    return [
+    head = [
         *walk(recorded.method, replayed.method, "method"),
         *walk(recorded.path, replayed.path, "path"),
-        *islice(walk(recorded.query, replayed.query, "query"), MOST),
+        *walk(recorded.query, replayed.query, "query"),
         *walk(recorded.headers, replayed.headers, "header"),
-        *between_bodies(recorded.body, replayed.body),
     ]
+    return [*islice(filterfalse(is_excused, head), MOST), *between_bodies(recorded.body, replayed.body, is_excused)]

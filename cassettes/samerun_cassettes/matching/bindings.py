@@ -1,112 +1,155 @@
-"""Values that the agent makes up afresh on each run, paired with the ones that it made up in the recording."""
+"""Values that the agent makes up afresh on each run, paired with the ones that it made up in the recording.
 
-import re
+A request is put in the recording's terms before it is matched: first its folders, then its values. An answer goes the
+other way. Pairs are one to one, so a value that the recording used twice has to be used twice again.
+"""
+
 from collections import ChainMap, defaultdict
-from typing import Any
+from collections.abc import Iterator, MutableMapping, Sequence
+from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
 from samerun_cassettes.canonical.form import Body
-from samerun_cassettes.diff.differences import Change
-from samerun_cassettes.model import Call, Headers, Request
+from samerun_cassettes.canonical.ruled import BoundText
+from samerun_cassettes.diff.differences import Change, Part
+from samerun_cassettes.matching.folders import FolderBindings, FolderPair
+from samerun_cassettes.matching.values import ValueSwaps, is_long
+from samerun_cassettes.model import Call, Request, header
 from samerun_cassettes.protocols import mcp
-from samerun_cassettes.syntax import jsontext
+from samerun_cassettes.syntax.jsonpaths import Location
 from samerun_cassettes.wire import events
 
-_DISTINCTIVE = 8  # a shorter value, such as 7, is changed only in a JSON field of the same name
-
 _RpcIds = dict[tuple[mcp.Role, str | int], str | int]
+_Partners = MutableMapping[tuple[str, str], str]  # by the pattern, for a short value, and by the value
 
 
-def _spelled(name: str | int, value: Any) -> bytes:
-    data = jsontext.dump(value).strip(b'"')
-    return data if len(data) >= _DISTINCTIVE else jsontext.dump({str(name): value})[1:-1]
+class _Pair(NamedTuple):
+    """What two bodies have at one bound place."""
+
+    part: Part
+    location: Location
+    old: Any
+    new: Any
+    text: BoundText | None = None
+    is_same_rule: bool = True
+
+    @property
+    def is_long(self) -> bool:
+        return is_long(str(self.old), str(self.new))
+
+    @property
+    def is_swappable(self) -> bool:
+        return self.old != self.new and type(self.old) in (str, int) and type(self.new) in (str, int)
+
+    def key(self, value: Any) -> tuple[str, str]:
+        return self.text.pattern if self.text and not is_long(str(value)) else "", str(value)
+
+
+def _pairs(recorded: Body, replayed: Body) -> Iterator[_Pair]:
+    for location, old in recorded.bound.items():
+        yield _Pair("body", location, old, replayed.bound.get(location, old))
+    for place, text in recorded.texts.items():
+        if new := replayed.texts.get(place):
+            yield _Pair(cast(Part, place[0]), place[1], text.value, new.value, text, text.pattern == new.pattern)
 
 
 def echoes_bound(change: Change, recorded: Body, replayed: Body) -> bool:
-    """Whether a header differs only as a bound value does, in the very request that first has that value."""
-    pair = (change.recorded, change.replayed)
-    return change.part == "header" and any(pair == (old, replayed.bound.get(at)) for at, old in recorded.bound.items())
-
-
-class _Swaps:
-    def __init__(self) -> None:
-        self.pairs: dict[bytes, bytes] = {}
-
-    def apply(self, data: bytes) -> bytes:
-        present = [old for old in self.pairs if old.rpartition(b'":')[2] in data]
-        if not present:
-            return data
-        present.sort(key=len, reverse=True)
-        # A value stands alone: 12345678 is not swapped inside 123456789.
-        choices = b"|".join(b"(%s)" % re.escape(old).replace(b'":', rb'"\s*:\s*', 1) for old in present)
-        pattern = rb"(?:(?<![0-9A-Za-z])|(?<=\\[nrt])|(?<=%%[0-9A-F]{2}))(?:%s)(?![0-9A-Za-z]|\.[0-9])" % choices
-        return re.sub(pattern, lambda found: self.pairs[present[(found.lastindex or 1) - 1]], data)
-
-    def in_headers(self, headers: Headers) -> Headers:
-        return tuple(
-            (name, self.apply(value.encode("latin-1", "replace")).decode("latin-1")) for name, value in headers
-        )
+    """Whether a text differs only as bound values do, in the very request that first has those values."""
+    if change.is_bound or not (isinstance(change.recorded, str) and isinstance(change.replayed, str)):
+        return False
+    swaps = ValueSwaps(of_answers=False)
+    for pair in _pairs(recorded, replayed):
+        if change.part == "header" and (pair.old, pair.new) == (change.recorded, change.replayed):
+            return True
+        if pair.is_swappable and pair.is_long:
+            swaps.add(str(pair.new), str(pair.old))
+    return swaps.text(change.replayed) == change.recorded
 
 
 class Bindings:
     def __init__(self) -> None:
         self.version = 0  # grows whenever an answer might come out differently
-        self._to_replayed, self._to_recorded = _Swaps(), _Swaps()
-        self._paired: set[bytes] = set()  # recorded values
+        self.folders = FolderBindings()
+        self._to_replayed, self._to_recorded = ValueSwaps(of_answers=True), ValueSwaps(of_answers=False)
+        self._replayed: _Partners = {}  # of each recorded value
+        self._recorded: _Partners = {}
         self._ids_by_host: defaultdict[str, _RpcIds] = defaultdict(dict)
         self._ids_by_step: defaultdict[int, _RpcIds] = defaultdict(dict)
 
+    def pair_folders(self, pairs: Sequence[FolderPair]) -> None:
+        self.folders = FolderBindings(pairs)
+        self.version += self.folders.differ
+
     def conflicts(self, recorded: Body, replayed: Body) -> list[Change]:
         """Where the replay has a new id and the recording used one again, or the reverse. That is a real change."""
-        pairs = [(location, old, replayed.bound.get(location, old)) for location, old in recorded.bound.items()]
-        return [
-            Change("body", location, old, new, is_bound=True)
-            for location, old, new in pairs
-            if new != old
-            and any(len(data) >= _DISTINCTIVE + 2 and data in self._paired for data in map(jsontext.dump, (old, new)))
-        ]
+        partners, owners = ChainMap({}, self._replayed), ChainMap({}, self._recorded)
+        found = []
+        for pair in _pairs(recorded, replayed):
+            old, new = str(pair.old), str(pair.new)
+            if not (pair.text or is_long(old) or is_long(new)):
+                continue  # a counter, say, which may well come twice
+            if pair.is_long and pair.key(new) in self._replayed:  # it has been put in the recording's terms
+                fits = old == new or self._replayed.get(pair.key(old)) == new
+            elif old == new and not pair.text and pair.key(old) in self._replayed:
+                fits = True
+            else:
+                fits = partners.setdefault(pair.key(old), new) == new and owners.setdefault(pair.key(new), old) == old
+            if not (fits and pair.is_same_rule):
+                found.append(Change(pair.part, pair.location, pair.old, pair.new, is_bound=True))
+        return found
 
     def learn(self, host: str, step: int, recorded: Body, replayed: Body) -> None:
         """Pairs up the values in two bodies that matched."""
-        for location, old in recorded.bound.items():
-            new = replayed.bound.get(location, old)
-            self._paired.add(jsontext.dump(old))
-            if new != old and location and isinstance(old, str | int) and isinstance(new, str | int):
-                before, after = _spelled(location[-1], old), _spelled(location[-1], new)
-                if before.startswith(b'"') != after.startswith(b'"'):
-                    before, after = (jsontext.dump({str(location[-1]): value})[1:-1] for value in (old, new))
-                self._to_replayed.pairs[before], self._to_recorded.pairs[after] = after, before
-                self.version += 1
+        for pair in _pairs(recorded, replayed):
+            old, new = str(pair.old), str(pair.new)
+            is_known = pair.key(old) in self._replayed
+            self._replayed.setdefault(pair.key(old), new)
+            self._recorded.setdefault(pair.key(new), old)
+            if not pair.is_swappable or (is_known and pair.text):
+                continue
+            if pair.text:
+                self._to_replayed.add_text(pair.text, new, self._to_recorded)
+            elif pair.location:
+                self._to_replayed.add(old, new, str(pair.location[-1]))
+                self._to_recorded.add(new, old, str(pair.location[-1]))
+            self.version += 1
         for place, old_id in recorded.rpc_ids.items():
             key, new_id = (place[1], old_id), replayed.rpc_ids.get(place, old_id)
             self.version += self._ids_by_host[host].get(key, old_id) != new_id
             self._ids_by_host[host][key] = self._ids_by_step[step][key] = new_id
 
-    def data_as_recorded(self, data: bytes) -> bytes:
-        return self._to_recorded.apply(data)
+    def learn_folders(self, recorded: Request, replayed: Request) -> None:
+        """Of two requests that matched. `replayed` is as it was sent."""
+        if self.folders.differ:
+            self.version += self.folders.learn(recorded, replayed)
 
-    def as_recorded(self, request: Request) -> Request:
+    def data_as_recorded(self, data: bytes, *, folders: bool = True) -> bytes:
+        return self._to_recorded.data(self.folders.to_recorded.data(data) if folders else data)
+
+    def as_recorded(self, request: Request, *, folders: bool = True) -> Request:
         """The request, as it would read had the agent made up the recorded values."""
-        swaps = self._to_recorded
-        if not swaps.pairs:
-            return request
-        url = swaps.apply(request.url.encode()).decode()
-        return Request(request.method, url, swaps.in_headers(request.headers), swaps.apply(request.body))
+        return self._to_recorded.request(self.folders.to_recorded.request(request) if folders else request)
 
     def as_replayed(self, host: str, step: int, call: Call) -> Call:
         """The call, with the replay's values in its answer. An answer may come on another call's stream."""
         if not self.version or call.response is None:
             return call
         ids = ChainMap(self._ids_by_step[step], self._ids_by_host[host])
+        kind = header(call.response.headers, "content-type").lower()
+        is_protobuf = "proto" in kind or "grpc" in kind
 
-        def change(payload: bytes) -> bytes:
-            return mcp.answer_with(self._to_replayed.apply(payload), ids)
+        def change(payloads: list[bytes]) -> list[bytes]:
+            payloads = self._to_replayed.payloads(payloads)
+            if not is_protobuf:
+                payloads = self.folders.to_replayed.payloads(payloads)
+            return [mcp.answer_with(payload, ids) for payload in payloads]
 
-        response = events.rewrite(call.response, lambda payloads: [change(payload) for payload in payloads])
-        response = replace(response, headers=self._to_replayed.in_headers(response.headers))
+        response = events.rewrite(call.response, change)
+        response = replace(response, headers=self._to_replayed.headers(response.headers))
+        changed = iter(change([message.data for message in call.messages if message.sender == "service"]))
         messages = tuple(
-            replace(message, data=change(message.data)) if message.sender == "service" else message
+            replace(message, data=next(changed)) if message.sender == "service" else message
             for message in call.messages
         )
         return replace(call, response=response, messages=messages)

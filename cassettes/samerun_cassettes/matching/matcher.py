@@ -43,6 +43,10 @@ class Skip:
     """This request is no part of the run: the configuration leaves it out, or it is only MCP's client listening."""
 
 
+def _alone(message: Body) -> Form:
+    return Form("", "", {}, {}, message)
+
+
 class Matcher:
     def __init__(self, cassette: Cassette, config: Config) -> None:
         self.cassette = cassette
@@ -95,25 +99,21 @@ class Matcher:
         as_recorded = self.bindings.as_recorded(request)
         host, form = self._keyer.host(request), self._keyer.form(as_recorded)
         if step := self._equal(host, request, form):
-            return self._play(step, as_recorded, form)
+            return self._play(step, as_recorded, form, request)
+        unmoved = None  # the form with its folders as they were sent
+        if self.bindings.folders.differ:
+            unmoved = self._keyer.form(self.bindings.as_recorded(request, folders=False))
+            if step := self._equal(host, request, unmoved):
+                return self._play(step, as_recorded, form, request)
         if self._stricter and (barer := self._stricter.request(as_recorded)) != as_recorded:
             barer_form = self._keyer.form(barer)
             if step := self._equal(host, request, barer_form):
-                return self._play(step, barer, barer_form)
-        is_foreign = not self.cassette.run.id
+                return self._play(step, barer, barer_form, request)
         nearest: tuple[tuple[bool, bool, int], int, list[Change]] | None = None
         for step in self._candidates(host) + self._shared.nearest(host, request):
-            recorded = self._request(step)
-            expected = self._keyer.form(recorded)
-            changes = [
-                change
-                for change in differences.between(expected, form) + self.bindings.conflicts(expected.body, form.body)
-                if not allowances.is_allowed(change, recorded, self._scrubber, filtered=is_foreign)
-                and not allowances.is_allowed_header(change, recorded, self.config, filtered=is_foreign)
-                and not echoes_bound(change, expected.body, form.body)
-            ]
+            changes = self._changes(self._request(step), self._keyer.form(self._request(step)), form, unmoved)
             if not changes:
-                return self._play(step, as_recorded, form)
+                return self._play(step, as_recorded, form, request)
             elsewhere = any(change.part in ("method", "path") for change in changes)
             rank = (elsewhere, self.spans[step - 1].optional, len(changes))
             if not (elsewhere and rank[1]) and (nearest is None or rank < nearest[0]):
@@ -158,17 +158,20 @@ class Matcher:
             return misses.changed_message(key, request, position, unsent, None, [])
         if expected is None and not is_socket and call.end != "open":
             return number  # the service cut the agent short, and how much it gets to say by then is a race
-        data = self.bindings.data_as_recorded(self._scrubber.message(message, request.headers).data)
-        body = self._keyer.message(request.headers, data, rules)
+        data = self._scrubber.message(message, request.headers).data
+        body = self._keyer.message(request.headers, self.bindings.data_as_recorded(data), rules)
         if expected is None or expected.kind == "close":
             return misses.changed_message(key, request, position, None, body, [])
         recorded = self._keyer.message(request.headers, expected.data, rules)
-        changes = differences.between_bodies(recorded, body) or list(
-            differences.walk(expected.kind, message.kind, "kind")
-        )
-        if changes := [change for change in changes if not allowances.is_allowed(change, request, self._scrubber)]:
+        unmoved = None
+        if self.bindings.folders.differ:
+            as_sent = self.bindings.data_as_recorded(data, folders=False)
+            unmoved = _alone(self._keyer.message(request.headers, as_sent, rules))
+        changes = self._changes(request, _alone(recorded), _alone(body), unmoved, is_message=True)
+        if changes := changes or list(differences.walk(expected.kind, message.kind, "kind")):
             return misses.changed_message(key, request, position, recorded, body, changes)
         self.bindings.learn(key.host, step, recorded, body)
+        self.bindings.learn_folders(replace(request, body=expected.data), replace(request, body=data))
         self._heard[step] += 1
         return number + 1
 
@@ -180,7 +183,7 @@ class Matcher:
         """Whether a request with made-up ids began during this answer, which may then change while it is being sent."""
         end = self.spans[step - 1].end
         during = takewhile(lambda later: self.spans[later - 1].start < end, range(step + 1, len(self.spans) + 1))
-        return any(body.bound or body.rpc_ids for body in map(self._body, during))
+        return any(body.has_made_up_values for body in map(self._body, during))
 
     def out_of_order(self, step: int, missing: int) -> Divergence:
         expected = self._keyer.form(self._request(missing))
@@ -209,6 +212,30 @@ class Matcher:
         later = (self._body(other).value for other in islice(self._left.get(host, ()), _MOST_CANDIDATES))
         return timing.is_regrouped(self._body(step).value, form.body.value, later)
 
+    def _changes(
+        self, recorded: Request, expected: Form, form: Form, unmoved: Form | None, *, is_message: bool = False
+    ) -> list[Change]:
+        """The differences that count. `unmoved` is `form` with its folders as they were sent, if any are paired."""
+        is_foreign = not (self.cassette.run.id or is_message)
+
+        def is_excused(change: Change) -> bool:
+            return (
+                allowances.is_allowed(change, recorded, self._scrubber, filtered=is_foreign)
+                or allowances.is_allowed_header(change, recorded, self.config, filtered=is_foreign)
+                or echoes_bound(change, expected.body, form.body)
+            )
+
+        def is_only_moved(change: Change) -> bool:
+            return self.bindings.folders.explains(change.recorded, change.replayed) or is_excused(change)
+
+        changes = differences.between(expected, form, is_excused)
+        if changes and unmoved:
+            left = differences.between(expected, unmoved, is_only_moved)
+            paths = {change.path for change in left}
+            changes = [change for change in changes if change.path in paths] or left
+        conflicts = self.bindings.conflicts(expected.body, form.body)
+        return changes + [change for change in conflicts if not is_excused(change)]
+
     def _without_newer_secrets(self, changes: list[Change], recorded: Request, replayed: Request) -> list[Change]:
         """An old run is matched with the credentials that its defaults did not know. No report may quote them."""
         if not self._stricter:
@@ -216,7 +243,8 @@ class Matcher:
         bare = [self._stricter.request(request) for request in (recorded, replayed)]
         if bare == [recorded, replayed]:
             return changes
-        left = {change.path: change for change in differences.between(*map(self._keyer.form, bare))}
+        old, new = map(self._keyer.form, bare)
+        left = {change.path: change for change in differences.between(old, new)}
         return [
             change if change.is_bound else left.get(change.path, replace(change, recorded=_SECRET, replayed=_OTHER))
             for change in changes
@@ -250,7 +278,7 @@ class Matcher:
         kinds: tuple[Shared, ...] = ("process", "", "overlap") if self.is_starting else ("", "overlap", "process")
         for kind in kinds:
             steps = self._shared.equal(kind, host, digest) if kind else self._by_hash.get((host, digest), ())
-            if form.body.bound:
+            if form.body.bound or form.body.texts:
                 fitting = (step for step in steps if not self.bindings.conflicts(self._body(step), form.body))
                 steps = list(fitting if kind == "overlap" else islice(fitting, 1))
             if not steps:
@@ -284,17 +312,18 @@ class Matcher:
         request = self.bindings.as_recorded(request)
         return [step for step in steps if not self._headers.differing(self._request(step), request)]
 
-    def _play(self, step: int, request: Request, form: Form) -> Hit:
+    def _play(self, step: int, request: Request, form: Form, sent: Request) -> Hit:
+        self.bindings.learn_folders(self._request(step), sent)
         key, shared = self.keys[step - 1], self.spans[step - 1].shared
         if not shared:
             self._by_hash[key.host, key.hash].remove(step)
             del self._left[key.host][step]
         self._shared.played(step, shared)
-        has_made_up_values = form.body.bound or form.body.rpc_ids  # which the recorded answer echoes as recorded
+        has_made_up_values = form.body.has_made_up_values  # which the recorded answer echoes as recorded
         self._asked[step] = request if shared and not has_made_up_values else None
         self.played.add(step)
         if has_made_up_values:
             self.bindings.learn(key.host, step, self._body(step), form.body)
-            request = self.bindings.as_recorded(request)
+            request = self.bindings.as_recorded(sent)
         self._headers.add(key.host, step, self._headers.differing(self._request(step), request))
         return Hit(step)

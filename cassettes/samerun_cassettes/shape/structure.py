@@ -84,8 +84,13 @@ class _Types(Walk):
         return Body("bytes", "<bytes>" if data or "protobuf" in header(headers, "content-type") else "")
 
 
+def _by_place(rules: Rules) -> Rules:
+    """The rules that do not read values, which a shape lacks."""
+    return replace(rules, mask=(), bind_text=(), unordered=(), tolerance=None)
+
+
 def form(request: Request, rules: Rules, config: Config) -> Form:
-    exact, types = form_of(request, replace(rules, mask=()), config.defaults), _Types(config)
+    exact, types = form_of(request, _by_place(rules), config.defaults), _Types(config)
     dialect = dialect_of(request.path, request.headers, json_in(request.body), config.defaults)
     return Form(
         method_of(request),
@@ -97,7 +102,7 @@ def form(request: Request, rules: Rules, config: Config) -> Form:
 
 
 def message(headers: Headers, data: bytes, rules: Rules, config: Config) -> Body:
-    body = body_of((), data, replace(rules, mask=()), config.defaults)
+    body = body_of((), data, _by_place(rules), config.defaults)
     return _Types(config).body(body, (), data, dialect_of("", headers, None, config.defaults))
 
 

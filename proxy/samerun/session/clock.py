@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from samerun.agent import library
 from samerun.agent.launch import RunError
 from samerun.reports import terminal
+from samerun.session import folders
 from samerun.session.settings import Settings
 from samerun_cassettes.defaults import numbered
 from samerun_cassettes.model import Cassette, Process, Run
@@ -50,7 +51,7 @@ def local_zone() -> str:
 
 def of_recording() -> Process:
     seed = os.environ.get("PYTHONHASHSEED") or HASH_SEED
-    return Process(zone=local_zone(), hash_seed=seed if is_hash_seed(seed) else "")
+    return Process(zone=local_zone(), hash_seed=seed if is_hash_seed(seed) else "", folders=folders.seen())
 
 
 @cache
@@ -114,7 +115,8 @@ def forked(new: Run, parent: Cassette, settings: Settings) -> Run:
     """A fork's run has the time and zone that its agent saw, since those are what its requests hold."""
     given, start = of_replay(parent, settings), held_start(parent, settings)
     time = new.time if start is None else f"{datetime.fromtimestamp(start, UTC):%Y-%m-%dT%H:%M:%SZ}"
-    return replace(new, time=time, process=replace(given, zone=given.zone or local_zone()))
+    process = replace(given, zone=given.zone or local_zone(), folders=folders.forked(parent.run))
+    return replace(new, time=time, process=process)
 
 
 def refused_note(host: str, status: int) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from samerun.agent.command import with_labels
 from samerun.agent.launch import Agent, Launcher, LaunchOptions, RunError
 from samerun.intercept.commands import placeholders
-from samerun.session import clock, reach
+from samerun.session import clock, folders, reach
 from samerun.session.files import Files
 from samerun.session.foreground import running_in_foreground
 from samerun.session.settings import Forking, Settings
@@ -87,7 +87,7 @@ class Session:
             ) as foreground,
         ):
             files.check_started()
-            supervisor = self._supervisor(self._addon(), foreground.agent, was_taken, None)
+            supervisor = self._supervisor(self._addon(), files, foreground.agent, was_taken, None)
             exited = foreground.serve(supervisor.replay, supervisor.policy(), supervisor.watch)
             return files.finish(supervisor.verdict(exited))
 
@@ -111,7 +111,7 @@ class Session:
             try:
                 files.check_started()
                 on_start(agent)
-                supervisor = self._supervisor(replay, agent, was_taken, timeout)
+                supervisor = self._supervisor(replay, files, agent, was_taken, timeout)
                 exited = await serve_agent(engine, agent, replay, supervisor.policy(), supervisor.watch)
             finally:
                 agent.signal(signal.SIGKILL)
@@ -128,9 +128,12 @@ class Session:
 
         return addon_for(self._cassette, self._config, self._settings, forking=self._forking, on_match=self._on_match)
 
-    def _supervisor(self, replay: "Replay", agent: Agent, was_taken: bool, timeout: float | None) -> "Supervisor":
+    def _supervisor(
+        self, replay: "Replay", files: Files, agent: Agent, was_taken: bool, timeout: float | None
+    ) -> "Supervisor":
         from samerun.session.supervisor import Supervisor
 
+        replay.matcher.bindings.pair_folders(folders.pairs(self._cassette.run, self._options, files.stage))
         return Supervisor(
             replay,
             agent,
