@@ -96,6 +96,18 @@ def test_with_no_mounts_the_replay_has_a_copy_and_says_so(samerun, checkout):
     assert "Writes anywhere else are real" in done.stderr
 
 
+def test_with_no_mounts_an_answer_names_the_copy_and_the_new_home(samerun, checkout):
+    workspace = {"path": str(checkout), "started_in": ".", "entries": [{"path": "calc.py", "text": "stored"}]}
+    process = {"folders": {"working": str(checkout), "home": "/home/recorded"}}
+    asked = {"method": "POST", "url": "https://model.test/", "body": f"{checkout} /home/recorded"}
+    calls = [{"request": asked, "response": {"status": 200, "body": f"cat {checkout}/calc.py; rm {checkout}/calc.py"}}]
+    cassette = samerun.cassette(*calls, samerun=2, defaults=2, workspace=workspace, process=process)
+    agent = 'curl -sS -H content-type:text/plain -d "$PWD $HOME" https://model.test/ | sh'
+    done = samerun("replay", cassette, "--no-mount", "--", "sh", "-c", agent)
+    assert (done.returncode, done.stdout) == (0, "stored"), done.stderr
+    assert (checkout / "calc.py").read_text() == "three\n"
+
+
 def test_the_agents_own_code_is_not_rolled_back_in_silence(checkout):
     workspace = snapshot.of(checkout)
     (checkout / "calc.py").write_text("fixed")

@@ -131,6 +131,15 @@ class Bindings:
         """The request, as it would read had the agent made up the recorded values."""
         return self._to_recorded.request(self.folders.to_recorded.request(request) if folders else request)
 
+    def answer_as_recorded(self, call: Call) -> Call:
+        """The agent's own answer to a request, with the recorded values and folders."""
+        if call.response is None:
+            return call
+        swaps = (self.folders.to_recorded, self._to_recorded)
+        return replace(
+            call, response=events.rewrite(call.response, lambda said: swaps[1].payloads(swaps[0].payloads(said)))
+        )
+
     def as_replayed(self, host: str, step: int, call: Call) -> Call:
         """The call, with the replay's values in its answer. An answer may come on another call's stream."""
         if not self.version or call.response is None:

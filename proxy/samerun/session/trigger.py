@@ -71,6 +71,8 @@ class TriggerClient:
             found, as_recorded = None, None
             if self._settings.compare_answers and not self._replay.live_calls and answers.is_comparable(recorded):
                 found = answers.difference(cassette, 0 if is_own else number, recorded, call, self._config)
+                if found and (unbound := self._replay.matcher.bindings.answer_as_recorded(call)) != call:
+                    found = answers.difference(cassette, 0 if is_own else number, recorded, unbound, self._config)
                 as_recorded = found is None
             answer = ServiceAnswer(
                 turn=number,
