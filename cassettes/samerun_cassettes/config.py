@@ -29,7 +29,17 @@ _HOST_GLOB = re.compile(r"(?:[A-Za-z0-9_.*?:\[\]!-]|[^\s\x00-\x7f])+(?<!:)(?:/\S
 _COMMAND_NAME = re.compile(r"[a-z0-9_][a-z0-9_-]*")
 _HEADER_SOURCE = re.compile(r"header: *([a-z0-9!#$%&'*+.^_`|~-]+)")
 _POSIX_CLASS = re.compile(r"\[:(?:al(?:num|pha)|blank|cntrl|x?digit|graph|lower|print|punct|space|upper|word):\]")
-_LISTS = ("ignore", "mask", "ignore_query", "match_headers", "ignore_headers", "bind", "bind_text", "unordered")
+_LISTS = (
+    "ignore",
+    "mask",
+    "ignore_query",
+    "match_headers",
+    "ignore_headers",
+    "bind",
+    "bind_text",
+    "unordered",
+    "unordered_text",
+)
 _CHOICES = ("order", "alias", "skip", "optional", "tier", "shared", "answer", "tolerance")
 
 
@@ -117,11 +127,12 @@ class Rules(Struct, frozen=True):
     answer: FixedAnswer | None = None
     bind_text: tuple[str, ...] = ()
     unordered: tuple[str, ...] = ()
+    unordered_text: tuple[str, ...] = ()
     tolerance: Annotated[float, Meta(ge=0, lt=1)] | None = None
 
     def __post_init__(self) -> None:
         _check_paths(self.ignore + self.bind + self.unordered)
-        _check_patterns(self.mask + self.bind_text)
+        _check_patterns(self.mask + self.bind_text + self.unordered_text)
         if self.alias:
             force_setattr(self, "alias", canonical(self.alias))
 
@@ -246,7 +257,7 @@ def _is_agents(call: AgentCall, user_agent: str, host: str, path: str) -> bool:
 
 
 def _agents(call: AgentCall) -> Rules:
-    rules = Rules(ignore=call.ignore, ignore_headers=call.ignore_headers, mask=call.mask, bind_text=call.bind_text)
+    rules = Rules(**{name: value for name, value in call._asdict().items() if name in _LISTS})
     if call.side == "optional":  # told that there is nothing, the agent does without, and does not ask again
         return replace(rules, optional=True, answer=FixedAnswer(404))
     return replace(rules, skip=True, answer=FixedAnswer(json={})) if call.side == "skip" else rules

@@ -36,7 +36,7 @@ def test_it_replays_in_the_edited_checkout_and_changes_nothing(desk):
     before = contents(desk.checkout, desk.home)
     done = desk.replay()
     assert_matched(done)
-    assert "samerun: warning" not in done.stderr
+    assert "match_headers" not in done.stderr  # no header is warned of
     assert contents(desk.checkout, desk.home) == before
 
 

@@ -59,6 +59,24 @@ def test_the_rules_hold_for_that_agent_alone_and_can_be_switched_off(agent, url,
     assert not matches(coding_agents=False)
 
 
+def test_gemini_may_list_its_skills_in_any_order_but_not_other_skills():
+    def listing(*names, installed="/usr/lib"):
+        skill = "  <skill>\n    <name>{0}</name>\n    <description>Does {0}</description>\n"
+        skill += "    <location>{1}/builtin/{0}/SKILL.md</location>\n  </skill>\n"
+        tool = {
+            "name": "activate_skill",
+            "description": f"Use one (Available: {', '.join(map(repr, names))}). Returns the skill's instructions",
+            "parametersJsonSchema": {"properties": {"name": {"enum": names}}},
+        }
+        prompt = {"parts": [{"text": "".join(skill.format(name, installed) for name in names)}]}
+        body = {"systemInstruction": prompt, "tools": [{"functionDeclarations": [tool]}]}
+        return request(GEMINI, "https://gateway.test/v1beta/models/m:streamGenerateContent", body)
+
+    recorded = cassette(listing("one", "two"))
+    assert Matcher(recorded, Config()).ask(listing("two", "one", installed="/opt")) == Hit(1)
+    assert Matcher(recorded, Config()).ask(listing("two", "three")).kind == "changed"
+
+
 def test_a_shape_still_knows_the_agent():
     asked = request(CLAUDE, "https://gateway.test/v1/messages", claude(1))
     assert Matcher(shaped(cassette(asked), Config()), Config()).ask(asked) == Hit(1)

@@ -149,6 +149,7 @@ def body_of(
         value, bound = ruled.by_paths(value, rules, defaults)
     if made_up:
         value = _without_made_up(value, made_up)
+    value = ruled.in_order(value, rules)
     texts = ruled.bound_texts("body", value, rules)
     return Body(kind, ruled.masked(value, rules), bound, rpc_ids, texts, rules.tolerance or 0.0)
 

@@ -1,4 +1,4 @@
-"""What `bind`, `ignore`, `unordered`, `bind_text` and `mask` do to a parsed value, in that order."""
+"""What `bind`, `ignore`, `unordered`, `unordered_text`, `bind_text` and `mask` do to a parsed value, in that order."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -31,6 +31,24 @@ def _leaves(value: Any, at: Location = ()) -> Iterator[tuple[Location, Any]]:
             yield from _leaves(item, (*at, key))
     else:
         yield at, value
+
+
+def in_order(value: Any, rules: Rules) -> Any:
+    """In each string, the matches of an `unordered_text` pattern change places until they are sorted."""
+    if not rules.unordered_text:
+        return value
+    if isinstance(value, dict):
+        return {key: in_order(item, rules) for key, item in value.items()}
+    if isinstance(value, list):
+        return [in_order(item, rules) for item in value]
+    for pattern in rules.unordered_text if type(value) is str else ():
+        spans = list(patterns.compiled(pattern).spans(value))
+        parts, done = [], 0
+        for (start, end), item in zip(spans, sorted([value[start:end] for start, end in spans]), strict=True):
+            parts += [value[done:start], item]
+            done = end
+        value = "".join([*parts, value[done:]])
+    return value
 
 
 def masked(value: Any, rules: Rules) -> Any:

@@ -28,6 +28,7 @@ _CLAUDE_CODE = (
         ),
         bind_text=(
             rf"(?<=/){_UUID}(?=/(?:tool-results|tasks)/)",  # the session's folder
+            r"(?<=/)claude-\d+(?=/-)",  # its temporary folder, which is named for the user
             r"(?<=/tool-results/)b[0-9a-z]{8}(?=\.txt)",  # long output
             r"(?<=running in background with ID: )b[0-9a-z]{8}",
             r"(?<=agentId: )a[0-9a-f]{16}",
@@ -58,7 +59,7 @@ _CODEX_CLI = (
             r"(?<=\AChunk ID: )[0-9a-f]{6}",
             r"(?m)(?<=^Wall time: )[\d.]+(?= seconds\n(?:Process |Output:|Total output lines: ))",
         ),
-        bind_text=(r"(?<=Process running with session ID )\d+",),
+        bind_text=(r"(?<=Process running with session ID )\d+", r"\b\d+(?=[^<>]{0,200}</command_sessions>)"),
     ),
     AgentCall(_CODEX, "*", r".*/models", side="optional"),
     # Its list of plugins, in the three ways that it tries.
@@ -78,6 +79,15 @@ _GEMINI_CLI = (
         mask=(
             r"(?<=\nToday's date is )[^\n]+(?= \(formatted according to the user's locale\))",
             r"(?<=\nProcess Group PGID: )\d+",
+            r"(?<=<location>)[^<\n]+(?=/builtin/[\w-]+/SKILL\.md</location>)",  # where it is installed
+        ),
+        # It lists its skills, in three places, in the order in which their folders happened to be read.
+        unordered=(
+            "$.tools[*].functionDeclarations[?@.name=='activate_skill'].parametersJsonSchema.properties.name.enum",
+        ),
+        unordered_text=(
+            r"<skill>\n(?:    <(?:name|description|location)>[^\n]*\n){3}  </skill>",
+            r"'[\w-]+'(?=(?:, '[\w-]+'){0,200}\)\. Returns the skill's instructions)",
         ),
     ),
     AgentCall(r"node$", "play.googleapis.com", r"/log", side="skip"),

@@ -58,6 +58,8 @@ class AgentCall(NamedTuple):
     ignore_headers: tuple[str, ...] = ()
     mask: tuple[str, ...] = ()
     bind_text: tuple[str, ...] = ()
+    unordered: tuple[str, ...] = ()
+    unordered_text: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
