@@ -12,7 +12,7 @@ _LONGEST_CHANGE = 160
 _MOST_WORDS = 1500  # difflib is quadratic, so it gets only a changed part of this size
 
 
-def _shared_start(one: str, other: str) -> int:
+def shared_start(one: str, other: str) -> int:
     low, high = 0, min(len(one), len(other))
     while low < high:
         middle = (low + high + 1) // 2
@@ -25,8 +25,8 @@ def _shared_start(one: str, other: str) -> int:
 
 def _shared_ends(old: str, new: str) -> tuple[int, int]:
     """How many characters are the same at the start and at the end, not counting part of a changed word."""
-    start = _shared_start(old, new)
-    end = _shared_start(old[start:][::-1], new[start:][::-1])
+    start = shared_start(old, new)
+    end = shared_start(old[start:][::-1], new[start:][::-1])
     for _ in range(_CONTEXT):
         if start > 0 and old[start - 1].isalnum():
             start -= 1

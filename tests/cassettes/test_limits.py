@@ -23,11 +23,11 @@ from samerun_cassettes.canonical.form import form_of
 from samerun_cassettes.canonical.hidden import GAP
 from samerun_cassettes.config import Config, Rules, Secrets
 from samerun_cassettes.defaults import newest
-from samerun_cassettes.diff import causes
 from samerun_cassettes.errors import CassetteError, SamerunError
 from samerun_cassettes.formats import entries, files, lines
 from samerun_cassettes.lint import fresh, pairs
 from samerun_cassettes.model import Outcome, Run
+from samerun_cassettes.noise import kinds
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.recording import Recording
 from samerun_cassettes.shape.places import dialect_of
@@ -316,8 +316,8 @@ _VOLATILE_PIECES = st.sampled_from([*_TIMES, *_IDS, " ", " ", "x", "-", "\u0663"
 @settings(max_examples=60)
 @given(st.lists(_VOLATILE_PIECES, max_size=12).map("".join))
 def test_timestamps_and_ids_are_those_that_python_finds(text):
-    values, rest = causes.volatile_values(text)
-    for pattern in causes.VOLATILE:
+    values, rest = kinds.volatile_values(text)
+    for pattern in kinds.VOLATILE:
         assert values.get(pattern, []) == re.findall(pattern, text)
         text = re.sub(pattern, "\0", text)
     assert rest == text
@@ -342,12 +342,12 @@ def _compared(old, new):
     return pairs.compare(*[run(call(request(body={"messages": [text]}))) for text in (old, new)], Config())
 
 
-def test_lint_scans_each_text_for_timestamps_once_to_compare_it_and_once_for_dates(monkeypatch):
-    scanned, scan = [], causes.volatile_spans
-    monkeypatch.setattr(causes, "volatile_spans", lambda text: scan(scanned.append(text) or text))
-    causes.volatile_values.cache_clear()
+def test_lint_scans_each_text_for_timestamps_only_once(monkeypatch):
+    scanned, scan = [], kinds.volatile_spans
+    monkeypatch.setattr(kinds, "volatile_spans", lambda text: scan(scanned.append(text) or text))
+    kinds.volatile_values.cache_clear()
     assert [one.kind for one in _compared("the first text", "the other\ntext")] == ["difference"]
-    assert scanned == ["the first text", "the other\ntext", "the first text"]
+    assert scanned == ["the first text"]
 
 
 @pytest.mark.parametrize(("labels", "rules"), [(3, 3), (51, 0)])
@@ -357,11 +357,10 @@ def test_lint_offers_a_mask_for_each_label_unless_they_are_many(labels, rules):
             f"same line\n{'ab'[n % 2] * (2 + n // 4)}{':='[n // 2 % 2]} {mark}x{n}1234\n" for n in range(labels)
         )
 
-    (finding,) = _compared(text("P") * 2, text("Q") * 2)
-    assert len(finding.rules) == rules
+    assert sum(len(finding.rules) for finding in _compared(text("P") * 2, text("Q") * 2)) == rules
 
 
-@pytest.mark.parametrize(("old", "new"), [("ref: Px1234", "ref: Qx1234\nmore"), ("Px1234 ref", "Qx1234 ref")])
+@pytest.mark.parametrize(("old", "new"), [("ref: Px1234", "ref: Qx1234\nmore"), ("(Px1234)", "(Qx1234)")])
 def test_lint_offers_no_mask_when_a_line_is_added_or_an_id_has_no_label(old, new):
     assert [one.rules for one in _compared(old, new)] == [()]
 

@@ -5,10 +5,10 @@ import yaml
 
 from samerun_cassettes import config as configuration
 from samerun_cassettes.config import Config
-from samerun_cassettes.diff.causes import CACHE_NOTE
 from samerun_cassettes.formats import files
 from samerun_cassettes.lint.review import review
 from samerun_cassettes.matching.matcher import Hit, Matcher
+from samerun_cassettes.noise.remedy import CACHE_NOTE
 from samerun_cassettes.syntax import yamltext
 from tests.harness.commands import python
 

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from samerun_cassettes import config
 from samerun_cassettes.defaults import newest
-from samerun_cassettes.diff import causes
 from samerun_cassettes.formats import files
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit, Matcher
 from samerun_cassettes.model import Cassette, without
+from samerun_cassettes.noise import kinds
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import forms
 from tests.clients import sdk_services
@@ -91,7 +91,7 @@ def test_unchanged_sdks_replay_in_silence_and_no_change_does(agents, model, same
     assert not samerun.json("report.json")["warnings"]
 
     cassette = files.read(samerun.folder / "run.cassette", None)
-    masks = {"*": {"mask": list(causes.VOLATILE)}}  # every mask that a remedy may print
+    masks = {"*": {"mask": list(kinds.VOLATILE)}}  # every mask that a remedy may print
     tried, printed = 0, 0
     for call in cassette.calls:
         assert not said_of(cassette, call, call.request, {})

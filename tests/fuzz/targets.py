@@ -19,12 +19,13 @@ from samerun_cassettes.conversation import answer_of
 from samerun_cassettes.conversation.overview import overview_of
 from samerun_cassettes.conversation.steps import steps_of
 from samerun_cassettes.defaults import newest
-from samerun_cassettes.diff import causes, differences
+from samerun_cassettes.diff import differences
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.formats import editable, files, har, lines, vcr  # noqa: F401 (vcr is imported to be traced)
 from samerun_cassettes.lint import exposed, fresh, pairs
 from samerun_cassettes.matching.keys import keys_of
 from samerun_cassettes.model import Cassette, Response, Run
+from samerun_cassettes.noise import remedy
 from samerun_cassettes.privacy.credentials import scrubbed
 from samerun_cassettes.shape import shaped, structure  # noqa: F401 (as vcr)
 from samerun_cassettes.syntax import yamltext
@@ -111,7 +112,7 @@ def canonical(data):
         old, new = form_of(one.request, rules, newest()), form_of(other.request, rules, newest())
         changes = differences.between(old, new)
         assert (old.digest() == new.digest()) == (not changes)
-        causes.explain("a.test", changes, old.body.value, one.request.path)
+        remedy.explain("a.test", changes, old.body.value, one.request.path)
         for change in changes:
             differences.shown(change).sentence()
             if isinstance(change.recorded, str) and isinstance(change.replayed, str):

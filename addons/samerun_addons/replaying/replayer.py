@@ -59,7 +59,7 @@ class Replay:
         on_match: Callable[[int, Request], None] = lambda step, request: None,
     ) -> None:
         """`on_match` gets each matched request as the agent sent it, credentials and all."""
-        self.matcher = Matcher(cassette, config)
+        self.matcher = self._matcher_for(cassette, config)
         self.order = Order(self.matcher.spans, grace=grace, pace=pace, gap=spacing.gap())
         self.divergence: Divergence | None = None
         self.failure: Exception | None = None
@@ -172,6 +172,9 @@ class Replay:
             self._diverge(self.matcher.out_of_order(*waiting))
         elif not allow_unused and (unused := self.matcher.unused()):
             self._diverge(unused)
+
+    def _matcher_for(self, cassette: Cassette, config: Config) -> Matcher:
+        return Matcher(cassette, config)
 
     def _player(self, incoming: IncomingCall, step: int, *, pace: bool) -> answers.AnswerPlayer:
         matcher = self.matcher

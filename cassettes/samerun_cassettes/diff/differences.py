@@ -6,6 +6,7 @@ from itertools import filterfalse, islice, zip_longest
 from typing import Any, Literal
 
 from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 from samerun_cassettes import words
 from samerun_cassettes.canonical import hidden
@@ -29,6 +30,8 @@ class Change(Struct, frozen=True):
     replayed: Any
     inner: bool = False
     is_bound: bool = False  # a `bind` rule covers the place, and the value breaks an earlier pairing
+    # The change that this is a part of: the text that holds the inner JSON, or a list whose order alone differs.
+    outer: "Change | None" = None
 
     @property
     def path(self) -> str:
@@ -81,6 +84,16 @@ def _same(one: Any, other: Any) -> bool:
     return bool(one == other) and (one is ABSENT or jsontext.dump(one, sort=True) == jsontext.dump(other, sort=True))
 
 
+def _is_reordered(old: list[Any], new: list[Any]) -> bool:
+    if len(old) != len(new) or len(old) < 2 or old == new:
+        return False
+    moved = next(one for one, other in zip(old, new, strict=False) if one != other)
+    if moved not in new:
+        return False
+    was, now = (sorted([jsontext.dump(item, sort=True) for item in items]) for items in (old, new))
+    return was == now
+
+
 def walk(old: Any, new: Any, part: Part = "body", at: Location = (), inner: bool = False) -> Iterator[Change]:
     """The differences between two parsed values."""
     if isinstance(old, dict) and isinstance(new, dict):
@@ -91,13 +104,16 @@ def walk(old: Any, new: Any, part: Part = "body", at: Location = (), inner: bool
         end = 0
         while len(old) != len(new) and end < min(len(old), len(new)) and _same(old[-1 - end], new[-1 - end]):
             end += 1
+        outer = Change(part, at, old, new, inner) if _is_reordered(old, new) else None
         for index, pair in enumerate(zip_longest(old[: len(old) - end], new[: len(new) - end], fillvalue=ABSENT)):
-            yield from walk(*pair, part, (*at, index), inner)
+            for change in walk(*pair, part, (*at, index), inner):
+                yield replace(change, outer=outer) if outer else change
     elif old != new or isinstance(old, bool) != isinstance(new, bool):
         if isinstance(old, str) and isinstance(new, str) and len(at) < 100:
             trees = [_inner_json(old), _inner_json(new)]
             if None not in trees and not _same(*trees):
-                yield from walk(trees[0], trees[1], part, at, inner=True)
+                outer = Change(part, at, old, new, inner)
+                yield from (replace(one, outer=outer) for one in walk(trees[0], trees[1], part, at, inner=True))
                 return
         yield Change(part, at, old, new, inner)
 

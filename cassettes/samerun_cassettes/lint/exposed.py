@@ -11,8 +11,8 @@ from urllib.parse import unquote, urlsplit
 
 from samerun_cassettes.defaults import newest
 from samerun_cassettes.lint.finding import LintFinding
-from samerun_cassettes.lint.transcript import answer_texts, leaves, parsed
 from samerun_cassettes.model import Call, Cassette, Headers
+from samerun_cassettes.noise.echoes import answer_texts, leaves, parsed
 from samerun_cassettes.privacy.known_values import PLACEHOLDER, SHORTEST, apart
 from samerun_cassettes.privacy.positions import Found
 from samerun_cassettes.privacy.well_known import well_known_of

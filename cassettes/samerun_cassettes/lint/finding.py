@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from samerun_cassettes.diff.causes import Rule
+from samerun_cassettes.noise.rules import Rule
 
 
 class LintFinding(Struct, frozen=True):

@@ -15,8 +15,12 @@ from samerun_cassettes.defaults import providers
 from samerun_cassettes.diff import causes
 from samerun_cassettes.diff.differences import Change, Part
 from samerun_cassettes.lint.finding import LintFinding
-from samerun_cassettes.lint.transcript import SentRequest, Transcript, leaves
+from samerun_cassettes.lint.transcript import SentRequest, Transcript
 from samerun_cassettes.model import Cassette, header
+from samerun_cassettes.noise import finder, kinds
+from samerun_cassettes.noise.echoes import Echoes, leaves
+from samerun_cassettes.noise.remedy import CACHE_NOTE
+from samerun_cassettes.noise.rules import Rule
 
 _VERSION = re.compile("version|model|beta|schema", re.IGNORECASE)
 _CLOCK = re.compile(r"today|current|now|time|\bts\b|_at\b", re.IGNORECASE)
@@ -26,19 +30,31 @@ _LAST_DIGIT = re.compile(r"\d(?=\D*$)")
 
 
 def finding(
-    turn: SentRequest, host: str, change: Change, cures: tuple[causes.Rule, ...], stamp: str = ""
+    turn: SentRequest,
+    host: str,
+    change: Change,
+    cures: tuple[Rule, ...],
+    stamp: str = "",
+    *,
+    are_lists_whole: bool = False,
 ) -> LintFinding:
     """An id is never shown, since a credential of an unknown kind looks the same."""
-    place = change.path if turn.message < 0 else f"{change.path} of a message"
-    note = f" {causes.CACHE_NOTE}" if causes.in_prompt(change) else ""
+    path = finder.general(change) if cures and are_lists_whole else change.path
+    place = path if turn.message < 0 else f"{path} of a message"
+    note = f" {CACHE_NOTE}" if causes.in_prompt(change) else ""
     if not cures:
         return LintFinding("difference", (turn.step,), host, place, "it differs, and no narrow rule covers that.")
     if cures[0].cause == "timestamp":
         return LintFinding(
-            "timestamp", (turn.step,), host, place, f"a timestamp{f' ({stamp})' if stamp else ''}.{note}", cures
+            "timestamp",
+            (turn.step,),
+            host,
+            place,
+            f"{cures[0].why or 'a timestamp'}{f' ({stamp})' if stamp else ''}.{note}",
+            cures,
         )
     if cures[0].cause == "random-id":
-        return LintFinding("random-id", (turn.step,), host, place, f"a random id.{note}", cures)
+        return LintFinding("random-id", (turn.step,), host, place, f"{cures[0].why or 'a random id'}.{note}", cures)
     return LintFinding("difference", (turn.step,), host, place, f"it differs between the runs.{note}", cures)
 
 
@@ -86,10 +102,12 @@ def _is_clock_reading(stamp: str, before: str, change: Change, moment: datetime 
     return has_time or moment is None or bool(_CLOCK.search(f"{name} {before}"))
 
 
-def _next_run(change: Change) -> Change:
-    """The change that a replay would report for a value that is nothing but a timestamp or an id."""
+def _field_rules(change: Change, body: Any, is_echoed: bool) -> tuple[Rule, ...]:
+    """The rule that a replay would offer for a value that is nothing but a timestamp or an id, if it names a field."""
     other = _LAST_DIGIT.sub(lambda digit: "0" if digit[0] == "1" else "1", str(change.recorded))
-    return Change(change.part, change.location, change.recorded, other)
+    next_run = Change(change.part, change.location, change.recorded, type(change.recorded)(other))
+    found = finder.variations([next_run], body, lambda value: is_echoed)
+    return tuple(finder.rules_for([one for one in found if one.field], ""))
 
 
 def _values(form: Form) -> Iterator[Change]:
@@ -100,6 +118,7 @@ def _values(form: Form) -> Iterator[Change]:
 
 def find(cassette: Cassette, config: Config, *, dates_only: bool = False) -> Iterator[LintFinding]:
     transcript, moment = Transcript(cassette, config), _recorded_at(cassette)
+    echoes = Echoes(cassette)
     bound: set[str] = set()  # a replay puts these back wherever they stand in later requests
     searched: set[int] = set()  # a conversation repeats its history in every request
     for turn in transcript.turns:
@@ -112,8 +131,8 @@ def find(cassette: Cassette, config: Config, *, dates_only: bool = False) -> Ite
             if len(text) < 8 or (mark := hash((host, change.part, change.location, text))) in searched:
                 continue
             searched.add(mark)
-            for pattern, rest, spans in causes.volatile_spans(text):
-                mask = causes.Rule("mask", pattern, causes.VOLATILE[pattern])
+            for pattern, rest, spans in kinds.volatile_spans(text):
+                mask = Rule("mask", pattern, kinds.VOLATILE[pattern])
                 is_time = mask.cause == "timestamp"
                 for start, end in spans:
                     value, before = rest[start:end], rest[max(start - 30, 0) : start]
@@ -123,8 +142,11 @@ def find(cassette: Cassette, config: Config, *, dates_only: bool = False) -> Ite
                         continue
                     if is_time and not _is_clock_reading(value, before, change, moment):
                         continue
-                    cures = tuple((value == text and causes.volatile_rules(_next_run(change))) or [mask])
-                    if cures[0].name == "bind":
+                    is_echoed = echoes.has(value, turn.step)
+                    cures: tuple[Rule, ...] = (mask._replace(name="bind_text") if is_echoed else mask,)
+                    if value == text:
+                        cures = _field_rules(change, form.body.value, is_echoed) or cures
+                    if cures[0].name in ("bind", "bind_text"):
                         to_bind.append(value)
                     yield finding(turn, host, change, cures, value)
                     break

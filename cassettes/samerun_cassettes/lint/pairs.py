@@ -6,34 +6,31 @@ Every rule is tried before it is offered, and what it does not cover is reported
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from decimal import Decimal
 from functools import lru_cache
-from itertools import islice, starmap, zip_longest
-from operator import ne
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
-from samerun_cassettes import config as configuration
 from samerun_cassettes.canonical.form import form_of
 from samerun_cassettes.canonical.hidden import Binary
-from samerun_cassettes.config import Config, Rules
-from samerun_cassettes.defaults import providers
-from samerun_cassettes.diff import causes, differences
-from samerun_cassettes.diff.causes import Rule
+from samerun_cassettes.config import Config
+from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import ABSENT, Change
 from samerun_cassettes.lint import fresh
 from samerun_cassettes.lint.finding import LintFinding
-from samerun_cassettes.lint.transcript import WORD, SentRequest, Transcript, leaves, words_in
+from samerun_cassettes.lint.transcript import SentRequest, Transcript, words_in
 from samerun_cassettes.matching.bindings import Bindings
 from samerun_cassettes.matching.timeline import timeline
 from samerun_cassettes.model import Cassette
-from samerun_cassettes.syntax import yamltext
+from samerun_cassettes.noise import finder, kinds, side_traffic
+from samerun_cassettes.noise.echoes import Echoes, leaves
+from samerun_cassettes.noise.finder import Variation
+from samerun_cassettes.noise.rules import Rule, with_rules
+from samerun_cassettes.noise.side_traffic import Route
 
-_ID_SEGMENT = re.compile(r"(?<=/)(?=[^/]*\d)[^/]{8,}")
-_LABEL = re.compile(r"(?<![\w>\ufdd0])[A-Za-z_]{2,20}[^\w<>\ufdd0]{1,4}$")
-_SHORTEST_ID = 6
-_MOST_LABELS = 50  # each is a rule and a pass over the text, and a text with more simply differs
+_SHORTEST_ID = 4
+_MOST_RULES = 50  # for one request. Each is a pass over its text, and a text that needs more simply differs
 _WINDOW = 50
 _ROUNDS = 3  # one text may need a rule for its timestamps, and then one for what is left
 
@@ -44,14 +41,13 @@ def _routes(transcript: Transcript, config: Config) -> dict[tuple[Any, ...], lis
         request = transcript.request(turn)
         rules = config.rules(request)
         if not rules.optional:
-            route = (rules.alias or request.host, request.method, _ID_SEGMENT.sub("*", request.path), turn.message < 0)
-            routes[route].append(turn)
+            routes[side_traffic.route_of(request, config), turn.message < 0].append(turn)
     return routes
 
 
 @lru_cache(maxsize=4096)  # a conversation repeats its history in every request
 def _steady(text: str) -> int:
-    return hash(causes.volatile_values(text)[1])
+    return hash(kinds.volatile_values(text)[1])
 
 
 def _outlines(
@@ -100,19 +96,8 @@ def _reordered(first: Cassette, turns: list[tuple[SentRequest, SentRequest]], co
             latest[span.host] = max(span.start, latest.get(span.host, 0))
 
 
-def _with_rules(config: Config, by_host: dict[str, set[Rule]]) -> Config:
-    """The configuration as it would be with the printed rules pasted in."""
-    pasted = configuration.parse(yamltext.load(causes.spell_rules(dict(by_host)).encode()))
-    hosts = {host: config.hosts.get(host, Rules()).then(rules) for host, rules in pasted.hosts.items()}
-    return replace(config, hosts=config.hosts | hosts)
-
-
 def _words(value: Any) -> set[str]:
     return words_in([] if value is ABSENT else [str(leaf) for _, leaf in leaves(value) if not isinstance(leaf, Binary)])
-
-
-def _is_id(one: str, other: str) -> bool:
-    return min(len(one), len(other)) >= _SHORTEST_ID and bool(re.search(r"\d", one + other))
 
 
 class _Pair:
@@ -135,71 +120,61 @@ class _Pair:
 
         return told(*self._sides) and not told(*reversed(self._sides))
 
-    def cures(self, change: Change) -> list[Rule]:
-        if rules := causes.volatile_rules(change):
-            return rules
+    def _is_noise(self, one: Variation) -> bool:
+        """The input was the same, so a value that differs is noise. A word may be the model's own choice."""
+        old, new = one.swap.old, one.swap.new
+        if one.kind == kinds.REWRITTEN or (self._given(0, old) and self._given(1, new) and len(old) >= _SHORTEST_ID):
+            return False
+        if one.is_known or one.kind == kinds.BYTES:
+            return True
+        if one.field and one.place == "content":
+            return one.change.part != "header"  # which counts because it says what is asked for
+        return min(len(old), len(new)) >= _SHORTEST_ID and bool(re.search(r"\d", old + new))
+
+    def cures(self, changes: list[Change], body: Any, echoes: Echoes) -> dict[Rule, list[Variation]]:
         transcript, turn = self._sides[0]
-        if turn.message < 0 and (rules := causes.binary_rules(change, transcript.request(turn).path)):
-            return rules
-        old, new = change.recorded, change.replayed
-        if not (isinstance(old, str | int | Decimal) and isinstance(new, str | int | Decimal)):
-            return []
-        if change.part == "query":
-            return [Rule("ignore_query", str(change.location[0]), "content")]
-        if change.part == "header":
-            return []  # it counts because it says what is asked for
-        steers = ("model", *providers.PROMPT_FIELDS, *providers.TOOL_FIELDS)
-        if change.part == "body" and change.location and change.location[0] not in steers and not change.inner:
-            if WORD.fullmatch(str(old)) and isinstance(old, str) and isinstance(new, str) and _is_id(old, new):
-                return [Rule("bind", change.path, "random-id")]
-            if " " not in f"{old}{new}":
-                return [Rule("ignore", change.path, "content")]
-        if not (isinstance(old, str) and isinstance(new, str)) or change.location[:1] == ("model",):
-            return []
-        return self._volatile_masks(old, new) or self._word_masks(old, new)
+        found = finder.variations(changes, body, lambda value: echoes.has(value, turn.step))
+        rules = finder.rules_for(filter(self._is_noise, found), transcript.request(turn).path)
+        return rules if len(rules) <= _MOST_RULES else {}
 
-    def _volatile_masks(self, old: str, new: str) -> list[Rule]:
-        sides = [causes.volatile_values(text)[0] for text in (old, new)]
-        masks = []
-        for pattern, cause in causes.VOLATILE.items():
-            made = [
-                (value for value in values.get(pattern, ()) if not self._given(side, value))
-                for side, values in enumerate(sides)
-            ]
-            if any(starmap(ne, zip_longest(*made))):
-                masks.append(Rule("mask", pattern, cause))
-        return masks
 
-    def _word_masks(self, old: str, new: str) -> list[Rule]:
-        """An id of no known form is told by the word before it, so that the mask hides nothing else."""
-        labels: dict[str, None] = {}
-        for was, now in zip_longest(old.split("\n"), new.split("\n")):
-            if was == now:
-                continue
-            if was is None or now is None or WORD.sub("", was) != WORD.sub("", now):
-                return []
-            for one, other in zip(WORD.finditer(was), WORD.finditer(now), strict=False):
-                if one[0] != other[0] and _is_id(one[0], other[0]) and not self._given(0, one[0]):
-                    label = _LABEL.search(was, max(one.start() - 25, 0), one.start())
-                    if label and label[0].isprintable():
-                        labels[label[0]] = None
-                    if len(labels) > _MOST_LABELS:
-                        return []
-        literals = [re.escape(label).replace("\\ ", " ") for label in labels]
-        return [Rule("mask", rf"\b{one}\w[\w.:+-]{{{_SHORTEST_ID - 2},}}\w", "random-id") for one in literals]
+def _side_traffic(first: Cassette, second: Cassette, config: Config) -> Iterator[LintFinding]:
+    """Reports that differ at all, and other side traffic that one run made more often."""
+    sent: defaultdict[Route, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    steps: defaultdict[Route, list[int]] = defaultdict(list)
+    working = set()
+    for side, cassette in enumerate((first, second)):
+        for step, call in enumerate(cassette.calls, 1):
+            route, rules = side_traffic.route_of(call.request, config), config.rules(call.request)
+            if not route.is_named_as_side or side_traffic.is_work(call.request):
+                working.add(route.host)
+            elif not (rules.skip or rules.optional):
+                sent[route][side].append(form_of(call.request, rules, config.defaults).digest())
+                steps[route] += [] if side else [step]
+    for route, (old, new) in sent.items():
+        if route.is_named_as_report and old != new:
+            rule = Rule("skip", "true", "content", route.path if route.host in working else "")
+        elif len(old) != len(new):
+            rule = Rule("optional" if len(old) > len(new) else "skip", "true", "content", route.path)
+        else:
+            continue
+        yield LintFinding("difference", tuple(steps[route]), route.host, route.path, "it is side traffic.", (rule,))
 
 
 def compare(first: Cassette, second: Cassette, config: Config) -> list[LintFinding] | None:
     """The findings, at the first run's steps. None if the runs made different calls, or had different labels."""
     if any(second.run.labels.get(name, value) != value for name, value in first.run.labels.items()):
         return None
-    old, new = Transcript(first, config), Transcript(second, config)
-    turns = _paired(old, new, config)
+    findings = list(_side_traffic(first, second, config))
+    by_host: defaultdict[str, list[Rule]] = defaultdict(list)
+    for finding in findings:
+        by_host[finding.host] += finding.rules
+    tried = with_rules(config, by_host)
+    old, new = Transcript(first, tried), Transcript(second, tried)
+    turns = _paired(old, new, tried)
     if turns is None:
         return None
-    findings: list[LintFinding] = []
-    by_host: dict[str, set[Rule]] = {}
-    bindings, tried = Bindings(), config
+    bindings, echoes = Bindings(), Echoes(first)
     for old_turn, new_turn in turns:
         pair = _Pair(old, old_turn, new, new_turn)
         requests = (old.request(old_turn), bindings.as_recorded(new.request(new_turn)))
@@ -207,15 +182,15 @@ def compare(first: Cassette, second: Cassette, config: Config) -> list[LintFindi
         for rounds_left in reversed(range(_ROUNDS + 1)):
             recorded, replayed = (form_of(request, tried.rules(request), config.defaults) for request in requests)
             changes = [one for one in differences.between(recorded, replayed) if not pair.follows_the_answers(one)]
-            have = by_host.get(host, set())
-            cures = [(one, tuple(rule for rule in pair.cures(one) if rule not in have)) for one in changes]
-            cures = [(change, rules) for change, rules in cures if rules]
+            cures = pair.cures(changes, recorded.body.value, echoes)
+            cures = {rule: found for rule, found in cures.items() if rule not in by_host[host]}
             if not (cures and rounds_left):
                 break
-            findings += [fresh.finding(old_turn, host, change, rules) for change, rules in cures]
-            by_host[host] = have.union(*[rules for _, rules in cures])
-            tried = _with_rules(config, by_host)
+            for rule, found in cures.items():
+                findings.append(fresh.finding(old_turn, host, found[0].change, (rule,), are_lists_whole=True))
+            by_host[host] += cures
+            tried = with_rules(config, by_host)
         findings += [fresh.finding(old_turn, host, change, ()) for change in changes]
         bindings.learn(host, old_turn.step, recorded.body, replayed.body)
     # Two runs of one day agree on the date, and tomorrow's replay will not.
-    return [*findings, *_reordered(first, turns, config), *fresh.find(first, tried, dates_only=True)]
+    return [*findings, *_reordered(first, turns, tried), *fresh.find(first, tried, dates_only=True)]

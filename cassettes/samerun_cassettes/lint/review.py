@@ -7,10 +7,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from samerun_cassettes.config import Config
-from samerun_cassettes.diff import causes
 from samerun_cassettes.lint import exposed, fresh, pairs
 from samerun_cassettes.lint.finding import LintFinding, merged
 from samerun_cassettes.model import Cassette
+from samerun_cassettes.noise.rules import Rule, spell_rules
 from samerun_cassettes.privacy.credentials import exportable
 from samerun_cassettes.store import sources
 from samerun_cassettes.words import counted, first_few
@@ -25,11 +25,11 @@ class Review(Struct, frozen=True):
     @property
     def rules(self) -> str:
         """The rules for every finding that has one, as samerun.yaml spells them; empty if there are none."""
-        by_host: defaultdict[str, list[causes.Rule]] = defaultdict(list)
+        by_host: defaultdict[str, list[Rule]] = defaultdict(list)
         for _, finding in self.findings:
             if finding.rules:
                 by_host[finding.host] += finding.rules
-        return exposed.hidden(causes.spell_rules(dict(by_host))) if by_host else ""
+        return exposed.hidden(spell_rules(dict(by_host))) if by_host else ""
 
     def lines(self) -> Iterator[str]:
         for path, finding in self.findings:

@@ -1,19 +1,14 @@
 """What the agent said in a run, and which words the services had given it by then."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from samerun_cassettes.canonical import form
-from samerun_cassettes.config import Config, Rules
-from samerun_cassettes.defaults import newest
-from samerun_cassettes.diff.causes import VOLATILE
-from samerun_cassettes.model import Cassette, Headers, Request, Response
+from samerun_cassettes.config import Config
+from samerun_cassettes.model import Cassette, Headers, Request
+from samerun_cassettes.noise.echoes import answer_texts, leaves, parsed
+from samerun_cassettes.noise.kinds import VOLATILE
 from samerun_cassettes.protocols.mcp import is_listening
-from samerun_cassettes.syntax import jsontext
-from samerun_cassettes.syntax.jsonpaths import Location
-from samerun_cassettes.wire import events
 
 WORD = re.compile(r"\w++(?:[.:+-]\w++)*+")  # an id or an ISO timestamp is one word
 
@@ -22,33 +17,6 @@ def words_in(texts: Iterable[str]) -> set[str]:
     # In JSON inside a string, the `n` of an escaped line break would join the next word.
     pieces = set("\n".join(texts).replace("\\n", "\n").split())  # splitting is far quicker than WORD, and most repeat
     return set(WORD.findall("\n".join(pieces)))
-
-
-def leaves(tree: Any, at: Location = ()) -> Iterator[tuple[Location, Any]]:
-    if isinstance(tree, dict | list):
-        for key, child in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from leaves(child, (*at, key))
-    else:
-        yield at, tree
-
-
-def parsed(headers: Headers, data: bytes) -> Any:
-    """A body as matching sees it, except that bytes which are not UTF-8 are read for the text among them."""
-    body = form.body_of(headers, data, Rules(), newest())
-    return data.decode(errors="replace") if body.kind == "bytes" else body.value
-
-
-def answer_texts(response: Response) -> dict[Location, str]:
-    """The text at each place in an answer. A stream's fragments are joined, since a word may be split between them."""
-    stream = events.stream_events(response)
-    if not stream:
-        return {at: str(value) for at, value in leaves(parsed(response.headers, response.body))}
-    fragments: defaultdict[Location, list[str]] = defaultdict(list)
-    for event in stream:
-        tree = jsontext.parse(event.payload)
-        for at, value in leaves(event.payload.decode(errors="replace") if tree is None else tree):
-            fragments[at].append(str(value))
-    return {at: "\n".join(["".join(texts), *dict.fromkeys(texts)]) for at, texts in fragments.items()}
 
 
 class SentRequest(NamedTuple):

@@ -28,6 +28,7 @@ from samerun_cassettes.matching.keys import Key, Keyer, keys_of
 from samerun_cassettes.matching.shared import SharedCalls
 from samerun_cassettes.matching.timeline import timeline
 from samerun_cassettes.model import Call, Cassette, Message, Request, Shared, header
+from samerun_cassettes.noise.echoes import Echoes
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.protocols.mcp import is_listening
 
@@ -54,6 +55,7 @@ class Matcher:
         self.keys = keys_of(cassette, config)
         self.spans = timeline(cassette.calls, config)
         self.bindings = Bindings()
+        self.echoes = Echoes(cassette)
         self.played: set[int] = set()
         self.is_starting = False  # the agent is a service that has not been sent its first request
         self._shared = SharedCalls(cassette)
@@ -128,7 +130,7 @@ class Matcher:
         if nearest:
             _, step, changes = nearest
             changes = self._without_newer_secrets(changes, self._request(step), as_recorded)
-            found = misses.changed(asked, self.keys[step - 1], changes, self._body(step).value, hint)
+            found = misses.changed(asked, self.keys[step - 1], changes, self._body(step).value, hint, self.echoes)
             return replace(found, cause="timing", remedy=timing.REMEDY) if self._is_timing(step, form) else found
         return misses.unrecorded(asked, self._by_host, hint)
 
@@ -169,7 +171,7 @@ class Matcher:
             unmoved = _alone(self._keyer.message(request.headers, as_sent, rules))
         changes = self._changes(request, _alone(recorded), _alone(body), unmoved, is_message=True)
         if changes := changes or list(differences.walk(expected.kind, message.kind, "kind")):
-            return misses.changed_message(key, request, position, recorded, body, changes)
+            return misses.changed_message(key, request, position, recorded, body, changes, self.echoes)
         self.bindings.learn(key.host, step, recorded, body)
         self.bindings.learn_folders(replace(request, body=expected.data), replace(request, body=data))
         self._heard[step] += 1

@@ -9,11 +9,13 @@ from samerun_cassettes.canonical.form import Body, Form
 from samerun_cassettes.canonical.hidden import revealed
 from samerun_cassettes.config import host_matches
 from samerun_cassettes.defaults import newest, providers
-from samerun_cassettes.diff import causes, differences
+from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.keys import Key
 from samerun_cassettes.model import Call, Request
+from samerun_cassettes.noise.echoes import Echoes
+from samerun_cassettes.noise.remedy import explain
 from samerun_cassettes.words import counted
 
 _MOST_SHOWN = 20
@@ -40,8 +42,12 @@ def _place(key: Key, request: Request) -> dict[str, Any]:
     return {"step": key.step, "host": key.host, "index": key.index, "method": request.method, "url": request.url}
 
 
-def _explained(host: str, path: str, changes: Sequence[Change], body: Any, prefix: str = "") -> dict[str, Any]:
-    cause, remedy, changes = causes.explain(host, changes, body, path)
+def _explained(
+    key: Key, path: str, changes: Sequence[Change], body: Any, echoes: Echoes | None, prefix: str = ""
+) -> dict[str, Any]:
+    cause, remedy, changes = explain(
+        key.host, changes, body, path, lambda value: bool(echoes and echoes.has(value, key.step))
+    )
     shown = tuple(differences.shown(change) for change in changes[:_MOST_SHOWN])
     more = f" (and {counted(len(changes) - 1, 'more difference')})" if len(changes) > 1 else ""
     return {"differences": shown, "cause": cause, "remedy": remedy, "summary": prefix + shown[0].sentence() + more}
@@ -67,22 +73,30 @@ def hint(request: Request, played: Iterable[Call]) -> str:
     return ""
 
 
-def changed(asked: Asked, key: Key, changes: Sequence[Change], body: Any, hint: str) -> Divergence:
-    fields = _explained(key.host, asked.request.path, changes, body)
+def changed(
+    asked: Asked, key: Key, changes: Sequence[Change], body: Any, hint: str, echoes: Echoes | None = None
+) -> Divergence:
+    fields = _explained(key, asked.request.path, changes, body, echoes)
     if hint and fields["cause"] == "content":
         fields["remedy"] = hint
     return Divergence(kind="changed", hash=asked.hash, recorded_hash=key.hash, **_place(key, asked.request), **fields)
 
 
 def changed_message(
-    key: Key, request: Request, number: int, recorded: Body | None, replayed: Body | None, changes: Sequence[Change]
+    key: Key,
+    request: Request,
+    number: int,
+    recorded: Body | None,
+    replayed: Body | None,
+    changes: Sequence[Change],
+    echoes: Echoes | None = None,
 ) -> Divergence:
     was, now = (body.value if body else differences.ABSENT for body in (recorded, replayed))
     changes = changes or [Change("body", (), was, now)]
     fields = _explained(
-        key.host, request.path, changes, recorded and recorded.value, f"in the agent's message {number}, "
+        key, request.path, changes, recorded and recorded.value, echoes, f"in the agent's message {number}, "
     )
-    if fields["cause"] not in ("timestamp", "random-id"):
+    if not fields["remedy"].startswith("Only "):
         fields["remedy"] = "If the change is meant, record again."
     old, new = (Form("", "", {}, {}, body).digest() if body else None for body in (recorded, replayed))
     return Divergence(kind="changed", hash=new, recorded_hash=old, **_place(key, request), **fields)

@@ -29,6 +29,7 @@ COMMANDS = (
     "drift",
     "fork",
     "diff",
+    "learn",
     "lint",
     "convert",
     "shape",

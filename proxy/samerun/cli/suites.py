@@ -20,6 +20,13 @@ class PathsThenCommand(click.Command):
         return rest
 
 
+timeout = click.option(
+    "--timeout",
+    type=options.Seconds(),
+    default=300,
+    show_default=True,
+    help="Kill a run after this; 0 is never.",
+)
 shared = options.together(
     click.option(
         "-j",
@@ -28,13 +35,7 @@ shared = options.together(
         metavar="N",
         help="Runs at once.  [default: the cores, or 1 if runs share a port or --before]",
     ),
-    click.option(
-        "--timeout",
-        type=options.Seconds(),
-        default=300,
-        show_default=True,
-        help="Kill a run after this; 0 is never.",
-    ),
+    timeout,
     click.option(
         "--preload", multiple=True, metavar="MODULE", help="Import this once, and fork a Python agent for each run."
     ),

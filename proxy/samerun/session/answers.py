@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from samerun_cassettes.canonical.form import Form
+from samerun_cassettes.canonical.form import Body, Form
 from samerun_cassettes.config import Config
 from samerun_cassettes.diff import differences
 from samerun_cassettes.matching import allowances, misses
@@ -26,15 +26,24 @@ def is_comparable(recorded: Call) -> bool:
     return recorded.response is not None or recorded.end != "open"
 
 
-def difference(cassette: Cassette, turn: int, recorded: Call, replayed: Call, config: Config) -> Divergence | None:
-    """The status, the body and a drop count, under the rules of the request's host. `turn` is 0 for the run's own."""
+def compared(
+    cassette: Cassette, recorded: Call, replayed: Call, config: Config
+) -> tuple[Body, Body, list[differences.Change]]:
+    """The two bodies, and where they differ."""
     config = config.for_run(cassette.run)
     request, scrubber, keyer = recorded.request, Scrubber(config), Keyer(config, cassette.run)
     pair = (recorded.response, scrubber.call(replayed).response)
     rules = config.rules(request)
     old, new = (keyer.message(one.headers if one else (), one.body if one else b"", rules) for one in pair)
-    was, now = (one.status if one else "no answer" for one in pair)
     changes = [one for one in differences.between_bodies(old, new) if not allowances.is_allowed(one, request, scrubber)]
+    return old, new, changes
+
+
+def difference(cassette: Cassette, turn: int, recorded: Call, replayed: Call, config: Config) -> Divergence | None:
+    """The status, the body and a drop count, under the rules of the request's host. `turn` is 0 for the run's own."""
+    request, keyer = recorded.request, Keyer(config, cassette.run)
+    old, new, changes = compared(cassette, recorded, replayed, config)
+    was, now = (one.status if one else "no answer" for one in (recorded.response, replayed.response))
     status = []
     if was != now:
         status.append(differences.Difference("status", was, now))

@@ -48,9 +48,11 @@ class Session:
         *,
         forking: Forking | None = None,
         on_match: Callable[[int, Request], None] | None = None,
+        addon: Callable[[], "Replay"] | None = None,
     ) -> None:
+        """`addon` makes the addon, where it is not the one that the settings ask for."""
         self._cassette, self._config, self._settings = cassette, config, settings
-        self._forking, self._on_match = forking, on_match
+        self._forking, self._on_match, self._make_addon = forking, on_match, addon
         if settings.trigger:
             _require_ingress(cassette)
         self._command = with_labels(program.command, cassette.run.labels)
@@ -126,6 +128,8 @@ class Session:
     def _addon(self) -> "Replay":
         from samerun.session.playback import addon_for
 
+        if self._make_addon:
+            return self._make_addon()
         return addon_for(self._cassette, self._config, self._settings, forking=self._forking, on_match=self._on_match)
 
     def _supervisor(

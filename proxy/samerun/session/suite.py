@@ -6,7 +6,7 @@ import signal
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from samerun.agent import environment
 from samerun.agent.forkserver import ForkServer
@@ -25,6 +25,8 @@ from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError, SamerunError
 from samerun_cassettes.model import Cassette, Request
 from samerun_cassettes.store import sources
+
+T = TypeVar("T")
 
 
 class SuiteOptions(NamedTuple):
@@ -70,9 +72,31 @@ class SuiteRunner:
         settings: Settings,
         on_match: Callable[[int, Request], None] | None = None,
     ) -> Verdict:
-        session = Session(cassette, program, self.config, settings, on_match=on_match)
+        return await self.play(Session(cassette, program, self.config, settings, on_match=on_match))
+
+    async def play(self, session: Session, on_start: Callable[[Agent], None] = lambda agent: None) -> Verdict:
+        def started(agent: Agent) -> None:
+            self._started(agent)
+            on_start(agent)
+
         async with self._slots:
-            return await session.in_background(self._engine, self._launcher, self._suite.timeout or None, self._started)
+            return await session.in_background(self._engine, self._launcher, self._suite.timeout or None, started)
+
+    def run(self, work: Callable[[], Awaitable[T]]) -> T:
+        """One piece of work that makes its own replays. A signal ends it as Ctrl-C does."""
+
+        async def until_signal() -> T:
+            task = asyncio.ensure_future(work())
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+            return await task
+
+        try:
+            return asyncio.run(until_signal())
+        except asyncio.CancelledError:
+            raise KeyboardInterrupt from None
+        finally:
+            self._launcher.close()
 
     def _usual_jobs(self) -> int:
         """Runs that would share a database, or a service's port, go one at a time."""

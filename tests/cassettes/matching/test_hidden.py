@@ -7,10 +7,12 @@ import yaml
 
 from samerun_cassettes import config, run_diff
 from samerun_cassettes.config import Config
-from samerun_cassettes.diff import causes, differences
+from samerun_cassettes.diff import differences
 from samerun_cassettes.lint import pairs
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit
+from samerun_cassettes.noise import kinds
+from samerun_cassettes.noise.rules import spell_rules
 from tests.harness.calls import call, matcher, request, run
 
 URL = "https://ocr.test/scan"
@@ -29,7 +31,7 @@ def form(data, url=URL):
 @pytest.mark.parametrize("upload", [raw, form])
 @pytest.mark.parametrize(
     "rules",
-    [{"mask": list(causes.VOLATILE)}, {"mask": [r"\w{20,}"]}, {"ignore": ["$..sha256"]}, {"bind": ["$..sha256"]}],
+    [{"mask": list(kinds.VOLATILE)}, {"mask": [r"\w{20,}"]}, {"ignore": ["$..sha256"]}, {"bind": ["$..sha256"]}],
 )
 def test_another_image_of_the_same_size_diverges_under_any_rule_for_text(upload, rules):
     found = matcher(upload(b"a"), rules={"*": rules}).ask(upload(b"b"))
@@ -45,7 +47,7 @@ def test_bytes_that_vary_have_a_rule_that_covers_them_and_no_other_path(upload):
     other = "https://ocr.test/store"
     assert isinstance(matcher(upload(b"a", other), rules=rules).ask(upload(b"b", other)), Divergence)
     (finding,) = pairs.compare(run(upload(b"a")), run(upload(b"b")), Config())
-    assert yaml.safe_load(causes.spell_rules({finding.host: finding.rules}))["hosts"] == rules
+    assert yaml.safe_load(spell_rules({finding.host: finding.rules}))["hosts"] == rules
 
 
 @pytest.mark.parametrize("wrap", [str, lambda text: json.dumps({"2020-01-01": "2020-01-02", "say": text})])
@@ -67,6 +69,6 @@ def test_no_text_passes_for_what_a_mask_hides():
 
 
 def test_a_mask_hides_no_change_in_a_binary_answer():
-    settings = config.parse({"hosts": {"*": {"mask": list(causes.VOLATILE)}}})
+    settings = config.parse({"hosts": {"*": {"mask": list(kinds.VOLATILE)}}})
     (change,) = run_diff.between_answers(call(answer=b"\xffa"), call(answer=b"\xffb"), settings)
     assert differences.shown(change).replayed == "2 bytes of other binary data"

@@ -1,0 +1,154 @@
+"""The finder and the weighing of replays, with an agent that is a function of its own random numbers."""
+
+import json
+import random
+import uuid
+
+import pytest
+import yaml
+
+from samerun_cassettes import config as configuration
+from samerun_cassettes.config import Config
+from samerun_cassettes.learning import choice, editing, evidence
+from samerun_cassettes.learning.lenient import LenientMatcher
+from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.matching.matcher import Matcher
+from samerun_cassettes.noise.rules import Rule, with_rules
+from tests.harness.calls import call, matcher, request, run
+
+MODEL = "https://model.test/v1/messages"
+
+
+def result(text):
+    return request(MODEL, {"messages": [{"role": "user", "content": "Fix it"}, {"role": "tool", "content": text}]})
+
+
+def prompt(text, **fields):
+    return request(MODEL, {"messages": [{"role": "user", "content": text}], **fields})
+
+
+def an_id(chance):
+    return str(uuid.UUID(int=chance.getrandbits(128)))
+
+
+def name(chance, letters="abcdefghijklmnopqrstuvwxyz0123456789"):
+    return "".join(chance.choices(letters, k=8))
+
+
+def learn(cassette, replays):
+    """The configuration, the rules and the real changes."""
+    seen = []
+    for requests in replays:
+        lenient = LenientMatcher(cassette, Config())
+        for one in requests:
+            lenient.ask(one)
+        seen.append(lenient.seen)
+    owed = range(1, len(cassette.calls) + 1)
+    judgement = evidence.judge(cassette, Config(), seen, owed=owed, were_whole=True, clocks=[1772600767])
+    rules = choice.without_needless(choice.rules_for([judgement]), Config(), [(cassette, one.sent) for one in seen])
+    return with_rules(Config(), choice.by_host(rules)), [rule for _, rule in rules], judgement.real
+
+
+def matches(cassette, config, requests):
+    strict = Matcher(cassette, config)
+    return not any(isinstance(strict.ask(one), Divergence) for one in requests) and not strict.unused()
+
+
+NOISE = {
+    "an id with a prefix": lambda r: result(f"3 passed as job-{name(r)}"),
+    "ids in a list": lambda r: prompt("3 passed", input=[{"id": f"msg_{an_id(r)}"} for _ in range(20)]),
+    "a Unix time in a name": lambda r: result(f"3 passed: read_file_{1772600767000 + r.randrange(9999)}_0"),
+    "a duration": lambda r: result(f"== 3 passed in {r.random():.2f}s =="),
+    "a process id": lambda r: result(f"3 passed\nPGID: {r.randrange(300, 99999)}"),
+    "a number alone": lambda r: result(f"3 passed\n{r.randrange(300, 99999)}\n"),
+    "a file's time": lambda r: result(f"3 passed\n-rw-r--r-- 1 a a 6 Mar  4 05:{r.randrange(10, 60)} out.txt\n"),
+    "a port": lambda r: result(f"3 passed at http://127.0.0.1:{r.randrange(32768, 60000)}/"),
+    "a temporary path": lambda r: result(f"3 passed in /tmp/tmp{name(r, 'abcxyz_019')}/out.txt"),
+    "JSON in a string": lambda r: result(json.dumps({"out": f"3 passed\nid {an_id(r)}", "pid": r.randrange(9999)})),
+    "an order": lambda r: prompt("3 passed", tools=r.sample([{"name": one} for one in "abcdef"], 6)),
+    "last digits": lambda r: prompt("3 passed", score=0.3 + r.random() * 1e-9),
+    "last digits in text": lambda r: result(f"3 passed, score {0.3 + r.random() * 1e-9}"),
+    "a query": lambda r: request(f"https://tool.test/?nonce={name(r)}", {"q": "3 passed"}),
+    "a header": lambda r: request(body={"q": "3 passed"}, openai_session=an_id(r)),
+    "a host's port": lambda r: request(f"http://127.0.0.1:{r.randrange(32768, 60000)}/", {"q": "3 passed"}),
+}
+
+
+@pytest.mark.parametrize("kind", NOISE)
+def test_noise_gets_rules_that_match_later_runs_and_hide_no_change(kind):
+    recorded, *runs = (NOISE[kind](random.Random(seed)) for seed in range(12))
+    cassette = run(call(recorded))
+    config, rules, real = learn(cassette, [[one] for one in runs[:3]])
+    assert not real and 1 <= len(rules) <= 2 and all(rule.why for rule in rules)
+    assert all(matches(cassette, config, [one]) for one in runs), rules
+    for change in (b"4 passed", b"3 failed"):
+        changed = type(recorded)(
+            recorded.method, runs[0].url, runs[0].headers, runs[0].body.replace(b"3 passed", change)
+        )
+        assert not matches(cassette, config, [changed])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Be brief", "Be kind"),
+        ("Wait 5s", "Wait 10s"),
+        ("Due on 2024-01-01", "Due on 2025-01-01"),
+        ("Meet at 10:30", "Meet at 11:30"),
+        (f"Tenant {uuid.UUID(int=1)}", f"Tenant {uuid.UUID(int=2)}"),
+        ("Use port 8000", "Use port 9000"),
+        ("Be brief", "Be brief.\nAnd kind"),
+    ],
+)
+def test_an_edit_gets_no_rule_even_where_it_looks_like_noise(old, new):
+    _, rules, real = learn(run(call(prompt(old))), [[prompt(new)]] * 3)
+    assert real and not rules
+
+
+def test_an_edit_of_the_name_before_a_random_value_is_real():
+    runs = [[prompt(f"Do task-{name(random.Random(seed))}")] for seed in range(3)]
+    _, rules, real = learn(run(call(prompt("Do job-a1b2c3d4"))), runs)
+    assert real and not rules
+
+
+def test_an_echoed_value_is_bound_while_learning_and_never_masked():
+    cassette = run(call(result("Started job-a1b2c3d4"), {"text": "Poll job-a1b2c3d4"}))
+    lenient = LenientMatcher(cassette, Config())
+    lenient.ask(result("Started job-9f8e7d6c"))
+    assert b"Poll job-9f8e7d6c" in lenient.answer(1).response.body
+    _, rules, _ = learn(cassette, [[result(f"Started job-{one}")] for one in ("9f8e7d6c", "0a0b0c0d")])
+    assert [rule.name for rule in rules] == ["bind_text"]
+    remedy = matcher(*cassette.calls).ask(result("Started job-9f8e7d6c")).remedy
+    assert "bind_text" in remedy and "mask" not in remedy
+
+
+def test_side_traffic_is_skipped_or_optional_and_a_new_tool_call_is_real():
+    cassette = run("https://model.test/flags", call(prompt("Go")))
+    report = request("https://model.test/telemetry", {"n": 1})
+    config, rules, real = learn(cassette, [[prompt("Go"), report]] * 2)
+    assert {(rule.name, rule.path) for rule in rules} == {("optional", "/flags"), ("skip", "/telemetry")}
+    assert not real and matches(cassette, config, [prompt("Go"), report])
+    _, rules, real = learn(run(call(prompt("Go"))), [[prompt("Go"), request("https://bank.test/pay", {"n": 1})]] * 2)
+    assert real and not rules
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "# mine",
+        "hosts:  # mine\n",
+        "# mine\nsecrets: {headers: [x-pin]}\n",
+        "hosts:\n    a.test:\n        mask:\n        - 'old'  # mine\n\n# next\nsecrets: {headers: [x-pin]}\n",
+        "hosts:\n  a.test: {mask: ['old'], order: any}  # mine\n  b.test:\n",
+        "# mine\nhosts: {}\n",
+        "# mine\nhosts:\n  a.test: &same {mask: ['old']}\n  c.test: *same\n",
+    ],
+)
+def test_rules_are_added_to_what_the_user_wrote(text):
+    masks = [Rule("mask", value, "content", why=f"why {len(value)}") for value in (r"it's \d+", "(?<=a: )#b")]
+    rules = {"a.test": masks, "b.test": [Rule("tolerance", "1.0e-6", "content", why="why")]}
+    edited = editing.with_rules_added(text, rules)
+    before, after = (configuration.parse(yaml.safe_load(one) or {}) for one in (text, edited))
+    assert after == with_rules(before, rules)
+    assert (edited.count("why"), edited.count("# mine")) == (3, text.count("# mine"))
