@@ -26,6 +26,7 @@ COMMANDS = (
     "doctor",
     "test",
     "compare",
+    "bisect",
     "drift",
     "fork",
     "diff",

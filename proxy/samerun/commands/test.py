@@ -5,15 +5,14 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-from msgspec.structs import asdict
+from msgspec.structs import replace
 
-from samerun.commands.explaining import error_of, values_of
+from samerun.commands.explaining import entry_of
 from samerun.reports import files, terminal
-from samerun.reports.findings import CassetteReport, position_of
+from samerun.reports.findings import CassetteReport
 from samerun.reports.summary import Summary
 from samerun.session.session import Program
 from samerun.session.suite import SuiteOptions, SuiteRunner, cassettes_in
-from samerun.session.verdict import Verdict
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Cassette
 from samerun_cassettes.store import names as stored
@@ -26,31 +25,6 @@ def shard_of(names: Sequence[str], index: int, count: int) -> list[str]:
     return plain[index - 1 :: count] + [
         name for name in hashed if zlib.crc32(PurePath(name).name.encode()) % count == index - 1
     ]
-
-
-def _judged(replayed: Verdict, timeout: float) -> tuple[str, str]:
-    result = replayed.result
-    if result.error:
-        return "error", error_of(replayed)
-    if found := result.divergence:
-        if result.answer:
-            return "diverged", f"{position_of(found)}; {result.ending()}"
-        if found.kind == "unused":
-            return "diverged", f"{position_of(found)}; the agent exited {result.exit_code}"
-        return "diverged", position_of(found)
-    if replayed.timed_out:
-        return (
-            "timed-out",
-            f"the agent was killed after {timeout:g} s, with {result.played} of {result.recorded} calls made",
-        )
-    if replayed.ended_as_recorded:
-        return "passed", ""
-    if result.recorded_exit_code is None:
-        return (
-            "wrong-outcome",
-            f"the agent exited {result.exit_code}, but {'passed' if result.exit_code else 'failed'} in the recording",
-        )
-    return "wrong-outcome", result.ending()
 
 
 def run(
@@ -71,19 +45,7 @@ def run(
     async def test(name: str, cassette: Cassette) -> CassetteReport:
         started = time.monotonic()
         replayed = await runner.replay(cassette, Program(command), suite.settings)
-        verdict, note = _judged(replayed, suite.timeout)
-        return CassetteReport(
-            name,
-            verdict,
-            verdict == "passed",
-            note,
-            () if verdict == "passed" else values_of(replayed),
-            replayed.result.warnings,
-            replayed.result.divergence,
-            played=replayed.played,
-            seconds=time.monotonic() - started,
-            fields={key: value for key, value in asdict(replayed.result).items() if key != "verdict"},
-        )
+        return replace(entry_of(name, replayed, suite.timeout), seconds=time.monotonic() - started)
 
     summary = Summary("test", runner.each(names, test), runner.interrupted, allowed_ports=suite.settings.allowed_ports)
     if any(entry.values for entry in summary.entries) and not show_values:

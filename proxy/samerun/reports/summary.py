@@ -1,7 +1,7 @@
 """Tells of many cassettes at once: on the terminal, as JSON or a page, and as JUnit."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -80,7 +80,9 @@ class Summary(NamedTuple):
             terminal.say(self.caveat)
         terminal.say(self.line(), "red" if self.status else "green")
 
-    def write_report(self, path: Path | None, read: Callable[[str], Cassette], config: Config) -> None:
+    def write_report(
+        self, path: Path | None, read: Callable[[str], Cassette], config: Config, more: Mapping[str, object] = {}
+    ) -> None:
         record = {
             "command": self.command,
             "ok": not self.status,
@@ -88,6 +90,7 @@ class Summary(NamedTuple):
             "allowed_ports": self.allowed_ports,
             "findings": findings_of(self.entries),
             "cassettes": [entry.record() for entry in self.entries],
+            **more,
         }
         files.write_report(path, record, lambda: self._page(read, config))
 

@@ -13,7 +13,7 @@ from samerun.session.output import end_of, quoted_end
 
 
 @contextmanager
-def running(command: str, folder: Path | None) -> Iterator["subprocess.Popen[bytes]"]:
+def running(command: str, folder: Path | None, option: str = "--before") -> Iterator["subprocess.Popen[bytes]"]:
     """The block waits for the process. One that is still running afterwards is killed, with all that it started."""
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
@@ -29,5 +29,5 @@ def running(command: str, folder: Path | None) -> Iterator["subprocess.Popen[byt
                 process.wait()
         if code != 0:
             how = "did not end within --timeout" if code is None else f"exited {code}"
-            lines = [f"the --before command {how}, so the agent was not started", *quoted_end(end_of(log))]
+            lines = [f"the {option} command {how}, so the agent was not started", *quoted_end(end_of(log))]
             raise RunError("\n    ".join(lines))

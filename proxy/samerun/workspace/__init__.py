@@ -3,4 +3,5 @@
 snapshot   reads the folder for `record`
 restore    builds it again in a scratch folder, from the cassette and from a checkout that has the commit
 staging    decides how the agent sees that folder, which `agent/mounts.py` then does
+    history    checks one commit after another out, for `bisect`
 """
