@@ -9,6 +9,7 @@ from samerun_addons.exchange import Exchange
 from samerun_addons.recording.recorder import Recorder, Sink
 from samerun_addons.replaying.incoming import IncomingCall
 from samerun_addons.replaying.replayer import Replay
+from samerun_cassettes import routes
 from samerun_cassettes.config import Config
 from samerun_cassettes.forking import Branch
 from samerun_cassettes.matching import misses
@@ -19,7 +20,7 @@ from samerun_cassettes.model import Request
 
 class Fork(Replay):
     def __init__(self, branch: Branch, sink: Sink, config: Config, grace: float) -> None:
-        super().__init__(branch.trunk, config, grace=grace)
+        super().__init__(branch.trunk, config, grace=grace, fetches=routes.of_hosts(["*"]))
         self._branch = branch
         self._recorder = Recorder(sink, config)
         self._alongside = branch.alongside(config)
@@ -35,7 +36,7 @@ class Fork(Replay):
         carries_shared = len(self._branch.trunk.calls) > self._branch.kept
         may_go_live = not (self.divergence or self.failure or self.matcher.is_starting)
         if carries_shared and may_go_live and not self._config.rules(request).skip and self._is_reached():
-            self.go_live(incoming.exchange, self._branch.changed_body(request))
+            self.go_live(incoming, request, None, self._branch.changed_body(request))
         else:
             super().asked(incoming, request)
 
@@ -45,7 +46,7 @@ class Fork(Replay):
         if is_own_step:
             self._shared_step = None
         if is_own_step or self._is_reached() or asked in self._alongside:
-            self.go_live(incoming.exchange, self._branch.changed_body(request))
+            self.go_live(incoming, request, divergence, self._branch.changed_body(request))
         else:
             super().missed(incoming, request, divergence)
 
@@ -55,6 +56,10 @@ class Fork(Replay):
         super().end(allow_unused=allow_unused)
         if (key := self._awaited_step()) and not (allow_unused or self.divergence or self.failure):
             self._diverge(misses.unused(key, self._branch.parent.calls[key.step - 1].request, 1, "recorded call"))
+
+    def _is_fetched_anew(self, step: int, request: Request) -> bool:
+        is_changed = step == self._branch.kept == self._branch.step  # the user has set this answer
+        return not is_changed and super()._is_fetched_anew(step, request)
 
     def _awaited_step(self) -> Key | None:
         is_played = self._branch.kept == self._branch.step and self._branch.step in self.matcher.played

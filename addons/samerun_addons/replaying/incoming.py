@@ -28,6 +28,7 @@ class IncomingCall(Watcher):
 
     def __init__(self, exchange: Exchange, listener: CallListener, grace: float) -> None:
         self.exchange = exchange
+        self.request = exchange.request  # with its body, once that has come
         self._socket: WebSocketEnd | None = None
         self._listener = listener
         self._body: bytearray | None = bytearray()  # None once it has been passed on
@@ -89,7 +90,8 @@ class IncomingCall(Watcher):
         self._body = None
         if self._patience:
             self._patience.cancel()
-        self._listener.asked(self, codings.decode_request(replace(self.exchange.request, body=body)))
+        self.request = codings.decode_request(replace(self.exchange.request, body=body))
+        self._listener.asked(self, self.request)
 
     def ask_empty(self) -> None:
         try:

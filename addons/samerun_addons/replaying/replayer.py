@@ -1,7 +1,8 @@
 """The replay addon: gives each request to the matcher, and each answer when the order allows it.
 
 Invariants:
-- A request is forwarded only if it misses on a host that was named as live.
+- A request is forwarded only if it misses on a host that was named as live, or fetches a credential from one.
+- No stand-in for a credential is forwarded, and nothing that a stub covers.
 - After the first divergence or fault, every request gets the same 599.
 - Nothing is served of a cassette that has expired, however long ago it was read.
 """
@@ -18,14 +19,21 @@ from weakref import WeakKeyDictionary
 from samerun_addons import refusals, run_id
 from samerun_addons.exchange import Exchange, Watcher, reply
 from samerun_addons.recording import spacing
+from samerun_addons.recording.tee import Tee
 from samerun_addons.replaying import answers
 from samerun_addons.replaying.incoming import IncomingCall
-from samerun_cassettes.config import Config, host_matches
+from samerun_addons.replaying.transcript import Transcript
+from samerun_cassettes import routes
+from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError
+from samerun_cassettes.matching import misses
+from samerun_cassettes.matching.departure import Departure
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit, Matcher
 from samerun_cassettes.matching.order import GRACE, Order, OutOfOrder
-from samerun_cassettes.model import Cassette, Headers, Message, Request, without
+from samerun_cassettes.model import Call, Cassette, Headers, Message, Request, without
+from samerun_cassettes.privacy import going_live
+from samerun_cassettes.routes import Route
 from samerun_cassettes.store import names
 
 _CLOSED_ON_DIVERGENCE = 4599
@@ -38,12 +46,20 @@ class _OpenAnswer(NamedTuple):
 
 
 class _LiveAnswer(Watcher):
-    def __init__(self, host: str, unauthorized: dict[str, int]) -> None:
-        self._host, self._unauthorized = host, unauthorized
+    """Notes how a host's latest live call went wrong, if it did."""
+
+    def __init__(self, host: str, unauthorized: dict[str, int], troubles: dict[str, str]) -> None:
+        self._host, self._unauthorized, self._troubles = host, unauthorized, troubles
 
     def response_head(self, status: int, reason: str, headers: Headers) -> None:
+        self._troubles.pop(self._host, None)
         if status in (401, 403):
             self._unauthorized.setdefault(self._host, status)
+        if status in (401, 403, 408, 429) or status >= 500:
+            self._troubles[self._host] = f"answered {status}"
+
+    def dropped(self, error: str) -> None:
+        self._troubles[self._host] = "could not be reached, or cut its answer short"
 
 
 class Replay:
@@ -55,10 +71,16 @@ class Replay:
         grace: float = GRACE,
         pace: bool = False,
         live: Sequence[str] = (),
+        stubs: Sequence[Route] = (),
+        fetches: Sequence[Route] = (),
+        transcript: Transcript | None = None,
         on_divergence: Callable[[Divergence], None] = lambda divergence: None,
         on_match: Callable[[int, Request], None] = lambda step, request: None,
     ) -> None:
-        """`on_match` gets each matched request as the agent sent it, credentials and all."""
+        """`on_match` gets each matched request as the agent sent it, credentials and all.
+
+        A call that fetches a credential is made for real if it is to a `live` host, or `fetches` covers it.
+        """
         self.matcher = self._matcher_for(cassette, config)
         self.order = Order(self.matcher.spans, grace=grace, pace=pace, gap=spacing.gap())
         self.divergence: Divergence | None = None
@@ -67,8 +89,14 @@ class Replay:
         self.unauthorized: dict[str, int] = {}  # the hosts that gave a live call 401 or 403
         self.on_retrying: Callable[[], None] = lambda: None  # the agent is still sending the request that diverged
         self._diverged_at = math.inf
-        self._has_expired = False
-        self._config, self._grace, self._pace, self._live = self.matcher.config, grace, pace, live
+        self.live_troubles: dict[str, str] = {}  # the hosts whose latest live call failed, and how
+        self.departures: list[Departure] = []
+        self.transcript = transcript
+        self._has_expired = self._has_left = False
+        self._config, self._grace, self._pace = self.matcher.config, grace, pace
+        self._live, self._stubs = routes.of_hosts(live), stubs
+        self._fetches = [*self._live, *fetches]
+        self._fetched: set[int] = set()
         self._on_divergence, self._on_match = on_divergence, on_match
         self._open: dict[int, _OpenAnswer] = {}  # by step
         # A call keeps its step after its answer is over, since the agent may still have messages to send on it.
@@ -87,6 +115,8 @@ class Replay:
         if self.is_probe(exchange):
             reply(exchange, 200 if exchange.request.path == "/health" else 404, "", b"samerun is replaying\n")
         else:
+            if self.transcript:
+                self.transcript.watch(exchange)
             exchange.watch(incoming := IncomingCall(exchange, self, self._grace))
             if incoming.may_open_empty and self.matcher.opens_empty(exchange.request):
                 incoming.ask_empty()
@@ -99,27 +129,25 @@ class Replay:
                 self.on_retrying()
             return
         outcome = self.matcher.ask(request)
-        if isinstance(outcome, Hit) and self._is_repeatable(outcome.step):
-            # Several requests may be this one step at once, and its answer waits for nothing.
+        if isinstance(outcome, Hit):
             self._on_match(outcome.step, request)
-            player = self._player(incoming, outcome.step, pace=False)
-            for beat in self.matcher.spans[outcome.step - 1].beats:
-                player.play(beat)
-        elif isinstance(outcome, Hit):
-            player = self._player(incoming, outcome.step, pace=self._pace)
-            self._steps[incoming] = outcome.step
-            self._open[outcome.step] = _OpenAnswer(incoming, player)
-            self._on_match(outcome.step, request)
-            self.order.arrive(outcome.step, time.monotonic())
-            self._release()
+            if self.transcript:
+                self.transcript.is_step(incoming.exchange, outcome.step)
+            if self._is_fetched_anew(outcome.step, request):
+                self._fetch(incoming.exchange, request, outcome.step)
+            else:
+                self._answer(incoming, outcome.step)
         elif not isinstance(outcome, Divergence):
             answers.to_skipped(incoming.exchange, self._config)
         else:
             self.missed(incoming, request, outcome)
 
     def missed(self, incoming: IncomingCall, request: Request, divergence: Divergence) -> None:
+        if routes.covers(self._stubs, request, self._config):
+            self._stub(incoming, request, divergence)
+            return
         if self._is_live(request):
-            self.go_live(incoming.exchange)
+            self.go_live(incoming, request, divergence)
             return
         # A client that tired of waiting for its turn asks again. The fault is the order, not the retry.
         waiting = self.order.unadmitted()
@@ -153,20 +181,29 @@ class Replay:
         self.failure = self.failure or error
         self._refuse_all()
 
-    def go_live(self, exchange: Exchange, body: bytes | None = None) -> None:
-        self.live_calls += 1
-        if self.live_calls == 1:
+    def go_live(
+        self, incoming: IncomingCall, request: Request, found: Divergence | None, body: bytes | None = None
+    ) -> None:
+        """`found` is how the request differs from the recording, if it was compared."""
+        if going_live.has_stand_in(request):
+            self._diverge(misses.stand_in(found or self.matcher.as_new(request), self._sources_of_stand_ins()))
+            self._refuse(incoming)
+            return
+        if found:
+            self.departures.append(Departure.of("live", found))
+        if self.transcript:
+            self.transcript.is_new(incoming.exchange)
+        if not self._has_left:
+            self._has_left = True
             self.order.loosen()
             self._release()
-        exchange.watch(_LiveAnswer(exchange.request.host, self.unauthorized))
-        headers = run_id.removed(exchange.request.headers)
-        exchange.forward(headers=headers if body is None else without(headers, "content-encoding"), body=body)
+        self._forward(incoming.exchange, body)
 
     def end(self, *, allow_unused: bool) -> None:
         """The agent has ended. Finds what only then is a divergence."""
         if self._timer:
             self._timer.cancel()
-        if self.divergence or self.failure or self.live_calls:
+        if self.divergence or self.failure or self._has_left:
             return
         if waiting := self.order.unadmitted():
             self._diverge(self.matcher.out_of_order(*waiting))
@@ -175,6 +212,71 @@ class Replay:
 
     def _matcher_for(self, cassette: Cassette, config: Config) -> Matcher:
         return Matcher(cassette, config)
+
+    def _answer(self, incoming: IncomingCall, step: int) -> None:
+        if self._is_repeatable(step):  # several requests may be this one step at once, and its answer waits for nothing
+            player = self._player(incoming, step, pace=False)
+            for beat in self.matcher.spans[step - 1].beats:
+                player.play(beat)
+            return
+        self._steps[incoming] = step
+        self._open[step] = _OpenAnswer(incoming, self._player(incoming, step, pace=self._pace))
+        self.order.arrive(step, time.monotonic())
+        self._release()
+
+    def _pass_over(self, step: int) -> None:
+        """The step has been made, and is answered from elsewhere."""
+        if not self._is_repeatable(step):
+            self.order.arrive(step, time.monotonic())
+            self.order.leave(step, time.monotonic())
+            self._release()
+
+    def _stub(self, incoming: IncomingCall, request: Request, found: Divergence) -> None:
+        def fits(recorded: Request) -> bool:
+            return recorded.method == request.method and routes.covers(self._stubs, recorded, self._config)
+
+        step, has_rule = self.matcher.take_place(request, found, fits), bool(self._config.rules(request).answer)
+        if step is None and not has_rule:
+            self._diverge(misses.no_stub(found))
+            self._refuse(incoming)
+            return
+        self.departures.append(Departure.of("stub", found, self.matcher.as_stored(request).body))
+        if self.transcript:
+            self.transcript.is_new(incoming.exchange)
+        if has_rule:
+            answers.to_skipped(incoming.exchange, self._config)
+        if step is not None and has_rule:
+            self._pass_over(step)
+        elif step is not None:
+            self._answer(incoming, step)
+
+    def _is_fetched_anew(self, step: int, request: Request) -> bool:
+        if not routes.covers(self._fetches, request, self._config) or routes.covers(self._stubs, request, self._config):
+            return False
+        return going_live.fetches_credential(self.matcher.cassette.calls[step - 1]) and not going_live.has_stand_in(
+            request
+        )
+
+    def _fetch(self, exchange: Exchange, request: Request, step: int) -> None:
+        def learn(result: Call | Exception | None) -> None:
+            if isinstance(result, Call):
+                self.matcher.learn_credentials(result)
+
+        self._fetched.add(step)
+        exchange.watch(tee := Tee(request, 0, learn))
+        tee.request_end()
+        self._forward(exchange, None)
+        self._pass_over(step)
+
+    def _sources_of_stand_ins(self) -> list[str]:
+        calls = [self.matcher.cassette.calls[step - 1] for step in sorted(self.matcher.played - self._fetched)]
+        return list(dict.fromkeys(call.request.host for call in calls if going_live.fetches_credential(call)))
+
+    def _forward(self, exchange: Exchange, body: bytes | None) -> None:
+        self.live_calls += 1
+        exchange.watch(_LiveAnswer(exchange.request.host, self.unauthorized, self.live_troubles))
+        headers = going_live.without_stand_in_cookies(run_id.removed(exchange.request.headers))
+        exchange.forward(headers=headers if body is None else without(headers, "content-encoding"), body=body)
 
     def _player(self, incoming: IncomingCall, step: int, *, pace: bool) -> answers.AnswerPlayer:
         matcher = self.matcher
@@ -197,8 +299,9 @@ class Replay:
         return self.matcher.spans[step - 1].shared == "process"
 
     def _is_live(self, request: Request) -> bool:
-        names = (request.host, self._config.rules(request).alias or request.host)
-        return any(host_matches(glob, name, request.path) for glob in self._live for name in names)
+        return routes.covers(self._live, request, self._config) and not routes.covers(
+            self._stubs, request, self._config
+        )
 
     def _release(self) -> None:
         if self._timer:
@@ -229,11 +332,11 @@ class Replay:
 
     def _out_of_order(self, found: OutOfOrder) -> None:
         answer = self._open.get(found.step)
-        if answer and self._is_live(answer.incoming.exchange.request):
+        if answer and self._is_live(answer.incoming.request):
             del self._open[found.step], self._steps[answer.incoming]
             self.matcher.played.discard(found.step)
             self.order.leave(found.step, time.monotonic())
-            self.go_live(answer.incoming.exchange)
+            self.go_live(answer.incoming, answer.incoming.request, self.matcher.out_of_order(*found))
         else:
             self._diverge(self.matcher.out_of_order(*found))
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from samerun_cassettes.diff.causes import Cause
 from samerun_cassettes.diff.differences import Difference
 
-Kind = Literal["changed", "out-of-order", "extra", "unknown-host", "unused", "blocked"]
+Kind = Literal["changed", "out-of-order", "extra", "unknown-host", "unused", "blocked", "stand-in"]
 
 
 class Divergence(Struct, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ Invariants:
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ from samerun_cassettes.model import Call, Cassette, Message, Request, Shared, he
 from samerun_cassettes.noise.echoes import Echoes
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.protocols.mcp import is_listening
+from samerun_cassettes.wire import events
 
 _MOST_CANDIDATES = 200
 _SECRET, _OTHER = "a credential", "another credential"
@@ -133,6 +134,42 @@ class Matcher:
             found = misses.changed(asked, self.keys[step - 1], changes, self._body(step).value, hint, self.echoes)
             return replace(found, cause="timing", remedy=timing.REMEDY) if self._is_timing(step, form) else found
         return misses.unrecorded(asked, self._by_host, hint)
+
+    def take_place(self, request: Request, found: Divergence, fits: Callable[[Request], bool]) -> int | None:
+        """Gives a request that missed the recorded step at its position, of those that `fits` accepts."""
+        host = self._keyer.host(request)
+        nearest = [found.step] if found.kind == "changed" else []
+        steps = [step for step in (*nearest, *self._left.get(host, ())) if fits(self._request(step))]
+        step = next((one for one in steps if self._request(one).path == request.path), steps[0] if steps else None)
+        if step is not None:
+            request = self.as_stored(request)
+            self._play(step, request, self._keyer.form(request))
+            self._asked[step] = None
+        return step
+
+    def as_new(self, request: Request) -> Divergence:
+        """The divergence of a request that is not compared, as in a fork."""
+        request = self._scrubber.request(request)
+        asked = misses.Asked(
+            request, self._keyer.host(request), self._keyer.form(request).digest(), len(self.played) + 1
+        )
+        return misses.unrecorded(asked, self._by_host, "")
+
+    def as_stored(self, request: Request) -> Request:
+        """With no credential, and with the recording's values for those that are bound."""
+        return self.bindings.as_recorded(self._scrubber.request(request))
+
+    def call_as_stored(self, call: Call) -> Call:
+        call, as_recorded = self._scrubber.call(call), self.bindings.data_as_recorded
+        answer = call.response and events.rewrite(
+            call.response, lambda payloads: [as_recorded(one) for one in payloads]
+        )
+        messages = tuple(replace(message, data=as_recorded(message.data)) for message in call.messages)
+        return replace(call, request=self.bindings.as_recorded(call.request), response=answer, messages=messages)
+
+    def learn_credentials(self, call: Call) -> None:
+        """Of a live answer, so that they are removed from later requests as the recorded ones were."""
+        self._scrubber.call(call)
 
     def has_host(self, request: Request) -> bool:
         return self._keyer.host(request) in self._by_host

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from samerun_cassettes import words
 from samerun_cassettes.canonical.form import Body, Form
 from samerun_cassettes.canonical.hidden import revealed
@@ -149,4 +151,21 @@ def unused(key: Key, request: Request, number: int, noun: str) -> Divergence:
         summary=f"the agent ended with {counted(number, noun)} unused, from {_brief(request)} on",
         remedy="If the agent is meant to stop early, add --allow-unused.",
         **_place(key, request),
+    )
+
+
+def stand_in(found: Divergence, sources: Sequence[str]) -> Divergence:
+    """For a miss that would have gone live. `sources` are the hosts whose replayed answers gave a stand-in."""
+    remedy = "Give the agent the real one: in its environment, in a file outside the workspace, or by --trigger-header."
+    if sources:
+        flags = " ".join(f"--live {host}" for host in sources[:3])
+        remedy = f"It came from {words.listed(sources)}. Add {flags}, so that it is fetched for real."
+    summary = f"the call to {found.host} has a stand-in for a credential, and so was not sent live"
+    return replace(found, kind="stand-in", differences=(), cause="content", summary=summary, remedy=remedy)
+
+
+def no_stub(found: Divergence) -> Divergence:
+    rule = _add_rule(found.host, "answer: {status: 200, json: {}}")
+    return replace(
+        found, remedy=f"--stub covers this call, but the recording has no answer at its position. To give one, {rule}"
     )

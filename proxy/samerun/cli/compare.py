@@ -36,12 +36,13 @@ def _pattern(ctx: click.Context, param: click.Parameter, value: str | None) -> r
     "--expect", metavar="REGEX", callback=_pattern, help="A run passes only if its output, or its answer, matches."
 )
 @click.option("--repeat", type=click.IntRange(1, 1000), default=3, metavar="N", help="Runs of each.  [default: 3]")
+@options.departures
 @suites.show_values
 @suites.shared
 def compare(paths: tuple[str, ...], config_file: Path | None, **given: Any) -> None:
     """Prove a fix: run the agent without it and with it, on the same cassettes.
 
-    Exits 0 only if every verdict is `fixed` or `unchanged`.
+    Exits 0 only if every verdict is `fixed` or `unchanged`, and 98 if that took --live or --stub.
 
     \b
     Example:

@@ -6,17 +6,15 @@ import click
 from samerun.cli import options, suites
 
 
-def _routes(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, str]]:
-    for value in values:
-        if len(value.split()) != 2 or "://" in value:
-            raise click.BadParameter(f"write {value!r} like 'POST ocr.test/read'")
-    return [(method.upper(), glob) for method, glob in map(str.split, values)]
-
-
 @click.command(cls=suites.PathsThenCommand)
 @click.argument("paths", nargs=-1, required=True, metavar="PATH... [-- COMMAND...]")
 @click.option(
-    "--allow", "allowed", multiple=True, metavar="'METHOD HOST/PATH'", callback=_routes, help="Also send these (globs)."
+    "--allow",
+    "allowed",
+    multiple=True,
+    metavar="'METHOD HOST/PATH'",
+    callback=options.routes,
+    help="Also send these (globs).",
 )
 @suites.shared
 def drift(paths: tuple[str, ...], command: tuple[str, ...], config_file: Path | None, **given: Any) -> None:

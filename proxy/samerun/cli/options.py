@@ -10,6 +10,7 @@ import click
 
 if TYPE_CHECKING:
     from samerun_cassettes.config import Config
+    from samerun_cassettes.routes import Route
 
 PATH = click.Path(path_type=Path, readable=False)  # whoever opens it reports the fault, with exit code 125
 
@@ -52,6 +53,17 @@ def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -
         if not value.partition("=")[0] or "=" not in value:
             raise click.BadParameter(f"write {value!r} as {param.metavar}")
     return dict(value.encode(errors="replace").decode().split("=", 1) for value in values)
+
+
+def routes(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> "tuple[Route, ...]":
+    if not values:
+        return ()
+    from samerun_cassettes.routes import Route
+
+    for value in values:
+        if len(value.split()) != 2 or "://" in value:
+            raise click.BadParameter(f"write {value!r} like 'POST ocr.test/read'")
+    return tuple(Route(method.upper(), glob) for method, glob in map(str.split, values))
 
 
 def _rate(ctx: click.Context, param: click.Parameter, value: str | None) -> float | None:
@@ -130,4 +142,17 @@ workspace = together(
 )
 keep_workspace = click.option(
     "--keep-workspace", type=PATH, metavar="DIR", help="Copy the workspace here as the agent left it."
+)
+departures = together(
+    click.option(
+        "--live", multiple=True, metavar="HOST", help="Forward a miss on this host (a glob) to the real service."
+    ),
+    click.option(
+        "--stub",
+        "stubs",
+        multiple=True,
+        metavar="'METHOD HOST/PATH'",
+        callback=routes,
+        help="Answer a miss here (globs) as a rule or the recording does, and send nothing.",
+    ),
 )

@@ -17,13 +17,13 @@ from samerun.cli import options, service
 @options.workspace
 @options.keep_workspace
 @options.clock
-@click.option("--live", multiple=True, metavar="HOST", help="Forward a miss on this host (a glob) to the real service.")
+@options.departures
 @click.option(
     "-o",
     "--output",
     type=options.PATH,
     metavar="FILE",
-    help="If the run matches, write it with only the calls it used.",
+    help="Write the run as it was played, unless it diverged.",
 )
 @service.options
 @options.identity
@@ -40,7 +40,8 @@ def replay(
 ) -> None:
     """Run a command against a cassette, offline.
 
-    Exits with the command's own code if the run matched, 99 if it diverged, and 98 if it passed but went live.
+    Exits with the command's own code if the run matched, 99 if it diverged, and 98 if it passed but went live
+    or was stubbed.
 
     \b
     Example:

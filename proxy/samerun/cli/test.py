@@ -17,6 +17,8 @@ def _shard(ctx: click.Context, param: click.Parameter, value: str) -> tuple[int,
 @click.argument("paths", nargs=-1, required=True, metavar="PATH... -- COMMAND...")
 @click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Run only the Ith of N parts, from 1.")
 @click.option("--junit", type=options.PATH, metavar="FILE", help="Write JUnit XML.")
+@click.option("--update", is_flag=True, help="Rewrite the cassettes that differ, and show what changed.")
+@options.departures
 @options.allow_unused
 @suites.show_values
 @suites.shared
@@ -31,6 +33,8 @@ def test(paths: tuple[str, ...], command: tuple[str, ...], config_file: Path | N
     """
     if not command:
         raise click.UsageError("Missing the agent's command, which follows --.")
+    if (given["live"] or given["stubs"]) and not given["update"]:
+        raise click.UsageError("--live and --stub need --update")
     from samerun.commands import test
 
     suite = suites.options_from(given)

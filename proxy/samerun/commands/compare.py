@@ -11,6 +11,7 @@ from typing import NamedTuple
 from samerun.commands.explaining import error_of, values_of
 from samerun.reports import files
 from samerun.reports.findings import CassetteReport, FindingKey, position_of
+from samerun.reports.result import WENT_LIVE, departure_text
 from samerun.reports.summary import Summary
 from samerun.session.session import Program
 from samerun.session.settings import Settings
@@ -18,6 +19,7 @@ from samerun.session.suite import SuiteOptions, SuiteRunner, cassettes_in
 from samerun.session.verdict import Verdict
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Cassette
+from samerun_cassettes.words import counted
 
 CAVEAT = "this is evidence about these recorded runs, not an evaluation of the agent"
 
@@ -103,12 +105,19 @@ def _flags(settings: Settings) -> list[str]:
 def _go_on(name: str, replayed: Verdict, candidate: Sequence[str], settings: Settings) -> str:
     found = replayed.result.divergence
     assert found
-    if found.kind == "blocked":
-        return f"in the candidate, {found.summary}"
+    if found.kind in ("blocked", "stand-in"):
+        return f"in the candidate, {found.summary}. {found.remedy}"
     rest = [*_flags(settings), "--", *candidate]
     live = shlex.join(["samerun", "replay", name, "--live", found.host, *rest])
     fork = shlex.join(["samerun", "fork", name, "--at", str(found.step), "-o", "fork.cassette", *rest])
     return f"the candidate asked something new at {position_of(found)}. Go on with one of:\n    {live}\n    {fork}"
+
+
+def _not_strict(replayed: Verdict) -> str:
+    result = replayed.result
+    parts = [f"sent {counted(result.live_calls, 'call')} live"] if result.live_calls else []
+    parts += [f"had a stub answer {one.asked()}" for one in result.stubbed[:3]]
+    return f"not a strict replay: the candidate {' and '.join(parts) or 'left the recording'}"
 
 
 def _entry(
@@ -139,12 +148,15 @@ def _entry(
     elif second == "failed" and shown.result.answer and shown.failed:
         note = f"{note}: {shown.result.ending()}"
     found = shown.result.divergence if verdict in ("diverged", "not-reproduced") else None
+    is_strict = not any(replayed.result.live_calls or replayed.result.departures for replayed in candidates)
+    if not is_strict:
+        note = f"{note}\n    {_not_strict(shown)}"
     return CassetteReport(
         name,
         verdict,
         verdict in ("fixed", "unchanged"),
         note,
-        values_of(shown),
+        (*departure_text(shown.result), *values_of(shown)),
         shown.result.warnings,
         found,
         FindingKey(verdict, found.host, found.cause) if found else None,
@@ -152,6 +164,9 @@ def _entry(
         fields={
             "baseline": dict(before),
             "candidate": dict(after),
+            "strict": is_strict,
+            "live_calls": shown.result.live_calls,
+            "departures": shown.result.departures,
             "answer": shown.result.answer,
             "allowed_ports": settings.allowed_ports,
             "tier": shown.result.tier,
@@ -179,7 +194,7 @@ def run(
         return replays
 
     async def compare(name: str, cassette: Cassette) -> CassetteReport:
-        baselines, candidates = await repeated(cassette, arms.baseline, suite.settings), []
+        baselines, candidates = await repeated(cassette, arms.baseline, suite.settings._replace(live=(), stubs=())), []
         if any(
             not replayed.result.error and arms.of_baseline(replayed) not in _PROVE_NOTHING for replayed in baselines
         ):
@@ -190,4 +205,5 @@ def run(
     summary = Summary("compare", runner.each(names, compare), runner.interrupted, CAVEAT, suite.settings.allowed_ports)
     summary.print(values=show_values, every_entry=len(names) <= _MOST_LISTED)
     summary.write_report(report, runner.read, config)
-    return summary.status
+    is_strict = all(entry.fields.get("strict", True) for entry in summary.entries)
+    return summary.status or (0 if is_strict else WENT_LIVE)

@@ -1,7 +1,6 @@
 """`samerun drift`: what does the world say now? Only GET and HEAD are sent, unless more is allowed by name."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,17 +16,19 @@ from samerun.session import clock
 from samerun.session.session import Program
 from samerun.session.suite import SuiteOptions, SuiteRunner, cassettes_in
 from samerun.threads import in_thread
-from samerun_cassettes import run_diff
-from samerun_cassettes.config import Config, host_matches
+from samerun_cassettes import routes, run_diff
+from samerun_cassettes.config import Config
 from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import Difference
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.model import Call, Cassette, Request, header
 from samerun_cassettes.model_calls import is_model_call
+from samerun_cassettes.privacy import going_live
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.privacy.known_values import PLACEHOLDER
 from samerun_cassettes.protocols import stdio
 from samerun_cassettes.protocols.mcp import is_listening
+from samerun_cassettes.routes import Route
 
 _MOST_LISTED = 20
 _MOST_SHOWN = 5
@@ -48,16 +49,16 @@ class _Prober:
     """Asks again what one run asked, in order."""
 
     def __init__(
-        self, sender: Sender, allowed: Sequence[tuple[str, str]], config: Config, has_agent: bool, is_clock_held: bool
+        self, sender: Sender, allowed: Sequence[Route], config: Config, has_agent: bool, is_clock_held: bool
     ) -> None:
         self._sender, self._allowed, self._config, self._has_agent = sender, allowed, config, has_agent
         self._is_clock_held = is_clock_held
         self._scrubber = Scrubber(config)
+        self._unfetched: list[Request] = []  # the calls that gave the agent a stand-in
         self._sessions: dict[str, str] = {}
         self.notes: dict[str, str] = {}  # by host
 
     def _why_not(self, recorded: Call, request: Request) -> str:
-        names = (request.host, self._config.rules(request).alias or request.host)
         if stdio.is_stdio(request):
             return "a command's calls are not sent again"
         if request.protocol != "http" or recorded.messages:
@@ -66,13 +67,19 @@ class _Prober:
             return "it only listens to an MCP session"
         if recorded.end == "open" and recorded.response:
             return "its answer never ended"
-        if request.method in ("GET", "HEAD") or any(
-            fnmatchcase(request.method, method) and host_matches(glob, name, request.path)
-            for method, glob in self._allowed
-            for name in names
-        ):
-            return ""
-        return "no --allow covers it"
+        if not routes.covers(self._allowed, request, self._config):
+            return "no --allow covers it"
+        if not self._has_agent:  # `Sender` leaves a header with a stand-in out, and the call may work without
+            request = replace(request, headers=())
+        if going_live.has_stand_in(request):
+            return self._how_to_get_credential()
+        return ""
+
+    def _how_to_get_credential(self) -> str:
+        if not self._has_agent:
+            return "no credential is stored; give the agent's command to supply it"
+        flags = [f"--allow '{one.method} {one.host}{one.path}'" for one in self._unfetched[-3:]]
+        return f"it has a stand-in for a credential{'; add ' if flags else ''}{' '.join(flags)}"
 
     async def probe(self, number: int, recorded: Call, request: Request | None) -> Probe:
         """`request` is what to send; None if the agent did not get this far."""
@@ -82,6 +89,8 @@ class _Prober:
         if request is None:
             return step("not-sent", "the agent did not make this call")
         if why := self._why_not(recorded, request):
+            if going_live.fetches_credential(recorded):
+                self._unfetched.append(asked)
             return step("not-sent", why)
         headers = tuple((name, self._sessions.get(value, value)) for name, value in request.headers)
         live = await in_thread(partial(self._sender.send, replace(request, headers=headers)))
@@ -161,11 +170,13 @@ def run(
     config: Config,
     suite: SuiteOptions,
     *,
-    allowed: Sequence[tuple[str, str]],
+    allowed: Sequence[Route],
     report: Path | None,
 ) -> int:
     names = cassettes_in(locations, config)
     files.check_writable(report)
+    allowed = (Route("GET", "*"), Route("HEAD", "*"), *allowed)
+    suite = suite._replace(settings=suite.settings._replace(fetches=allowed))
     runner, sender = SuiteRunner(suite, config), Sender(suite.timeout or 1e6)
 
     async def drift(name: str, cassette: Cassette) -> CassetteReport:

@@ -31,7 +31,10 @@ def run(
     reports.check_writable(report)
     if output:
         _check_output(file, output)
-    settings = settings._replace(keep_played=output is not None)
+    revises = bool(output and (settings.live or settings.stubs))
+    if revises and cassette.run.tier == "shape":
+        raise SamerunError("a shape holds filler, so -o cannot make a cassette of it with --live or --stub")
+    settings = settings._replace(keep_played=output is not None, revises=revises)
     verdict = Session(cassette, Program(command), config, settings).in_foreground()
 
     from samerun.reports.result import page_of, print_result  # not before the agent has started
@@ -39,13 +42,14 @@ def run(
     result = verdict.result
     print_result(result)
     reports.write_report(report, result, lambda: page_of(file.name, result, cassette, verdict.played, config))
-    if output and verdict.as_played:
-        files.write(output, verdict.as_played, config)
-        terminal.say(
-            f"wrote the run as it was played, with {counted(len(verdict.as_played.calls), 'call')}, to {output}"
-        )
+    played, why_not = verdict.as_played, "the run did not match"
+    if revises and result.verdict in ("went-live", "stubbed") and not (why_not := verdict.why_not_revised()):
+        played = verdict.revised()
+    if output and played:
+        files.write(output, played, config)
+        terminal.say(f"wrote the run as it was played, with {counted(len(played.calls), 'call')}, to {output}")
     elif output:
-        terminal.say(f"the run did not match, so {output} is not written", "red")
+        terminal.say(f"{why_not}, so {output} is not written", "red")
     return result.status
 
 

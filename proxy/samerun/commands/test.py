@@ -34,20 +34,26 @@ def run(
     suite: SuiteOptions,
     *,
     shard: tuple[int, int],
+    update: bool,
     show_values: bool,
     junit: Path | None,
     report: Path | None,
 ) -> int:
     names = shard_of(cassettes_in(locations, config), *shard)
     files.check_writable(junit, report)
-    runner = SuiteRunner(suite, config)
+    strict = suite._replace(settings=suite.settings._replace(live=(), stubs=()))
+    runner = SuiteRunner(strict, config)
 
     async def test(name: str, cassette: Cassette) -> CassetteReport:
         started = time.monotonic()
-        replayed = await runner.replay(cassette, Program(command), suite.settings)
+        replayed = await runner.replay(cassette, Program(command), strict.settings)
         return replace(entry_of(name, replayed, suite.timeout), seconds=time.monotonic() - started)
 
     summary = Summary("test", runner.each(names, test), runner.interrupted, allowed_ports=suite.settings.allowed_ports)
+    if update and not summary.interrupted:
+        from samerun.commands import updating
+
+        summary = updating.run(summary, command, config, suite)
     if any(entry.values for entry in summary.entries) and not show_values:
         terminal.say("recorded values and the agent's output are left out; --show-values or --report gives them", "dim")
     summary.print(values=show_values)

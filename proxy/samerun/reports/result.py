@@ -9,6 +9,7 @@ from samerun_cassettes import words
 from samerun_cassettes.config import Config
 from samerun_cassettes.diff.differences import Difference
 from samerun_cassettes.errors import SamerunError
+from samerun_cassettes.matching.departure import Departure
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.model import Cassette, Tier
 from samerun_cassettes.words import counted
@@ -17,6 +18,8 @@ WENT_LIVE = 98
 FINDING = 99
 
 MOST_SHOWN = 5
+
+ResultVerdict = Literal["matched", "diverged", "went-live", "stubbed"]
 
 
 class ServiceAnswer(Struct, frozen=True, kw_only=True):
@@ -42,7 +45,7 @@ class ServiceAnswer(Struct, frozen=True, kw_only=True):
 
 
 class Result(Struct, frozen=True, kw_only=True):
-    verdict: Literal["matched", "diverged", "went-live"]
+    verdict: ResultVerdict
     sealed: bool
     exit_code: int | None  # the agent's; None where samerun did not see it
     recorded_exit_code: int | None
@@ -52,6 +55,7 @@ class Result(Struct, frozen=True, kw_only=True):
     run: str
     tier: Tier
     live_calls: int = 0
+    departures: tuple[Departure, ...] = ()
     warnings: tuple[str, ...] = ()
     error: str | None = None  # samerun's own failure, if any
     answer: ServiceAnswer | None = None
@@ -67,7 +71,11 @@ class Result(Struct, frozen=True, kw_only=True):
             return SamerunError.exit_code
         if self.divergence:
             return FINDING
-        return self.exit_code or (WENT_LIVE if self.live_calls else 0)
+        return self.exit_code or (0 if self.verdict == "matched" else WENT_LIVE)
+
+    @property
+    def stubbed(self) -> list[Departure]:
+        return [one for one in self.departures if one.how == "stub"]
 
     def reach(self) -> str:
         return allowed_ports_note(self.allowed_ports)
@@ -87,6 +95,7 @@ class Result(Struct, frozen=True, kw_only=True):
 
     def line(self) -> str:
         live = f" and sent {self.live_calls} live" if self.live_calls else ""
+        live += f" ({len(self.stubbed)} stubbed)" if self.stubbed else ""
         calls = f"{self.verdict}: played {self.played} of {counted(self.recorded, 'call')}{live}"
         return "; ".join(part for part in (f"{calls} ({self.tier} tier)", self.ending(), self.reach()) if part)
 
@@ -127,8 +136,25 @@ def divergence_lines(found: Divergence) -> list[list[terminal.Span]]:
     return lines + [[(line, "bold")] for line in rule]  # a rule is not indented, so that it can be pasted
 
 
+def departure_lines(result: Result) -> list[list[terminal.Span]]:
+    """Each call that was stubbed, and the first that went live: after that one, the run is another."""
+    lines: list[list[terminal.Span]] = []
+    first_live = next((one for one in result.departures if one.how == "live"), None)
+    for one in [one for one in result.departures if one.how == "stub" or one is first_live][: MOST_SHOWN * 4]:
+        what = "was stubbed, and not sent" if one.how == "stub" else "went live"
+        lines.append([(f"Step {one.step} {what}: {one.method} {words.clip(one.url, 200)}", "yellow")])
+        lines += [line for difference in one.differences[:MOST_SHOWN] for line in difference_lines(difference)]
+        if one.body and not one.differences:
+            lines.append([(f"  {words.clip(one.body, 240)}", None)])
+    return lines
+
+
 def divergence_text(found: Divergence) -> list[str]:
     return ["".join(text for text, _ in line) for line in divergence_lines(found)]
+
+
+def departure_text(result: Result) -> list[str]:
+    return ["".join(text for text, _ in line) for line in departure_lines(result)]
 
 
 def print_divergence(found: Divergence) -> None:
@@ -140,11 +166,19 @@ def print_divergence(found: Divergence) -> None:
 def print_result(result: Result, *, with_divergence: bool = True) -> None:
     if result.divergence and with_divergence:
         print_divergence(result.divergence)
+    for line in departure_lines(result):
+        terminal.show(*line, err=True)
     terminal.warn(result.warnings)
     if result.error:
         terminal.say(f"the replay stopped: {result.error}", "red")
     else:
-        terminal.say(result.line(), {"matched": "green", "diverged": "red", "went-live": "yellow"}[result.verdict])
+        terminal.say(
+            result.line(),
+            {
+                "matched": "green",
+                "diverged": "red",
+            }.get(result.verdict, "yellow"),
+        )
 
 
 def page_of(name: str, result: Result, cassette: Cassette, played: frozenset[int], config: Config) -> bytes:
@@ -154,7 +188,7 @@ def page_of(name: str, result: Result, cassette: Cassette, played: frozenset[int
         name=name,
         verdict=result.verdict,
         ok=result.verdict == "matched",
-        notes=[note for note in result.warnings if note not in cassette.caveats],
+        notes=[*departure_text(result), *[note for note in result.warnings if note not in cassette.caveats]],
         cassette=cassette,
         divergence=result.divergence,
         played=played,

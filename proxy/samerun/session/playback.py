@@ -5,10 +5,11 @@ The addon is the policy for misses: a strict replay, one with live hosts, or a f
 
 from collections.abc import Callable
 
-from samerun.reports.result import MOST_SHOWN, Result
+from samerun.reports.result import MOST_SHOWN, Result, ResultVerdict
 from samerun.session.settings import Forking, Settings
 from samerun_addons.refusals import describe
 from samerun_addons.replaying.replayer import Replay
+from samerun_addons.replaying.transcript import Transcript
 from samerun_cassettes.config import Config
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.model import Cassette, Request
@@ -33,6 +34,9 @@ def addon_for(
         grace=settings.grace,
         pace=settings.pace,
         live=settings.live,
+        stubs=settings.stubs,
+        fetches=settings.fetches,
+        transcript=Transcript() if settings.revises else None,
         on_divergence=on_divergence or (lambda divergence: None),
         on_match=on_match or (lambda step, request: None),
     )
@@ -46,8 +50,14 @@ def result_so_far(replay: Replay) -> Result:
         f"the order across hosts changed: step {key.step} ({key.host}) came later than recorded" for key in late
     ]
     stopped = replay.divergence or replay.failure
+    verdict: ResultVerdict = "went-live" if replay.live_calls else "matched"
+    if stopped:
+        verdict = "diverged"
+    elif any(one.how == "stub" for one in replay.departures):
+        verdict = "stubbed"
     return Result(
-        verdict="diverged" if stopped else "went-live" if replay.live_calls else "matched",
+        verdict=verdict,
+        departures=tuple(replay.departures),
         sealed=False,
         exit_code=None,
         recorded_exit_code=cassette.exit_code,

@@ -83,7 +83,7 @@ class Session:
             running_in_foreground(
                 self._command,
                 seal=settings.seal,
-                live=bool(settings.live or self._forking),
+                live=bool(settings.live or settings.fetches or self._forking),
                 options=files.options,
                 is_service=settings.trigger is not None,
             ) as foreground,

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.model import Headers
+from samerun_cassettes.routes import Route
 
 if TYPE_CHECKING:
     from samerun_addons.recording.recorder import Sink
@@ -56,6 +57,8 @@ class Settings(NamedTuple):
     pace: bool = False
     grace: float = 5.0
     live: tuple[str, ...] = ()  # hosts whose misses are forwarded; any other miss is a divergence
+    stubs: tuple[Route, ...] = ()  # misses that are answered, and not sent
+    fetches: tuple[Route, ...] = ()  # calls that are made for real if they fetch a credential, besides the live hosts'
     seal: bool | None = None  # None is to seal where that is allowed
     intercept: bool | None = None  # None goes by the cassette's defaults
     clock: Literal["recorded", "real"] | None = None  # likewise
@@ -67,6 +70,7 @@ class Settings(NamedTuple):
     trigger: Trigger | None = None
     compare_answers: bool = True  # whether the service has to give the recorded answers
     keep_played: bool = False  # whether the verdict comes with the run as it was played
+    revises: bool = False  # whether it does so also for a run that left its recording, or ended otherwise
 
 
 class Forking(NamedTuple):

@@ -21,6 +21,7 @@ from samerun.session.settings import Settings
 from samerun.session.verdict import Verdict
 from samerun.threads import in_thread
 from samerun_addons.engine.server import Engine
+from samerun_addons.upstream import Upstream
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError, SamerunError
 from samerun_cassettes.model import Cassette, Request
@@ -52,7 +53,7 @@ class SuiteRunner:
         self.interrupted = False
         self._suite = suite
         certificate = environment.user_certificate()
-        self._engine = Engine(certificate.parent)
+        self._engine = Engine(certificate.parent, Upstream() if suite.settings.live or suite.settings.fetches else None)
         self._launcher = (
             Preloader(certificate, suite.settings.seal, modules=suite.preload)
             if suite.preload

@@ -53,7 +53,7 @@ class Supervisor:
 
     def policy(self) -> Policy:
         matcher, settings = self.replay.matcher, self._settings
-        goes_live = self._is_fork or bool(settings.live)
+        goes_live = self._is_fork or bool(settings.live or settings.stubs)
         first_calls = {key.host: key.step for key in reversed(matcher.keys)}
         return Policy(
             matcher.config,
@@ -129,7 +129,7 @@ class Supervisor:
             result = replace(result, seal="library")
         is_kept = self._settings.keep_played and result.verdict == "matched"
         as_played = matcher.as_played() if is_kept else None
-        return Verdict(
+        verdict = Verdict(
             result,
             self.replay,
             frozenset(matcher.played),
@@ -137,6 +137,7 @@ class Supervisor:
             timed_out=self._timed_out,
             uncaptured=attempts.uncaptured,
         )
+        return verdict._replace(made=self.replay.transcript.calls()) if self.replay.transcript else verdict
 
     async def _ask(self, trigger: Trigger, ended: "asyncio.Future[int]", network: Watch) -> Verdict:
         from samerun.session.trigger import TriggerClient

@@ -1,7 +1,7 @@
 """`--trigger`: plays a service's client. It sends the session's earlier turns in order, and then the run's own.
 
 A turn is sent once the one before it has been answered. The first divergence, of a call or of an answer, ends the run.
-Answers are not compared once a call has gone live, since they are then expected to differ.
+Answers are not compared once a call has gone live or been stubbed, since they are then expected to differ.
 """
 
 import asyncio
@@ -69,7 +69,7 @@ class TriggerClient:
             if is_own:
                 await self._await_stragglers()
             found, as_recorded = None, None
-            if self._settings.compare_answers and not self._replay.live_calls and answers.is_comparable(recorded):
+            if self._settings.compare_answers and not self._replay.departures and answers.is_comparable(recorded):
                 found = answers.difference(cassette, 0 if is_own else number, recorded, call, self._config)
                 if found and (unbound := self._replay.matcher.bindings.answer_as_recorded(call)) != call:
                     found = answers.difference(cassette, 0 if is_own else number, recorded, unbound, self._config)

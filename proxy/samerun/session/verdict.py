@@ -1,11 +1,14 @@
 """All that one session found."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from samerun.reports.result import Result
 from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.model import Call, Cassette, Outcome, Uncaptured
+from samerun_cassettes.privacy import tiers
+from samerun_cassettes.revision import Made, revised
 
 
 class Verdict(NamedTuple):
@@ -19,6 +22,7 @@ class Verdict(NamedTuple):
     timed_out: bool = False  # whether the agent was killed for the suite's time limit
     output: str = ""  # the end of what the agent printed, if that was captured
     uncaptured: tuple[Uncaptured, ...] = ()
+    made: Sequence[Made] = ()  # if the settings ask for a revision
 
     @property
     def cassette(self) -> Cassette:
@@ -55,6 +59,27 @@ class Verdict(NamedTuple):
         if outcome and outcome.exit_code is not None:
             return self.result.exit_code == outcome.exit_code
         return outcome is None or outcome.failed in (None, self.failed)
+
+    def why_not_revised(self) -> str:
+        """Empty if a cassette of this run would be whole, and would say something about the agent."""
+        replay = self.replay
+        if self.result.verdict == "diverged" or self.timed_out:
+            return "the run did not reach its end"
+        if replay.transcript and replay.transcript.failure:
+            return f"a call could not be recorded: {replay.transcript.failure}"
+        for host, trouble in replay.live_troubles.items():
+            return f"the live host {host} {trouble}"
+        config = replay.matcher.config
+        for call in (one.call for one in self.made if one.call):
+            if tiers.is_restricted(tiers.of_host(config.rules(call.request))):
+                return f"the run called {call.request.host}, whose tier does not allow a full cassette"
+        return ""
+
+    def revised(self) -> Cassette:
+        """The cassette of this run. Its new calls have the recording's values for those that are bound."""
+        matcher = self.replay.matcher
+        made = [one._replace(call=one.call and matcher.call_as_stored(one.call)) for one in self.made]
+        return revised(self.cassette, made, self.outcome, matcher.config)
 
     def says(self, pattern: re.Pattern[str]) -> bool:
         """Whether the service's answer matches, or with no trigger, what the agent printed."""
