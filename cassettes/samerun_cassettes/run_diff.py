@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,6 +13,7 @@ from samerun_cassettes.config import Config, Rules
 from samerun_cassettes.conversation import answer_of
 from samerun_cassettes.defaults import newest, providers
 from samerun_cassettes.diff import differences
+from samerun_cassettes.diff.alignment import aligned
 from samerun_cassettes.diff.differences import ABSENT, Change, Difference
 from samerun_cassettes.matching import allowances
 from samerun_cassettes.matching.header_notes import HeaderNotes
@@ -72,21 +73,33 @@ def _brief(call: Call | None, keyer: Keyer) -> Any:
     return f"{call.request.method} {keyer.host(call.request)}{call.request.path}" if call else ABSENT
 
 
+def _keys(run: Cassette, keyer: Keyer) -> dict[int, tuple[tuple[str, ...], ...]]:
+    """For each step that is compared: its request, its route, and its host."""
+    keys: dict[int, tuple[tuple[str, ...], ...]] = {}
+    for step, call in enumerate(run.calls, 1):
+        if not (call.shared or keyer.config.rules(call.request).skip):
+            host, request = keyer.host(call.request), call.request
+            keys[step] = ((host, keyer.form(request).digest()), (host, request.method, request.path), (host,))
+    return keys
+
+
 def between_runs(
     old: Cassette, new: Cassette, config: Config, headers: HeaderNotes | None = None
 ) -> Iterator[StepContrast]:
-    """The steps at which the runs differ. Skipped and shared calls are left out, and the steps are the first run's.
+    """The steps at which the runs differ, aligned by content. Skipped and shared calls are left out.
+
+    The steps are the first run's, but for a call that only the second has.
 
     A request differs if a replay of the first run would refuse it. `headers` is told of what that would warn of.
     """
     old, new = shown(old, config), shown(new, config)
     keyer = Keyer(config, replace(old.run, tier="full"))
     scrubber = Scrubber(keyer.config)
-    runs = [
-        ((step, call) for step, call in enumerate(run.calls, 1) if not (call.shared or config.rules(call.request).skip))
-        for run in (old, new)
-    ]
-    for (step, one), (other_step, other) in zip_longest(*runs, fillvalue=(0, None)):
+    ours, theirs = _keys(old, keyer), _keys(new, keyer)
+    steps, other_steps = list(ours), list(theirs)
+    for index, other_index in aligned(list(ours.values()), list(theirs.values())):
+        step, other_step = 0 if index is None else steps[index], 0 if other_index is None else other_steps[other_index]
+        one, other = old.calls[step - 1] if step else None, new.calls[other_step - 1] if other_step else None
         either = one or other
         assert either
         host = keyer.host(either.request)

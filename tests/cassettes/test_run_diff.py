@@ -1,7 +1,10 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from samerun_cassettes import config, run_diff
 from samerun_cassettes.config import Config
+from samerun_cassettes.diff.alignment import aligned
 from samerun_cassettes.model import Call, Message
 from tests.harness.calls import call, request, run
 
@@ -51,3 +54,21 @@ def test_a_tool_whose_request_has_a_model_and_an_input_differs_in_its_id():
     asked = request("https://cars.test/quote", {"model": "Civic", "input": "2019"})
     (step,) = run_diff.between_runs(run(call(asked, {"id": 1})), run(call(asked, {"id": 2})), Config())
     assert [one.sentence() for one in step.answer] == ["$.id was 1, is now 2"]
+
+
+def test_one_new_call_does_not_shift_the_rest():
+    old = run("https://a.test/1", "https://a.test/2", call("https://b.test/?x=1"), "https://a.test/3")
+    new = run(
+        "https://a.test/0", "https://a.test/1", "https://a.test/2", call("https://b.test/?x=2"), "https://a.test/3"
+    )
+    assert [(step.step, step.request[0].sentence()) for step in run_diff.between_runs(old, new, Config())] == [
+        (1, 'the call was absent, is now "GET a.test/0"'),
+        (3, 'query.x was "1", is now "2"'),
+    ]
+
+
+@given(*[st.lists(st.tuples(st.integers(0, 9), st.integers(0, 2)))] * 2)
+def test_an_alignment_has_each_item_once_and_in_order(old, new):
+    pairs = list(aligned(old, new))
+    for side, items in enumerate((old, new)):
+        assert [pair[side] for pair in pairs if pair[side] is not None] == list(range(len(items)))

@@ -1,9 +1,13 @@
 """`samerun test --update`."""
 
+import json
+import re
+
 import pytest
+from msgspec.structs import replace
 
 from samerun_cassettes.config import Config
-from samerun_cassettes.formats import files
+from samerun_cassettes.formats import files, rewriting
 from samerun_cassettes.model import Call, Cassette, Outcome, Request, Response, Run
 from samerun_cassettes.revision import Made, revised
 
@@ -95,3 +99,59 @@ def test_a_new_call_takes_the_times_of_the_one_it_replaces_and_moves_only_what_i
     new = revised(old, made, Outcome(0, False), Config())
     times = [(one.request.path, one.at, one.took) for one in new.calls]
     assert times == [("/a", 0, 1), ("/new", 1.001, 2), ("/b", 3.002, 1), ("/c", 3.002, 2), ("/d", 9, 1)]
+
+
+WRITTEN = """# Claim a, by hand.
+samerun: 1
+labels: {claim: a}  # for the command
+calls:
+  # The model is asked first.
+  - request: {method: POST, url: "https://model.test/ask", body: old}
+    response: &fine {body: hm}
+
+  # Then the tool.
+  - request: {url: "https://tool.test/a"}
+    response:
+      body: |
+        two
+        lines
+  - {request: {url: "https://tool.test/b"}, response: *fine}
+# The end.
+"""
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_yaml_changes_only_where_the_run_did(tmp_path, newline):
+    (path := tmp_path / "run.yaml").write_text(WRITTEN, newline=newline)
+    old = files.read(path, Config())
+    new = Cassette(replace(old.run, defaults=2), [call("new"), *list(old.calls)[1:]], Outcome(0))
+    rewriting.rewrite(path, old, new, Config())
+    assert list(files.read(path, None).calls) == new.calls
+    gone = set(WRITTEN.split("\n")) - set(path.read_bytes().decode().split(newline))
+    assert {line.split(":")[0].strip() for line in gone} == {"samerun", "- request", "response", "- {request"}
+    assert len(gone) == 4
+
+
+def test_the_review_names_each_run_that_answered_otherwise(samerun, services):
+    def answer(text):
+        return {"content": [{"type": "text", "text": text}], "usage": {"input_tokens": 7, "output_tokens": 2}}
+
+    def asked(system, claim):
+        return {"model": "m", "system": system, "messages": [{"role": "user", "content": claim}]}
+
+    for claim in "abcde":
+        request = {"method": "POST", "url": "https://model.test/v1/messages", "json": asked("old", claim)}
+        samerun.cassette(
+            {"request": request, "response": {"json": answer("pay")}}, name=f"s/{claim}.yaml", labels={"c": claim}
+        )
+    services.routes["/v1/messages"] = lambda handler: handler.reply(
+        answer("refuse" if b'"e"' in handler.body else "pay")
+    )
+    agent = ["curl", "-fsS", "--json", json.dumps(asked("new", "{c}")), "https://model.test/v1/messages"]
+    done = samerun("test", "s", "--update", "--live=model.test", "--report=review.html", "--", *agent)
+    assert done.returncode == 0, done.stderr
+    assert "updated  s/e.yaml: it gave another answer" in done.stderr
+    assert re.search(r"\n4 +same-result +model.test +\$.system\n1 +answered-otherwise", done.stderr), done.stderr
+    assert 'the last answer was "pay", is now "refuse"' in done.stderr
+    assert "tokens in the updated runs: 35" in done.stderr
+    assert (samerun.folder / "review.html").read_text().count("What the update changed") == 5

@@ -100,7 +100,7 @@ def _readable(part: dict[str, Any], headers: Headers, body: bytes) -> dict[str, 
     return {key: part[key] for key in _ORDER if key in part} | part
 
 
-def _spelled(call: Call) -> dict[str, Any]:
+def spelled(call: Call) -> dict[str, Any]:
     tree: dict[str, Any] = msgspec.to_builtins(entries.entry_of(call))
     tree["request"] = _readable(tree["request"], call.request.headers, call.request.body)
     if response := call.response:
@@ -116,7 +116,8 @@ def _spelled(call: Call) -> dict[str, Any]:
     return tree
 
 
-def dump(cassette: Cassette) -> bytes:
+def head(cassette: Cassette) -> dict[str, Any]:
+    """All but the calls."""
     run, outcome = cassette.run, cassette.outcome
     document = _Document(
         samerun=entries.VERSION,
@@ -131,6 +132,9 @@ def dump(cassette: Cassette) -> bytes:
         unfinished=outcome is None,
         outcome=entries.outcome_entry(outcome) if outcome and outcome != Outcome() else None,
     )
-    return yamltext.dump(
-        msgspec.to_builtins(document) | {"calls": [_spelled(call) for call in cassette.calls]}
-    ).encode()
+    tree: dict[str, Any] = msgspec.to_builtins(document)
+    return tree
+
+
+def dump(cassette: Cassette) -> bytes:
+    return yamltext.dump(head(cassette) | {"calls": [spelled(call) for call in cassette.calls]}).encode()

@@ -54,7 +54,7 @@ def run(
         from samerun.commands import updating
 
         summary = updating.run(summary, command, config, suite)
-    if any(entry.values for entry in summary.entries) and not show_values:
+    if any(entry.values and not entry.ok for entry in summary.entries) and not show_values:
         terminal.say("recorded values and the agent's output are left out; --show-values or --report gives them", "dim")
     summary.print(values=show_values)
     summary.write_junit(junit, values=show_values)

@@ -4,30 +4,41 @@ The strict run has come first. So a cassette that passes sends nothing and is no
 will go live before any of it does. A cassette is replaced in one step, and only by a whole run.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from samerun.commands.explaining import entry_of
 from samerun.reports import terminal
-from samerun.reports.findings import CassetteReport
+from samerun.reports.findings import CassetteReport, FindingKey
+from samerun.reports.result import difference_lines
 from samerun.reports.summary import Summary
 from samerun.session.session import Program
 from samerun.session.settings import Settings
 from samerun.session.suite import SuiteOptions, SuiteRunner
 from samerun.session.verdict import Verdict
-from samerun_cassettes import routes
+from samerun_cassettes import review, routes
 from samerun_cassettes.config import Config
+from samerun_cassettes.conversation import spelling
+from samerun_cassettes.conversation.parts import Usage
 from samerun_cassettes.defaults import newest
 from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.formats import rewriting
 from samerun_cassettes.model import Cassette, Request
-from samerun_cassettes.privacy.credentials import shown
+from samerun_cassettes.privacy.credentials import exportable, shown
+from samerun_cassettes.review import Review
 from samerun_cassettes.store import names as stored
 from samerun_cassettes.words import counted, listed
 
 UPDATED, NOT_UPDATED = "updated", "not-updated"
+
+_NOTES = {
+    "ended-otherwise": "it ended otherwise",
+    "other-path": "it took another path",
+    "answered-otherwise": "it gave another answer",
+    "same-result": "its path, last answer and outcome are as before",
+}
 
 
 def _may_get_further(entry: CassetteReport, settings: Settings, config: Config) -> bool:
@@ -73,8 +84,34 @@ def _update(name: str, old: Cassette, replayed: Verdict, config: Config, timeout
         return entry
     if why := replayed.why_not_revised() or _why_not_better(old, replayed):
         return replace(entry, verdict=NOT_UPDATED, ok=False, note=why)
-    rewriting.rewrite(Path(name), old, replayed.revised(), config)
-    return replace(entry, verdict=UPDATED, ok=True, note="", values=())
+    new = exportable(replayed.revised(), config)
+    found = review.between(replayed.cassette, new, config)
+    rewriting.rewrite(Path(name), old, new, config)
+    is_notable = found.kind != "same-result"
+    changes = (*found.request, *found.result)
+    return replace(
+        entry,
+        verdict=UPDATED,
+        ok=True,
+        note=_NOTES[found.kind],
+        values=tuple("".join(text for text, _ in line) for one in changes for line in difference_lines(one)),
+        where=FindingKey(found.kind, found.host),
+        changes=changes,
+        is_notable=is_notable,
+        played=None,
+        fields=entry.fields | {"review": found},
+    )
+
+
+def _tokens(entries: Iterable[CassetteReport]) -> str:
+    reviews: list[Review] = [entry.fields["review"] for entry in entries if entry.verdict == UPDATED]
+    before, now = (
+        sum((one.tokens_before for one in reviews), Usage()),
+        sum((one.tokens_now for one in reviews), Usage()),
+    )
+    if before == now == Usage():
+        return ""
+    return f"tokens in the updated runs: {spelling.tokens(now)}; before, {spelling.tokens(before)}"
 
 
 def run(tested: Summary, command: Sequence[str], config: Config, suite: SuiteOptions) -> Summary:
@@ -103,4 +140,6 @@ def run(tested: Summary, command: Sequence[str], config: Config, suite: SuiteOpt
         return _update(name, old, await runner.replay(cassette, Program(command), settings), config, suite.timeout)
 
     entries |= {entry.path: entry for entry in runner.each([entry.path for entry in due], update)}
-    return tested._replace(entries=list(entries.values()), interrupted=runner.interrupted)
+    return tested._replace(
+        entries=list(entries.values()), interrupted=runner.interrupted, caveat=_tokens(entries.values())
+    )

@@ -30,6 +30,8 @@ class CassetteReport(Struct, frozen=True):
     divergence: Divergence | None = None
     where: FindingKey | None = None  # if not that of the divergence
     drift: tuple[tuple[int, str, Difference], ...] = ()
+    changes: tuple[Difference, ...] = ()  # what an update changed
+    is_notable: bool = False  # it is named, however many are like it
     played: frozenset[int] | None = None
     seconds: float = 0.0
     fields: dict[str, Any] = {}  # more for the JSON report
@@ -60,6 +62,8 @@ def _where(entry: CassetteReport) -> FindingKey:
 
 
 def _path(entry: CassetteReport) -> str:
+    if entry.changes:
+        return entry.changes[0].path
     if entry.drift:
         return entry.drift[0][2].path
     return entry.divergence.differences[0].path if entry.divergence and entry.divergence.kind == "changed" else ""
@@ -68,7 +72,7 @@ def _path(entry: CassetteReport) -> str:
 def findings_of(entries: Sequence[CassetteReport]) -> list[Finding]:
     groups: defaultdict[FindingKey, list[CassetteReport]] = defaultdict(list)
     for entry in entries:
-        if not entry.ok:
+        if not entry.ok or entry.where:
             groups[_where(entry)].append(entry)
     return [
         Finding(len(group), *where, Counter(map(_path, group)).most_common(1)[0][0], [entry.path for entry in group])

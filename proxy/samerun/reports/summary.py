@@ -52,7 +52,7 @@ class Summary(NamedTuple):
         found = len(findings_of(self.entries))
         parts = [
             f"{counted(len(self.entries), 'cassette')}: {verdicts or 'nothing to run'}",
-            counted(found, "finding") if found else "",
+            counted(found, "finding") if found and self.status else "",
             "interrupted" if self.interrupted else "",
             allowed_ports_note(self.allowed_ports),
         ]
@@ -66,8 +66,8 @@ class Summary(NamedTuple):
         findings = findings_of(self.entries)
         named = {path for found in findings for path in found.cassettes[:_MOST_NAMED]}
         for entry in self.entries:
-            if entry.verdict != "not-run" and (every_entry or entry.path in named):
-                print_entry(entry, values=values)
+            if entry.verdict != "not-run" and (every_entry or entry.path in named or entry.is_notable):
+                print_entry(entry, values=values or bool(entry.changes))
         if (table := _table(findings)) and not (every_entry and len(self.entries) == 1):
             widths = [max(len(cell) for cell in column) for column in zip(*table, strict=True)]
             terminal.show(err=True)
@@ -98,7 +98,7 @@ class Summary(NamedTuple):
         from samerun.reports import page
 
         sections = []
-        for number, entry in enumerate(sorted(self.entries, key=lambda entry: entry.ok)):
+        for number, entry in enumerate(sorted(self.entries, key=lambda entry: (entry.ok, not entry.is_notable))):
             cassette = None
             if number < _MOST_ON_PAGE and entry.verdict != "not-run":
                 with suppress(CassetteError):  # the entry says so
@@ -108,7 +108,15 @@ class Summary(NamedTuple):
             ]
             sections.append(
                 page.Section(
-                    entry.path, entry.verdict, entry.ok, notes, cassette, entry.divergence, entry.played, entry.drift
+                    entry.path,
+                    entry.verdict,
+                    entry.ok,
+                    notes,
+                    cassette,
+                    entry.divergence,
+                    entry.played,
+                    entry.drift,
+                    entry.changes,
                 )
             )
         lines = [self.line(), *filter(None, [self.caveat])]

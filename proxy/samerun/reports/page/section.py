@@ -18,3 +18,4 @@ class Section(Struct, frozen=True):
     divergence: Divergence | None = None
     played: Collection[int] | None = None  # the steps that a replay played; None where there was no replay
     differences: Sequence[tuple[int, str, Difference]] = ()  # the step, its host, and how the live answer differs
+    changes: Sequence[Difference] = ()  # what an update changed

@@ -1,0 +1,72 @@
+"""What an update changed in a run, for its reviewer: the prompt, the path, the last answer, the ending and the cost."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from samerun_cassettes import run_diff
+from samerun_cassettes.config import Config
+from samerun_cassettes.conversation.overview import overview_of
+from samerun_cassettes.conversation.parts import Usage
+from samerun_cassettes.conversation.steps import steps_of
+from samerun_cassettes.diff import differences
+from samerun_cassettes.diff.differences import Change, Difference
+from samerun_cassettes.model import Cassette
+
+Kind = Literal["ended-otherwise", "other-path", "answered-otherwise", "same-result"]
+
+_MOST_SHOWN = 5
+
+
+class Review(Struct, frozen=True):
+    kind: Kind  # the weightiest that holds
+    host: str  # of the first request that differs
+    request: tuple[Difference, ...]  # of that request
+    result: tuple[Difference, ...]  # of the path, the last answer and the outcome
+    tokens_before: Usage
+    tokens_now: Usage
+
+
+class _Story(NamedTuple):
+    path: str
+    answer: str
+    ending: str
+    tokens: Usage
+
+
+def _story(run: Cassette, config: Config) -> _Story:
+    steps = [step for step, call in zip(steps_of(run.calls, config), run.calls, strict=True) if not call.shared]
+    overview, models = overview_of(run, steps), [step for step in steps if step.kind == "model"]
+    path = []
+    for step in steps:
+        if step.kind == "model":
+            path += [line.part.name for line in step.answered if line.part.kind == "call"]
+        else:
+            request = run.calls[step.number - 1].request
+            path.append(f"{request.method} {step.host}{request.path}")
+    said = [line.part for step in models[-1:] for line in step.answered if line.part.kind != "thinking"]
+    answer = " ".join(f"{part.name}({part.content})" if part.kind == "call" else part.content for part in said)
+    if run.outcome and run.outcome.ingress and (response := run.outcome.ingress.response):
+        answer = f"{response.status} {response.body.decode(errors='replace')}"
+    return _Story(", ".join(path), answer, overview.ending, sum((step.usage for step in steps if step.usage), Usage()))
+
+
+def between(old: Cassette, new: Cassette, config: Config) -> Review:
+    before, now = _story(old, config), _story(new, config)
+    had_ending = bool(old.outcome and (old.outcome.exit_code, old.outcome.failed) != (None, None))
+    aspects: list[tuple[Kind, str, str, str]] = [
+        ("ended-otherwise", "the outcome", before.ending if had_ending else now.ending, now.ending),
+        ("other-path", "the tools and calls", before.path, now.path),
+        ("answered-otherwise", "the last answer", before.answer, now.answer),
+    ]
+    changed = [aspect for aspect in aspects if aspect[2] != aspect[3]]
+    shown = [(name, differences.shown(Change("body", (), was, is_now))) for _, name, was, is_now in changed]
+    first = next((step for step in run_diff.between_runs(old, new, config) if step.request), None)
+    return Review(
+        changed[0][0] if changed else "same-result",
+        first.host if first else "",
+        tuple(first.request[:_MOST_SHOWN]) if first else (),
+        tuple(Difference(name, one.recorded, one.replayed) for name, one in shown),
+        before.tokens,
+        now.tokens,
+    )
