@@ -142,8 +142,8 @@ class Matcher:
         steps = [step for step in (*nearest, *self._left.get(host, ())) if fits(self._request(step))]
         step = next((one for one in steps if self._request(one).path == request.path), steps[0] if steps else None)
         if step is not None:
-            request = self.as_stored(request)
-            self._play(step, request, self._keyer.form(request))
+            as_recorded = self.as_stored(request)
+            self._play(step, as_recorded, self._keyer.form(as_recorded), self._scrubber.request(request))
             self._asked[step] = None
         return step
 
