@@ -16,6 +16,10 @@ from benchmarks import chart, figures, peers
 from benchmarks.bench import ROOT, Bench, WrongAnswer
 
 ROWS = ("replay", "calls", "stream", "suite", "conversation", "scale", "startup", "library")
+# What live traffic notices. Each is a module in `rows`, like those above.
+TRAFFIC = (
+    "replay",
+)  # fmt: skip
 CHART = ROOT / "docs" / "images" / "performance.svg"
 
 
@@ -33,21 +37,23 @@ def _machine():
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; all by default")
+    rows_help = f"any of {', '.join(ROWS)}, which are the default; or `traffic`, for all of {', '.join(TRAFFIC)}"
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=rows_help)
     parser.add_argument("--quick", action="store_true", help="two rounds and smaller workloads: a rough answer")
     parser.add_argument(
         "--chart", type=Path, metavar="FILE", help="write the SVG here; a full run writes the docs' own"
     )
     options = parser.parse_args()
-    if unknown := set(options.rows) - set(ROWS):
-        parser.error(f"there is no row {min(unknown)!r}; choose from {', '.join(ROWS)}")
+    names = [name for word in options.rows or ROWS for name in (TRAFFIC if word == "traffic" else [word])]
+    if unknown := set(names) - {*ROWS, *TRAFFIC}:
+        parser.error(f"there is no row {min(unknown)!r}; choose {rows_help}")
     for source in ("proxy", "addons", "cassettes", "examples", "benchmarks"):
         compileall.compile_dir(ROOT / source, quiet=1)  # as an installer does, and did for the peers
 
     print(f"{_machine()}\n\n{figures.HEADING}", flush=True)
     rows, started = [], time.monotonic()
     with tempfile.TemporaryDirectory(prefix="samerun-benchmarks-") as folder:
-        for name in options.rows or ROWS:
+        for name in dict.fromkeys(names):
             try:
                 for row in import_module(f"benchmarks.rows.{name}").measure(Bench(Path(folder), options.quick)):
                     rows.append(row)

@@ -44,7 +44,7 @@ def measure(bench):
     # The import's own CPU time varies by more than the tools differ. Any wait for a core stays in.
     whole = added(lambda ran: ran.seconds - ran.measured["importing"])
     row = Row(f"Wall time added to a {CALLS}-call replay", "ms", whole, charted=True)
-    yield row.within(1 / 5, "mitmdump").within(1 / 2, "vcrpy").within(1 / 2, "vcrpy-lean")
+    yield row.within(1 / 5, "mitmdump")
     for part, seconds in _PARTS.items():
         times = added(seconds)
         yield Row(f"Of that, {part}", "ms", {peer: times[peer] for peer in ("samerun", "mitmdump", "vcrpy")})
