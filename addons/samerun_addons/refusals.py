@@ -26,7 +26,7 @@ def refuse(exchange: Exchange, kind: str, reason: str, message: str, **more: obj
 
 
 def diverged(exchange: Exchange, divergence: Divergence) -> None:
-    refuse(exchange, "replay_divergence", divergence.headline, divergence.message, divergence=divergence)
+    refuse(exchange, "replay_divergence", divergence.headline, divergence.message, divergence=divergence.brief())
 
 
 def describe(error: Exception) -> str:

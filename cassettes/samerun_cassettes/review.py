@@ -10,7 +10,7 @@ from samerun_cassettes.conversation.overview import overview_of
 from samerun_cassettes.conversation.parts import Usage
 from samerun_cassettes.conversation.steps import steps_of
 from samerun_cassettes.diff import differences
-from samerun_cassettes.diff.differences import Change, Difference
+from samerun_cassettes.diff.differences import Difference
 from samerun_cassettes.model import Cassette
 
 Kind = Literal["ended-otherwise", "other-path", "answered-otherwise", "same-result"]
@@ -60,13 +60,12 @@ def between(old: Cassette, new: Cassette, config: Config) -> Review:
         ("answered-otherwise", "the last answer", before.answer, now.answer),
     ]
     changed = [aspect for aspect in aspects if aspect[2] != aspect[3]]
-    shown = [(name, differences.shown(Change("body", (), was, is_now))) for _, name, was, is_now in changed]
     first = next((step for step in run_diff.between_runs(old, new, config) if step.request), None)
     return Review(
         changed[0][0] if changed else "same-result",
         first.host if first else "",
         tuple(first.request[:_MOST_SHOWN]) if first else (),
-        tuple(Difference(name, one.recorded, one.replayed) for name, one in shown),
+        tuple(differences.of_texts(name, was, is_now) for _, name, was, is_now in changed),
         before.tokens,
         now.tokens,
     )

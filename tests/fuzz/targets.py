@@ -12,14 +12,14 @@ from msgspec.structs import replace
 from samerun.commands import diff
 from samerun.reports import run_json, run_text
 from samerun.reports.page import Section, render
-from samerun_cassettes import config, words
+from samerun_cassettes import config
 from samerun_cassettes.canonical.form import form_of
 from samerun_cassettes.config import Config, Rules, Secrets
 from samerun_cassettes.conversation import answer_of
 from samerun_cassettes.conversation.overview import overview_of
 from samerun_cassettes.conversation.steps import steps_of
 from samerun_cassettes.defaults import newest
-from samerun_cassettes.diff import differences
+from samerun_cassettes.diff import differences, edits, excerpts
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.formats import editable, files, har, lines, vcr  # noqa: F401 (vcr is imported to be traced)
 from samerun_cassettes.lint import exposed, fresh, pairs
@@ -116,9 +116,9 @@ def canonical(data):
         for change in changes:
             differences.shown(change).sentence()
             if isinstance(change.recorded, str) and isinstance(change.replayed, str):
-                marked = words.marked(change.recorded, change.replayed)
-                assert "".join(text for mark, text in marked if mark != "added") == change.recorded
-                assert "".join(text for mark, text in marked if mark != "removed") == change.replayed
+                found = edits.between(change.recorded, change.replayed)
+                assert excerpts.side(found, "removed") == change.recorded
+                assert excerpts.side(found, "added") == change.replayed
     pairs.compare(_run(replace(one, response=None)), _run(replace(other, response=None)), PLAIN)
 
 

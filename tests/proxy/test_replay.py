@@ -1,5 +1,7 @@
 """`samerun replay` and `samerun serve replay FILE`, as processes."""
 
+import json
+import re
 import ssl
 import subprocess
 
@@ -165,3 +167,28 @@ def test_what_is_not_http_is_a_warning_in_the_report(samerun, sent):
     )
     samerun("replay", samerun.cassette(), "--report=report.json", "--", *agent)
     assert "not valid HTTP" in samerun.json("report.json")["warnings"][0]
+
+
+def test_every_edit_of_a_prompt_is_reported_and_no_other(samerun):
+    old = (
+        "You are a careful clerk who settles motor claims for an insurer, one claim at a time.\n"
+        "Read the claim form, the photographs and the policy before you decide on anything at all.\n"
+        "Where the papers disagree with one another, say which of them you believed, and why you did.\n"
+        "You must never pay a claim that is above the limit of the policy without a second opinion.\n"
+        "Write to the claimant in plain words, and give the number of the claim in every letter.\n"
+        "Keep a note of each tool that you called, and of what it told you, for the auditors to read.\n"
+        "End with the decision in one word."
+    )
+    new = old.replace("careful", "quick").replace("must never", "may always").replace("one word", "one line")
+    cassette = samerun.cassette({"request": {"method": "POST", "url": A, "json": {"system": old}}, "response": {}})
+    body = json.dumps({"system": new})
+    done = samerun("replay", cassette, "--report", "report.json", "--", *fetch(f"{A} {body}"))
+    edits = ["careful", "quick", "must never", "may always", "word", "line"]
+    assert re.findall(r"(?:\[-|\{\+)(.*?)(?:-\]|\+\})", done.stderr) == edits
+    found = samerun.json("report.json")["divergence"]
+    (difference,) = found["differences"]
+    assert [edit["text"] for edit in difference["edits"] if edit["mark"] != "same"] == edits
+    kept = [edit for edit in difference["edits"] if edit["mark"] != "removed"]
+    assert sum(edit.get("left_out") or len(edit["text"]) for edit in kept) == len(new) > len(difference["replayed"])
+    assert ("must never pay" in difference["recorded"], "may always pay" in difference["replayed"]) == (True, True)
+    assert (found["sent"]["body"], json.loads(done.stdout[4:])["divergence"]["sent"]) == (body, None)

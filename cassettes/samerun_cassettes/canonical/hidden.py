@@ -100,13 +100,6 @@ def revealed(value: Any) -> Any:
     return str(value) if isinstance(value, Binary) else value
 
 
-def revealed_excerpt(excerpt: str, whole: str) -> str:
-    """An excerpt of `whole`, in which `…` marks each cut, with its gaps filled."""
-    if not (isinstance(whole, Gapped) and GAP in excerpt):
-        return str(excerpt)
-    hidden, pieces, position = whole.hidden(), [], 0
-    for piece in excerpt.split("…"):
-        position = max(whole.find(piece, position), position)
-        pieces.append(filled(piece, islice(hidden, whole.count(GAP, 0, position), None)))
-        position += len(piece)
-    return "…".join(pieces)
+def stretches(text: str) -> Iterator[str]:
+    """What each gap of the text hides, in order."""
+    return iter(text.hidden() if isinstance(text, Gapped) else ())

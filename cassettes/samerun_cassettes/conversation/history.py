@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from samerun_cassettes import words
 from samerun_cassettes.conversation.parts import Part
+from samerun_cassettes.diff import differences
 from samerun_cassettes.syntax import jsontext
 
 _MOST_CONVERSATIONS = 32
@@ -78,7 +78,7 @@ class History:
         edited = False
         for old, now in zip(before.system, system, strict=False):
             if now in new and left[_mark(old)]:
-                if len(excerpt := words.excerpts(old.text, now.text)[1]) <= _SMALL_EDIT:
+                if len(excerpt := differences.of_texts("", old.text, now.text).replayed) <= _SMALL_EDIT:
                     new[new.index(now)] = replace(now, text=excerpt)
                 left[_mark(old)] -= 1
                 edited = True

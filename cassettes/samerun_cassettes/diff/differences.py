@@ -12,11 +12,14 @@ from samerun_cassettes import words
 from samerun_cassettes.canonical import hidden
 from samerun_cassettes.canonical.form import Body, Form
 from samerun_cassettes.canonical.inner import parsed
+from samerun_cassettes.diff import edits, excerpts
+from samerun_cassettes.diff.edits import Edit
 from samerun_cassettes.syntax import jsonpaths, jsontext
 from samerun_cassettes.syntax.jsonpaths import Location
 
 ABSENT = UNSET
 MOST = 200  # differences looked for in one request
+_BRIEF = 240  # characters of a value in a sentence
 
 Part = Literal["method", "path", "query", "header", "body", "kind", "status"]
 
@@ -40,36 +43,60 @@ class Change(Struct, frozen=True):
         return "body type" if self.part == "kind" else self.part + jsonpaths.spell(self.location)[1:]
 
 
-class Difference(Struct, frozen=True):
-    """One difference as reports show it: long values are cut to what changed, and an absent one is left out."""
+class Difference(Struct, frozen=True, omit_defaults=True):
+    """One difference as reports show it. Two texts lose only what did not change, and an absent value is left out."""
 
     path: str
     recorded: Any = ABSENT
     replayed: Any = ABSENT
+    edits: tuple[Edit, ...] = ()  # of two texts. Comparing `recorded` and `replayed` anew would not give these
+
+    def brief(self) -> "Difference":
+        """For a place that has room for a line or two."""
+        if not self.edits or max(len(self.recorded), len(self.replayed)) <= _BRIEF:
+            return Difference(self.path, shortened(self.recorded, _BRIEF), shortened(self.replayed, _BRIEF))
+        kept, more = excerpts.fitted(self.edits, _BRIEF)
+        rest = f"…({words.counted(more, 'more edit')})" if more else ""
+        return Difference(self.path, excerpts.side(kept, "removed") + rest, excerpts.side(kept, "added") + rest)
 
     def sentence(self) -> str:
-        return f"{self.path} was {spell(self.recorded)}, is now {spell(self.replayed)}"
+        brief = self.brief()
+        return f"{self.path} was {spell(brief.recorded)}, is now {spell(brief.replayed)}"
 
 
 def spell(value: Any) -> str:
     return "absent" if value is ABSENT else jsontext.dump(value).decode()
 
 
-def _brief(value: Any) -> Any:
-    if isinstance(value, str):
-        return words.clip(value, 240)
-    return value if len(text := spell(value)) <= 240 else words.clip(text, 240)
+def shortened(value: Any, most: int) -> Any:
+    """The value itself, or if it is long, the two ends of its text."""
+    text = value if isinstance(value, str) else spell(value)
+    if len(text) <= most:
+        return value
+    return excerpts.side(excerpts.fitted([Edit("added", text)], most)[0], "added")
+
+
+def of_texts(path: str, old: str, new: str) -> Difference:
+    """What a rule hides is no edit. Each side shows its own text there, and the edits show the replayed."""
+    in_old, in_new = hidden.stretches(old), hidden.stretches(new)
+    as_recorded, as_replayed = [], []
+    for edit in edits.between(old, new):
+        was = hidden.filled(edit.text, in_old) if edit.mark != "added" else ""
+        now = hidden.filled(edit.text, in_new) if edit.mark != "removed" else ""
+        as_recorded.append(Edit(edit.mark, was or now))
+        as_replayed.append(Edit(edit.mark, now or was))
+    as_recorded, as_replayed = excerpts.in_context(as_recorded), excerpts.in_context(as_replayed)
+    was, now = excerpts.side(as_recorded, "removed"), excerpts.side(as_replayed, "added")
+    return Difference(path, was, now, tuple(as_replayed))
 
 
 def shown(change: Change) -> Difference:
     old, new = change.recorded, change.replayed
     if isinstance(old, str) and isinstance(new, str):
-        # Cut first, so that the excerpts are of the change, and not of some masked text before it.
-        was, now = words.excerpts(old, new)
-        return Difference(change.path, hidden.revealed_excerpt(was, old), hidden.revealed_excerpt(now, new))
+        return of_texts(change.path, old, new)
     if isinstance(old, hidden.Binary) and isinstance(new, hidden.Binary):
         return Difference(change.path, str(old), f"{words.counted(new.bytes, 'byte')} of other binary data")
-    return Difference(change.path, _brief(hidden.revealed(old)), _brief(hidden.revealed(new)))
+    return Difference(change.path, hidden.revealed(old), hidden.revealed(new))
 
 
 def _inner_json(text: str) -> Any:

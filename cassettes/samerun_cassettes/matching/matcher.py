@@ -22,7 +22,7 @@ from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.matching import allowances, misses, played, timing
 from samerun_cassettes.matching.bindings import Bindings, echoes_bound
-from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.matching.divergence import Divergence, Sent
 from samerun_cassettes.matching.header_notes import HeaderNotes
 from samerun_cassettes.matching.keys import Key, Keyer, keys_of
 from samerun_cassettes.matching.shared import SharedCalls
@@ -200,7 +200,7 @@ class Matcher:
         data = self._scrubber.message(message, request.headers).data
         body = self._keyer.message(request.headers, self.bindings.data_as_recorded(data), rules)
         if expected is None or expected.kind == "close":
-            return misses.changed_message(key, request, position, None, body, [])
+            return replace(misses.changed_message(key, request, position, None, body, []), sent=Sent.of((), data))
         recorded = self._keyer.message(request.headers, expected.data, rules)
         unmoved = None
         if self.bindings.folders.differ:
@@ -208,7 +208,8 @@ class Matcher:
             unmoved = _alone(self._keyer.message(request.headers, as_sent, rules))
         changes = self._changes(request, _alone(recorded), _alone(body), unmoved, is_message=True)
         if changes := changes or list(differences.walk(expected.kind, message.kind, "kind")):
-            return misses.changed_message(key, request, position, recorded, body, changes, self.echoes)
+            found = misses.changed_message(key, request, position, recorded, body, changes, self.echoes)
+            return replace(found, sent=Sent.of((), data))
         self.bindings.learn(key.host, step, recorded, body)
         self.bindings.learn_folders(replace(request, body=expected.data), replace(request, body=data))
         self._heard[step] += 1

@@ -13,7 +13,7 @@ from samerun_cassettes.config import host_matches
 from samerun_cassettes.defaults import newest, providers
 from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import Change
-from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.matching.divergence import Divergence, Sent
 from samerun_cassettes.matching.keys import Key
 from samerun_cassettes.model import Call, Request
 from samerun_cassettes.noise.echoes import Echoes
@@ -31,6 +31,10 @@ class Asked(NamedTuple):
     hash: str
     step: int
 
+    @property
+    def sent(self) -> Sent:
+        return Sent.of(self.request.headers, self.request.body)
+
 
 def _brief(request: Request | Form) -> str:
     return f"{request.method} {words.clip(revealed(request.path), 120)}"
@@ -44,15 +48,23 @@ def _place(key: Key, request: Request) -> dict[str, Any]:
     return {"step": key.step, "host": key.host, "index": key.index, "method": request.method, "url": request.url}
 
 
+def _listed(changes: Sequence[Change]) -> dict[str, Any]:
+    shown = tuple(differences.shown(change) for change in changes[:_MOST_SHOWN])
+    return {"differences": shown, "more_differences": len(changes) - len(shown)}
+
+
 def _explained(
     key: Key, path: str, changes: Sequence[Change], body: Any, echoes: Echoes | None, prefix: str = ""
 ) -> dict[str, Any]:
     cause, remedy, changes = explain(
         key.host, changes, body, path, lambda value: bool(echoes and echoes.has(value, key.step))
     )
-    shown = tuple(differences.shown(change) for change in changes[:_MOST_SHOWN])
-    more = f" (and {counted(len(changes) - 1, 'more difference')})" if len(changes) > 1 else ""
-    return {"differences": shown, "cause": cause, "remedy": remedy, "summary": prefix + shown[0].sentence() + more}
+    fields = _listed(changes)
+    summary = prefix + fields["differences"][0].sentence()
+    if len(changes) > 1:
+        at_least = "at least " if len(changes) >= differences.MOST else ""
+        summary += f" (and {at_least}{counted(len(changes) - 1, 'more difference')})"
+    return fields | {"cause": cause, "remedy": remedy, "summary": summary}
 
 
 def hint(request: Request, played: Iterable[Call]) -> str:
@@ -81,7 +93,9 @@ def changed(
     fields = _explained(key, asked.request.path, changes, body, echoes)
     if hint and fields["cause"] == "content":
         fields["remedy"] = hint
-    return Divergence(kind="changed", hash=asked.hash, recorded_hash=key.hash, **_place(key, asked.request), **fields)
+    return Divergence(
+        kind="changed", hash=asked.hash, recorded_hash=key.hash, sent=asked.sent, **_place(key, asked.request), **fields
+    )
 
 
 def changed_message(
@@ -127,6 +141,7 @@ def unrecorded(asked: Asked, by_host: Mapping[str, Sequence[Key]], hint: str) ->
         recorded_hash=None,
         summary=summary,
         remedy=hint or remedy,
+        sent=asked.sent,
         **place,
     )
 
@@ -136,7 +151,8 @@ def out_of_order(key: Key, request: Request, missing: Key, expected: Form, chang
         kind="out-of-order",
         hash=key.hash,
         recorded_hash=missing.hash,
-        differences=tuple(differences.shown(change) for change in changes[:_MOST_SHOWN]),
+        sent=Sent.of(request.headers, request.body),
+        **_listed(changes),
         summary=f"{_brief(request)} was recorded as step {key.step}, after {_brief(expected)}, which has not come",
         remedy=f"If the order does not matter, {_add_rule(key.host, 'order: any')}",
         **_place(missing, request),
@@ -161,7 +177,9 @@ def stand_in(found: Divergence, sources: Sequence[str]) -> Divergence:
         flags = " ".join(f"--live {host}" for host in sources[:3])
         remedy = f"It came from {words.listed(sources)}. Add {flags}, so that it is fetched for real."
     summary = f"the call to {found.host} has a stand-in for a credential, and so was not sent live"
-    return replace(found, kind="stand-in", differences=(), cause="content", summary=summary, remedy=remedy)
+    return replace(
+        found, kind="stand-in", differences=(), more_differences=0, cause="content", summary=summary, remedy=remedy
+    )
 
 
 def no_stub(found: Divergence) -> Divergence:

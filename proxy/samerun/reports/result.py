@@ -1,5 +1,6 @@
 """How one replay ended: the record that `--report` writes, and its reading for a terminal or a page."""
 
+from itertools import groupby
 from typing import Literal
 
 from msgspec import Struct
@@ -7,7 +8,8 @@ from msgspec import Struct
 from samerun.reports import terminal
 from samerun_cassettes import words
 from samerun_cassettes.config import Config
-from samerun_cassettes.diff.differences import Difference
+from samerun_cassettes.diff import excerpts
+from samerun_cassettes.diff.differences import Difference, shortened, spell
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.departure import Departure
 from samerun_cassettes.matching.divergence import Divergence
@@ -18,6 +20,7 @@ WENT_LIVE = 98
 FINDING = 99
 
 MOST_SHOWN = 5
+_MOST_PRINTED = 4000  # characters of one difference
 
 ResultVerdict = Literal["matched", "diverged", "went-live", "stubbed"]
 
@@ -109,12 +112,17 @@ def allowed_ports_note(ports: tuple[int, ...]) -> str:
 
 def difference_lines(difference: Difference) -> list[list[terminal.Span]]:
     old, new = difference.recorded, difference.replayed
-    if not (isinstance(old, str) and isinstance(new, str) and len(old) + len(new) > 50):
-        return [[(f"  {difference.sentence()}", None)]]
-    marks = [(mark, text.replace("\n", "\\n")) for mark, text in words.marked(old, new)]
+    if not (difference.edits and len(old) + len(new) > 50):
+        old, new = (spell(shortened(value, _MOST_PRINTED)) for value in (old, new))
+        return [[(f"  {difference.path} was {old}, is now {new}", None)]]
+    edits, more = excerpts.fitted(difference.edits, _MOST_PRINTED)
     spelled = {"same": ("{}", None), "removed": ("[-{}-]", "red"), "added": ("{{+{}+}}", "green")}
-    changes = [(spelled[mark][0].format(text), spelled[mark][1]) for mark, text in marks]
-    return [[(f"  {difference.path}", None)], [("    ", None), *changes]]
+    changes: list[terminal.Span] = [("    ", None)]
+    for mark, group in groupby(edits, lambda edit: edit.mark):
+        form, style = spelled[mark]
+        changes.append((form.format("".join(edit.text for edit in group).replace("\n", "\\n")), style))
+    lines: list[list[terminal.Span]] = [[(f"  {difference.path}", None)], changes]
+    return [*lines, [(f"    and {counted(more, 'more edit')}, which --report lists", "dim")]] if more else lines
 
 
 def divergence_lines(found: Divergence) -> list[list[terminal.Span]]:
@@ -129,8 +137,8 @@ def divergence_lines(found: Divergence) -> list[list[terminal.Span]]:
         lines.append([(f"  {found.summary}", None)])
     if found.kind == "changed":
         lines += [line for difference in found.differences[:MOST_SHOWN] for line in difference_lines(difference)]
-        if len(found.differences) > MOST_SHOWN:
-            lines.append([("  and more, which --report lists", "dim")])
+        if more := len(found.differences[MOST_SHOWN:]) + found.more_differences:
+            lines.append([(f"  and {counted(more, 'more difference')}; --report has the whole request", "dim")])
     advice, *rule = found.remedy.split("\n")
     lines += [[("  cause: ", "dim"), (found.cause, None)], [("  remedy: ", "dim"), (advice, None)]]
     return lines + [[(line, "bold")] for line in rule]  # a rule is not indented, so that it can be pasted

@@ -6,7 +6,7 @@ from samerun_cassettes.canonical.form import Body, Form
 from samerun_cassettes.config import Config
 from samerun_cassettes.diff import differences
 from samerun_cassettes.matching import allowances, misses
-from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.matching.divergence import Divergence, Sent
 from samerun_cassettes.matching.keys import Key, Keyer
 from samerun_cassettes.model import Call, Cassette
 from samerun_cassettes.privacy.credentials import Scrubber
@@ -66,4 +66,6 @@ def difference(cassette: Cassette, turn: int, recorded: Call, replayed: Call, co
     is_fresh = not status and found.cause in ("timestamp", "random-id")
     which = f"answer to turn {turn} of {last}" if turn else "answer"
     summary = f"in the service's {which}, {shown[0].sentence()}"
-    return replace(found, differences=shown, summary=summary, remedy=found.remedy if is_fresh else remedy)
+    answer = Scrubber(config.for_run(cassette.run)).call(replayed).response
+    sent = Sent.of(answer.headers, answer.body) if answer else None
+    return replace(found, differences=shown, summary=summary, sent=sent, remedy=found.remedy if is_fresh else remedy)

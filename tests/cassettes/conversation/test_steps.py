@@ -53,7 +53,9 @@ def test_a_small_edit_of_a_long_system_prompt_is_shown_in_its_context():
     step = read(ask(["a"], "A", first), ask(["a", "A", "b"], "B", second))[1]
     assert step.remark == "the system prompt has changed since step 1"
     assert "It is 10:01." in step.asked[0].part.text
-    assert len(step.asked[0].part.text) < 100
+    assert step.asked[0].part.text == (
+        "…(575 characters)… Some rules. Some rules. It is 10:01. More rules. More rules. More rules. …(563 characters)…"
+    )
 
 
 def test_a_trimmed_history_is_remarked_on_and_a_repeated_turn_is_still_new():

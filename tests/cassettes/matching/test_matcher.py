@@ -4,10 +4,7 @@ import json
 
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
 
-from samerun_cassettes import words
 from samerun_cassettes.matching.matcher import Hit, Skip
 from samerun_cassettes.model import Call, Message, Piece, Response
 from tests.harness.calls import call, matcher, request
@@ -95,8 +92,10 @@ def test_a_long_string_is_shown_as_its_changed_words_in_context():
         prompt("filler " * 1_000_000 + f"refer a {word} claim" + " more" * 1000) for word in ("large", "larger")
     )
     (difference,) = matcher(old).ask(new).differences
-    assert difference.replayed.startswith("…filler")
-    assert ("a large claim" in difference.recorded, len(difference.recorded) < 120) == (True, True)
+    assert difference.replayed.startswith("…(6,999,971 characters)… filler")
+    assert difference.recorded == (
+        f"…(6,999,971 characters)…{' filler' * 4} refer a large claim{' more' * 6} …(4,969 characters)…"
+    )
 
 
 def test_json_inside_a_string_is_compared_as_json():
@@ -106,13 +105,6 @@ def test_json_inside_a_string_is_compared_as_json():
 
 def test_one_inserted_item_is_one_difference():
     assert len(matcher(request(body=[1, 2, 3, 4])).ask(request(body=[1, 9, 2, 3, 4])).differences) == 1
-
-
-@given(st.text("ab c,", max_size=30), st.text("ab c,", max_size=30))
-def test_marked_words_spell_both_texts(old, new):
-    marks = words.marked(old, new)
-    assert "".join(text for mark, text in marks if mark != "added") == old
-    assert "".join(text for mark, text in marks if mark != "removed") == new
 
 
 def test_trace_uploads_may_be_in_either_run_unless_a_rule_says_otherwise():
@@ -206,3 +198,14 @@ def test_the_events_of_an_mcp_subscription_name_the_id_that_the_replay_sent():
     replay = matcher(call(listen(3), stream(3)))
     assert replay.ask(listen(4)) == Hit(1)
     assert replay.answer(1).response.body.decode() == stream(4)
+
+
+def test_the_request_that_diverged_is_kept_whole_with_no_credential():
+    found = matcher(request(body=b"a")).ask(request(body=b"\xff\x00", authorization="Bearer k-123456789", x_own="1"))
+    assert (found.sent.body, found.sent.encoding, ("x-own", "1") in found.sent.headers) == ("/wA=", "base64", True)
+    assert "k-123456789" not in repr(found)
+
+
+def test_differences_that_are_not_listed_are_counted():
+    found = matcher(request(body=[0] * 30)).ask(request(body=[1] * 30))
+    assert (len(found.differences), found.more_differences) == (20, 10)
