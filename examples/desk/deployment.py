@@ -17,6 +17,7 @@ from .standins.gateway import Gateway
 EXAMPLE = Path(__file__).parent
 AGENTS = EXAMPLE.parents[1] / ".venv-agents" / "bin"
 SAMERUN = str(Path(sys.executable).with_name("samerun"))
+PATCHES = ("fix", "idle", "delivery")
 
 # OpenTelemetry is there to pass context on. It exports nothing.
 SETTINGS = {
@@ -30,7 +31,7 @@ SETTINGS = {
 
 
 class Deployment:
-    """Fills `folder` with samerun.yaml and three copies of the service: `released`, `fix` and `idle`."""
+    """Fills `folder` with samerun.yaml and copies of the service: `released`, and one for each patch."""
 
     def __init__(self, folder, *, instrumented, database=None):
         self.folder, self._instrumented, self._database = folder, instrumented, database
@@ -40,11 +41,11 @@ class Deployment:
         self.environment = inherited | SETTINGS | {"DATABASE_URL": database.url if database else ""}
         self.environment["PATH"] = f"{AGENTS}{os.pathsep}{os.environ['PATH']}"
         shutil.copy(EXAMPLE / "samerun.yaml", folder)
-        for version in ("released", "fix", "idle"):
+        for version in ("released", *PATCHES):
             (folder / version).mkdir()
             for name in ("desk.py", "policy_server.py"):
                 shutil.copy(EXAMPLE / name, folder / version)
-        for version in ("fix", "idle"):
+        for version in PATCHES:
             subprocess.run(["patch", "-s", "-p1", "-i", EXAMPLE / f"{version}.patch"], cwd=folder / version, check=True)
 
     def command(self, version="released"):
@@ -82,6 +83,17 @@ class Deployment:
             for sessions in waves:
                 asyncio.run(load.talk(sessions, f"http://127.0.0.1:{ingress}"))
             yield recorder, gateway
+
+    @contextmanager
+    def services(self):
+        """Starts the stand-ins again, for a command that goes live, and gives them."""
+        offline = self.environment
+        with Gateway(self.folder / "standins.pem") as gateway:
+            self.environment = offline | {"HTTPS_PROXY": gateway.url, "SSL_CERT_FILE": str(gateway.ca_file)}
+            try:
+                yield gateway
+            finally:
+                self.environment = offline
 
     @contextmanager
     def _running(self, name, command, port, **variables):

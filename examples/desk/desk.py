@@ -128,7 +128,8 @@ class Agent:
     async def refund_order(self, order):
         once = {"idempotency-key": str(uuid.uuid4())}
         approval = await self._policy.call_tool("approve_refund", {"order": order})
-        asked = {"order": order, "approval": approval.content[0].text}
+        bought = await self._backend.call("GET", f"https://orders.test/orders/{order}")
+        asked = {"order": order, "amount": bought["total"], "approval": approval.content[0].text}
         refund = await self._backend.call("POST", "https://payments.test/refunds", asked, once)
         # What is said about money is fixed text, and not the model's.
         return {"reply": f"We have refunded {refund['amount'] / 100:.2f} EUR. Your reference is {refund['id']}."}

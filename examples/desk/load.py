@@ -14,6 +14,7 @@ BUGS = {
     "wrong-answer": (shop.CLOSED_CARD, REFUND),
 }
 COMPLAINT = {"complaint": "refund-never-came"}
+TOO_LITTLE = {"complaint": "refund-too-small"}
 
 
 @dataclass
@@ -78,7 +79,12 @@ async def talk(sessions, url):
         await asyncio.gather(*map(converse, sessions))
 
 
-def complain(session, recorder):
+def short_refund():
+    """A refund that goes through, without the delivery charge."""
+    return Session("chat-9000", [("ORD-9000" + shop.ORDINARY, REFUND)])
+
+
+def complain(session, recorder, labels=COMPLAINT):
     """Reports a run that looked well at the time, by the id that came with its answer."""
-    report = {"failed": True, "labels": COMPLAINT}
+    report = {"failed": True, "labels": labels}
     return httpx.post(f"{recorder}/runs/{session.run}/end", json=report, timeout=60, trust_env=False).raise_for_status()

@@ -47,9 +47,10 @@ def show(desk, *arguments):
     return done
 
 
-def record(desk, sessions):
+def record(desk, sessions, short_refund):
     print(f"1. {len(sessions)} sessions at once go through `samerun serve record --ingress`.\n")
-    with desk.recording(sessions) as (recorder, _):
+    with desk.recording(sessions, [short_refund]) as (recorder, _):
+        load.complain(short_refund, recorder, load.TOO_LITTLE)
         for session in sessions:
             if session.seen == "wrong-answer":
                 load.complain(session, recorder)
@@ -97,6 +98,16 @@ def prove(desk, found):
     return all(results)
 
 
+def prove_a_new_amount(desk, session, *options):
+    print("5. delivery.patch changes a prompt and a refund's amount. The model is asked again, and nobody is paid.\n")
+    options = ["--live=provider.test", "--stub=POST payments.test/refunds", "--expect=with delivery", *options]
+    with desk.services() as gateway:
+        done = show(desk, *comparison(desk, [find(desk, session)], "delivery", *options))
+    reached = sorted({host for host, _ in gateway.calls})
+    print(f"The stand-ins that got a request: {', '.join(reached)}.\n")
+    return done.returncode == 98 and verdicts(desk) == ["fixed"] and reached == ["provider.test"]
+
+
 def tell(folder, count, instrumented):
     with postgres.serving(free_port()) if postgres.programs() else nullcontext() as database:
         print("Conversations are in Postgres." if database else "There is no Postgres, so conversations are in memory.")
@@ -105,9 +116,11 @@ def tell(folder, count, instrumented):
         # A `tier: none` call with no id may be any run's, so no run that it overlaps would be stored.
         sessions = load.plan(count, identity_checks=instrumented)
         bad = [session for session in sessions if session.bug]
-        went_as_planned = record(desk, sessions)
+        short_refund = load.short_refund()
+        went_as_planned = record(desk, sessions, short_refund)
         found = look_up(desk, bad)
-        return all([went_as_planned, len(found) == len(bad), replay(desk, found), prove(desk, found)])
+        proofs = [replay(desk, found), prove(desk, found), prove_a_new_amount(desk, short_refund, "--repeat=3")]
+        return went_as_planned and len(found) == len(bad) and all(proofs)
 
 
 def main():

@@ -10,6 +10,7 @@ import pytest
 
 from examples.desk import load, postgres, story
 from examples.desk.deployment import AGENTS, EXAMPLE, Deployment, free_port
+from examples.desk.standins import shop
 from samerun_cassettes.config import Config
 from samerun_cassettes.store import sources
 
@@ -36,7 +37,9 @@ def record(folder, *, instrumented, database):
     # With no ids, an identity check keeps every run that it overlaps out of the store, so these come afterwards.
     later = [load.Session(f"chat-200{number}", [(f"ORD-200{number}0", load.VERIFY)]) for number in range(2)]
     bad = {session.bug: session for session in sessions if session.bug}
-    with desk.recording(sessions, later) as (recorder, gateway):
+    short_refund = load.short_refund()
+    with desk.recording(sessions, later, [short_refund]) as (recorder, gateway):
+        load.complain(short_refund, recorder, load.TOO_LITTLE)
         load.complain(bad["wrong-answer"], recorder)
         for session in sessions + later:
             if session.turns[-1][1] == load.VERIFY:
@@ -53,7 +56,7 @@ def record(folder, *, instrumented, database):
     stored = "".join(map(contents, folder.glob("runs/*/*.cassette")))
     assert "payments.test" in stored
     assert not re.search(r"identity\.test|PASSPORT-", stored)
-    return SimpleNamespace(desk=desk, bad=bad, paths=paths)
+    return SimpleNamespace(desk=desk, bad=bad, paths=paths, short_refund=short_refund)
 
 
 def contents(path):
@@ -112,3 +115,10 @@ def test_with_no_ids_compare_tells_the_fix_from_a_patch_that_does_nothing(with_n
     done = with_no_ids.desk.samerun(*story.comparison(with_no_ids.desk, with_no_ids.paths.values(), version, *options))
     assert done.returncode == code, done.stdout + done.stderr
     assert story.verdicts(with_no_ids.desk) == [verdict] * 3
+
+
+def test_a_fix_that_changes_a_refunds_amount_is_proved_and_nobody_is_paid(with_no_ids, capsys):
+    assert story.prove_a_new_amount(with_no_ids.desk, with_no_ids.short_refund, "--repeat=1", *PRELOAD)
+    refunded = int(re.search(r"refunded (\S+) EUR", with_no_ids.short_refund.answers[-1].text)[1].replace(".", ""))
+    printed = capsys.readouterr().out
+    assert str(refunded + shop.DELIVERY) in printed and "not a strict replay" in printed

@@ -5,6 +5,7 @@ import secrets
 
 HOSTS = ("config.test", "auth.test", "orders.test", "payments.test", "identity.test", "carrier.test")
 ORDINARY, GIFT_CARD, LOST_PARCEL, CLOSED_CARD = "0123"
+DELIVERY = 495  # cents
 SETTINGS = {"model": "desk-model", "queue": "support", "prompt": "You are a shop's support desk. Be brief."}
 
 
@@ -26,7 +27,7 @@ class Shop:
         match route:
             case "GET", "orders.test", "orders", order:
                 address = None if order.endswith(GIFT_CARD) else {"country": "IE", "city": "Cork"}
-                return 200, {"id": order, "total": _total(order), "address": address}
+                return 200, {"id": order, "total": _total(order), "delivery": DELIVERY, "address": address}
             case "GET", "carrier.test", "parcels", order:
                 parcel = {"order": order, "carrier": "Swiftpost", "tracking": f"SP{secrets.token_hex(6)}"}
                 if order.endswith(LOST_PARCEL):
@@ -35,9 +36,9 @@ class Shop:
             case "POST", "orders.test", "cases":  # every session asks the same, and gets a case of its own
                 return 201, {"case": f"CASE-{secrets.token_hex(5).upper()}"}
             case "POST", "payments.test", "refunds":
-                order = json.loads(body)["order"]
-                status = "declined" if order.endswith(CLOSED_CARD) else "succeeded"
-                return 200, {"id": f"re_{secrets.token_hex(8)}", "amount": _total(order), "status": status}
+                asked = json.loads(body)
+                status = "declined" if asked["order"].endswith(CLOSED_CARD) else "succeeded"
+                return 200, {"id": f"re_{secrets.token_hex(8)}", "amount": asked["amount"], "status": status}
             case "POST", "identity.test", "checks":
                 return 200, {"verified": True, "document": f"PASSPORT-{secrets.token_hex(4)}"}
         return 404, {"error": "no such route"}
