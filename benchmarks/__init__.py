@@ -1,1 +1,1 @@
-"""samerun's speed beside its peers: `python -m benchmarks`. docs/performance.md has the method and the figures."""
+"""samerun's speed beside its peers: `python -m benchmarks`. README.md here has the method and the figures."""

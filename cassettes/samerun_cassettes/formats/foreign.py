@@ -1,6 +1,22 @@
 """What other tools' recordings have in common: headers that were filtered, and bodies that no longer fit them.
 
 Every fault is a ValueError.
+
+This module, `vcr` and `har` repair these, and guess at nothing else:
+
+| In the file | Read as |
+|---|---|
+| A `Content-Encoding` over text that is already decoded | The text, with no coding |
+| A compressed body whose coding was hidden or removed | The decoded body |
+| A `Content-Length` that differs from the body | The body's length |
+| A placeholder in a header that matching, framing or an SDK acts on | No such header |
+| No `Content-Type` on an answer, or a filtered one on a request | The type that the body shows |
+| A binary upload saved as unmarked base64 (crewAI) | The bytes, if the recorded length says so |
+| A request body saved as a mapping (aiohttp) | A form if the content type says so, otherwise JSON |
+| Pseudo-headers, URL fragments, a cached body under a 304, `CONNECT`, what is not HTTP | Left out |
+| Text whose charset is named only in the document, or too narrowly | The bytes that give the recorded size |
+| An upload saved as `params` with no `text` | The body that those fields make |
+| An aborted entry, or a WebSocket that ends in Chrome's error frame | A dropped connection |
 """
 
 import base64
