@@ -224,10 +224,12 @@ class Ingress(Struct, frozen=True):
                     raise ValueError(f"{source!r} should be a JSONPath like $.session_id, or like header:x-session")
                 jsonpaths.compiled(source)
 
-    def fails(self, response: Response | None, dropped: bool) -> bool:
+    def fails(self, response: Response | None, dropped: bool, *, by_body: bool = True) -> bool:
+        """Without `by_body`, the rules that read the body are passed over."""
         if dropped or response is None:
             return dropped
-        return response.status >= 500 or any(rule.covers(response) for rule in self.fail_if)
+        rules = [rule for rule in self.fail_if if by_body or rule.body is None]
+        return response.status >= 500 or any(rule.covers(response) for rule in rules)
 
 
 _NO_RULES = Rules()
@@ -292,6 +294,10 @@ class Config(_File, frozen=True, dict=True):
 
     defaults: Defaults = field(default_factory=newest)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process is given the number of the defaults, since a table is known by its identity."""
+        return _unpickled, (asdict(self) | {"defaults": self.defaults.number},)
+
     def for_run(self, run: Run) -> "Config":
         return self.under(numbered(run.defaults))
 
@@ -335,6 +341,11 @@ class Config(_File, frozen=True, dict=True):
             # Only the choice is the user's: a client that they skip has to parse its answer all the same.
             base = replace(base, skip=None, optional=None, answer=base.answer if base.skip else None)
         return reduce(Rules.then, own.values(), base)
+
+
+def _unpickled(fields: dict[str, Any]) -> Config:
+    fields["defaults"] = numbered(fields["defaults"])
+    return Config(**fields)
 
 
 def parse(tree: Any) -> Config:

@@ -115,7 +115,9 @@ def test_a_call_out_of_order_on_a_live_host_goes_live(proxies, services):
 
 
 def test_a_watcher_that_fails_does_not_fail_a_recorded_request(proxies, monkeypatch):
-    monkeypatch.setattr("samerun_addons.recording.tee.Tee.response_data", Watcher.left)  # the wrong number of arguments
+    monkeypatch.setattr(
+        "samerun_addons.recording.tee.RawTee.response_data", Watcher.left
+    )  # the wrong number of arguments
     with proxies.recording() as proxy:
         assert proxy.client().get("https://tool.test/a").json()["path"] == "/a"
     assert "TypeError" in proxy.losses[0]

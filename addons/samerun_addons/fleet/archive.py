@@ -1,15 +1,15 @@
-"""What the record addon for many runs needs of whoever writes them down. No method here waits for the disk.
+"""What the record addon for many runs needs of whoever writes them down. No method here waits, or reads a body.
 
 Times are `time.monotonic()`'s.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from samerun_addons.recording.recorder import Sink
+from samerun_addons.recording.raw_call import RawCall
 from samerun_cassettes.config import StoreTier
-from samerun_cassettes.model import Call, Outcome
+from samerun_cassettes.model import Outcome, Shared
 from samerun_cassettes.store.policy import Tally
 
 INGRESS_STEP = 0
@@ -22,18 +22,22 @@ class Receipt(NamedTuple):
     lost: int = 0  # calls of a kept run that are in none of its cassettes
 
 
-class SharedCall(NamedTuple):
-    """A call that runs may need besides their own. A `refresh` counts only if it repeats a process call."""
+class Origin(NamedTuple):
+    """Where a call came from, which decides whether other runs are given it too."""
 
-    kind: Literal["process", "overlap", "refresh"]
-    call: Call
     address: str
-    tier: StoreTier
+    tier: StoreTier  # the strictest of the runs that it may quote
     started: float
-    owner: str = ""  # the token of a run that has the call among its own
+    shared: Shared = ""  # as the router sees it
+    has_id: bool = True
 
 
-OpenCalls = Callable[[], Sequence[SharedCall]]  # the overlap calls that have not ended, as they stand
+class OverlapCall(NamedTuple):
+    call: RawCall
+    origin: Origin
+
+
+OpenCalls = Callable[[], Sequence[OverlapCall]]  # those that have not ended, as they stand
 
 
 class Surroundings(NamedTuple):
@@ -48,7 +52,7 @@ class Surroundings(NamedTuple):
     commands: Mapping[str, str] = {}  # the rules under which its clients' subprocesses were recorded
 
 
-class Draft(Sink, Protocol):
+class Draft(Protocol):
     """A run that is being written down."""
 
     token: str
@@ -62,6 +66,14 @@ class Draft(Sink, Protocol):
     def share_of_life(self) -> float:
         """How far it has come toward its expiry, which counts from its start, or toward the most calls of a run."""
 
+    @property
+    def is_orphan(self) -> bool:
+        """Whether its first calls went to a process that has died. Its later ones are then lost."""
+
+    def take(self, step: int, call: RawCall, origin: Origin | None = None) -> None: ...
+
+    def lose(self, why: str) -> None: ...
+
     def end(
         self, outcome: Outcome, how: str, labels: dict[str, str], surroundings: Surroundings, open_calls: OpenCalls
     ) -> Future[Receipt]:
@@ -74,7 +86,7 @@ class Archive(Protocol):
 
     def begin(self, run_id: str) -> Draft: ...
 
-    def share(self, shared: SharedCall) -> None: ...
+    def share(self, overlap: OverlapCall) -> None: ...
 
     def revise(
         self, run_id: str, failed: bool | None, wanted: bool, labels: dict[str, str], open_calls: OpenCalls

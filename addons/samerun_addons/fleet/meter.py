@@ -1,8 +1,12 @@
-"""Bounds the memory that open calls take together. A call that would pass the bound still flows, unrecorded."""
+"""Bounds the memory that open calls take together. A call that would pass the bound still flows, unrecorded.
+
+An open call is held as it came, with nothing decoded, so its bytes on the wire are what it takes.
+"""
 
 from typing import Any, cast
 
 from samerun_addons.exchange import Exchange, Watcher
+from samerun_addons.recording.raw_call import PIECE
 from samerun_cassettes import limits
 from samerun_cassettes.errors import LimitError
 
@@ -46,7 +50,8 @@ class _Metered:
         self._meter.used -= self._size
 
     def _take(self, data: bytes) -> None:
-        if self._meter.used + len(data) > self._meter.limit:
+        size = len(data) + PIECE
+        if self._meter.used + size > self._meter.limit:
             raise LimitError(f"open calls hold more than {self._meter.limit // limits.MIB} MiB together")
-        self._meter.used += len(data)
-        self._size += len(data)
+        self._meter.used += size
+        self._size += size

@@ -14,19 +14,21 @@ import msgspec
 from samerun_addons import refusals
 from samerun_addons import run_id as carrying
 from samerun_addons.exchange import Exchange, Watcher
-from samerun_addons.fleet.archive import INGRESS_STEP, Archive, Draft, Receipt, SharedCall, Surroundings
+from samerun_addons.fleet.archive import INGRESS_STEP, Archive, Draft, Origin, Receipt, Surroundings
 from samerun_addons.fleet.command_calls import CommandCalls, CommandRules
 from samerun_addons.fleet.control import Control, Route, RouteAnswer, json_answer, refusal
 from samerun_addons.fleet.ids import id_of, trace_of
 from samerun_addons.fleet.meter import Meter
+from samerun_addons.fleet.overlaps import Overlaps
 from samerun_addons.fleet.router import LATE, OpenRun, Routed, RunRouter, address_of
 from samerun_addons.fleet.sessions import Sessions, SessionTurns
-from samerun_addons.fleet.sharing import Sharing
-from samerun_addons.recording.recorder import Capture, watch_skipped
-from samerun_addons.recording.tee import Tee
-from samerun_cassettes.config import Config, StoreTier, seconds
+from samerun_addons.recording.capture import Capture
+from samerun_addons.recording.raw_call import RawCall
+from samerun_addons.recording.recorder import watch_skipped
+from samerun_addons.recording.tee import RawTee
+from samerun_cassettes.config import Config, StoreTier, header_named, seconds
 from samerun_cassettes.ingress import value_at
-from samerun_cassettes.model import Call, Headers, Outcome
+from samerun_cassettes.model import Headers, Outcome, Request
 from samerun_cassettes.privacy import tiers
 
 MOST_RUNS = 10_000
@@ -45,7 +47,7 @@ class _Report(msgspec.Struct, forbid_unknown_fields=True):
 class _Live:
     draft: Draft
     capture: Capture
-    ingress: Tee | None = None  # while the request that started the run is open
+    ingress: RawTee | None = None  # while the request that started the run is open
     answer_failed: bool | None = None
     report: _Report = field(default_factory=_Report)
     session: SessionTurns | None = None
@@ -81,7 +83,7 @@ class _Passing(Watcher):
 def _must_be_cut(run: OpenRun, draft: Draft, is_crowded: bool) -> bool:
     """A run stays whole for as long as it can. Calls with no id are no one run, so nothing is gained by waiting."""
     if run.kind == "stray":
-        return draft.share_of_room > 1 / 4 or draft.share_of_life > 1 / 10
+        return draft.is_orphan or draft.share_of_room > 1 / 4 or draft.share_of_life > 1 / 10
     return (is_crowded and draft.share_of_room > 1 / 4) or draft.share_of_life > 1 / 2
 
 
@@ -96,14 +98,14 @@ class FleetRecorder:
         self.runs: dict[OpenRun, _Live] = {}
         self._archive, self._config, self._run_by = archive, config, run_by
         self._router, self._meter = RunRouter(lambda: os.urandom(8).hex()), Meter()
-        self._sharing, self._sessions = Sharing(archive, config), Sessions()
+        self._overlaps, self._sessions = Overlaps(archive), Sessions()
         self._restricted: OrderedDict[str, StoreTier] = OrderedDict()  # so that a run's later pieces are as private
         self._unrecorded: set[Watcher] = set()
         self._commands = CommandRules()
 
     @property
     def open_calls(self) -> int:
-        recorded = len(self._sharing.open) + sum(len(live.capture.open) for live in self.runs.values())
+        recorded = len(self._overlaps.open) + sum(len(live.capture.open) for live in self.runs.values())
         return recorded + len(self._unrecorded)
 
     @property
@@ -143,8 +145,7 @@ class FleetRecorder:
             self._restrict(owner, tier)
         if not rules.skip:
             quoted = tiers.strictest(*map(self._restriction, owners))  # it may quote what any of them has read
-            origin = SharedCall("overlap", Call(exchange.request), address, quoted, time.monotonic())
-            self._watch(exchange, routed, origin)
+            self._watch(exchange, routed, Origin(address, quoted, time.monotonic(), routed.shared, routed.has_id))
         elif routed.run and self._live(routed.run):
             self._quiet(routed.run)
 
@@ -162,10 +163,10 @@ class FleetRecorder:
             exchange.forward()  # which does nothing unless a fault came first
         self._restrict(run, tiers.of_host(rules))
         if live := self._live(run):
-            live.ingress = Tee(exchange.request, live.capture.started, lambda call: self._answered(run, call))
+            live.ingress = RawTee(exchange.request, live.capture.started, lambda call: self._answered(run, call))
             self._meter.around(exchange).watch(live.ingress)
             if source := self._config.ingress.session:
-                exchange.watch(_WhenAsked(lambda: self._join_session(run, service, source)))
+                exchange.watch(_WhenAsked(lambda: self._join_session(run, service, source, exchange.request)))
         else:
             exchange.watch(_Passing(self._unrecorded))
 
@@ -194,13 +195,11 @@ class FleetRecorder:
             if run in self.runs:
                 self._end(run, "shutdown")
 
-    def _watch(self, exchange: Exchange, routed: Routed, origin: SharedCall) -> None:
+    def _watch(self, exchange: Exchange, routed: Routed, origin: Origin) -> None:
         if routed.shared == "overlap":
-            self._sharing.watch(self._meter.around(exchange), origin)
+            self._overlaps.watch(self._meter.around(exchange), origin)
         if routed.run and (live := self._live(routed.run)):
-            origin = origin._replace(owner=live.draft.token)
-            finished = partial(self._sharing.own_call, origin=origin, shared=routed.shared, has_id=routed.has_id)
-            live.capture.watch(self._meter.around(exchange), finished)
+            live.capture.watch(self._meter.around(exchange), partial(live.draft.take, origin=origin))
         elif routed.run:
             exchange.watch(_Passing(self._unrecorded))
 
@@ -209,12 +208,15 @@ class FleetRecorder:
         runs = [self._router.join(run_id, trace, address).run] if run_id else self._router.suspects(trace, address)
         for run in runs:
             if run and (live := self._live(run)):
-                watch_skipped(exchange, live.draft)
+                watch_skipped(exchange, live.draft.tally.saw)
                 self._quiet(run)
 
-    def _join_session(self, run: OpenRun, service: str, source: str) -> None:
+    def _join_session(self, run: OpenRun, service: str, source: str, head: Request) -> None:
         live = self.runs.get(run)
-        if live and live.ingress and (session_id := value_at(source, live.ingress.request)):
+        if live is None or live.ingress is None:
+            return
+        # A session's tier holds from its next call on, so this is the one body that is read here.
+        if session_id := value_at(source, head if header_named(source) else live.ingress.request):
             live.session = session = self._sessions.get(service, session_id)
             live.earlier = session.turns
             session.add(live.draft.token)
@@ -238,7 +240,7 @@ class FleetRecorder:
                 return None
             draft = self._archive.begin(run.id)
             draft.tally.tier.restrict(self._restriction(run))
-            self.runs[run] = _Live(draft, Capture(draft, lambda: self._quiet(run)))
+            self.runs[run] = _Live(draft, Capture(draft.lose, lambda: self._quiet(run)))
         return self.runs[run]
 
     def _restriction(self, run: OpenRun) -> StoreTier:
@@ -260,7 +262,7 @@ class FleetRecorder:
         if live and not (live.ingress or live.capture.open):
             run.quiet_since = time.monotonic()
 
-    def _answered(self, run: OpenRun, result: Call | Exception | None) -> None:
+    def _answered(self, run: OpenRun, result: RawCall | Exception | None) -> None:
         live = self.runs[run]
         live.ingress = None
         if isinstance(result, Exception):  # the request goes on unrecorded, so the run has to end by idling
@@ -268,10 +270,11 @@ class FleetRecorder:
             self._quiet(run)
             return
         if result:
-            live.draft.add(INGRESS_STEP, result)
-            if self._config.ingress.fails(result.response, result.end == "dropped"):
+            live.draft.take(INGRESS_STEP, result)
+            # The archive applies `fail_if` to the body, which is not decoded here.
+            if self._config.ingress.fails(result.head.response, result.head.end == "dropped", by_body=False):
                 live.answer_failed = True
-            elif result.end == "complete":
+            elif result.head.end == "complete":
                 live.answer_failed = False
         self._end(run, "ingress")
 
@@ -287,7 +290,7 @@ class FleetRecorder:
         around = Surroundings(
             live.capture.started, time.monotonic(), addresses, run.overlapped, live.turn, live.earlier
         )._replace(commands=self._commands.at(addresses))
-        return live.draft.end(outcome, how, live.report.labels, around, self._sharing.open_calls)
+        return live.draft.end(outcome, how, live.report.labels, around, self._overlaps.open_calls)
 
     def _end_cut_pieces(self, run_id: str) -> None:
         """Those that still have a call open. A report is about them too."""
@@ -306,14 +309,14 @@ class FleetRecorder:
             ended = self._end(run, "reported")
             if run.inexact != LATE:  # else the report is meant for the run that these calls came after, too
                 return await self._receipt(run_id, ended)
-        revised = self._archive.revise(run_id, report.failed, False, report.labels, self._sharing.open_calls)
+        revised = self._archive.revise(run_id, report.failed, False, report.labels, self._overlaps.open_calls)
         return await self._receipt(run_id, revised)
 
     async def _keep(self, run_id: str, body: bytes) -> RouteAnswer:
         run = self._router.named(run_id)
         if run is None:
             self._end_cut_pieces(run_id)
-            return await self._receipt(run_id, self._archive.revise(run_id, None, True, {}, self._sharing.open_calls))
+            return await self._receipt(run_id, self._archive.revise(run_id, None, True, {}, self._overlaps.open_calls))
         tally = self.runs[run].draft.tally
         tally.wanted = "asked"
         is_kept = tiers.may_store(tally.tier.current)

@@ -28,6 +28,11 @@ class WebSocketEnd:
         self._connection = Connection(ConnectionType.SERVER if sender == "agent" else ConnectionType.CLIENT, [*agreed])
         self._message = bytearray()
 
+    @property
+    def unfinished(self) -> int:
+        """How many decoded bytes it holds of a message that has not ended."""
+        return len(self._message)
+
     def read(self, data: bytes) -> Iterator[Message | events.Ping]:
         if self._connection.state in (ConnectionState.CLOSED, ConnectionState.REMOTE_CLOSING):
             return

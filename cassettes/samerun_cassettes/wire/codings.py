@@ -49,9 +49,9 @@ def _decoder(coding: str, start: bytes) -> tuple[Decoder, type[Exception]]:
     raise ValueError(f"unknown coding {coding}")
 
 
-def _undo(coding: str, chunks: Sequence[bytes]) -> list[bytes]:
+def _undo(coding: str, chunks: Sequence[bytes], limit: int) -> list[bytes]:
     decoder, failure = _decoder(coding, b"".join([chunk[:2] for chunk in chunks]))
-    bite, total, result = _BITE.get(coding, 1 << 15), 0, []
+    bite, total, result = _BITE.get(coding, 1 << 12), 0, []
     for chunk in chunks:
         parts = []
         for start in range(0, len(chunk), bite):
@@ -60,8 +60,8 @@ def _undo(coding: str, chunks: Sequence[bytes]) -> list[bytes]:
             except failure as error:
                 raise ValueError(f"not {coding}") from error
             total += len(parts[-1])
-            if total > limits.BODY:
-                raise LimitError(f"a {coding} body expands past the limit of {limits.BODY // limits.MIB} MiB")
+            if total > limit:
+                raise LimitError(f"a {coding} body expands past the limit of {limit // limits.MIB} MiB")
         result.append(b"".join(parts))
     return result
 
@@ -71,7 +71,7 @@ def without_checksums(headers: Headers) -> Headers:
     return tuple([pair for pair in headers if not pair[0].lower().startswith(providers.BODY_CHECKSUMS)])
 
 
-def decode(headers: Headers, chunks: Sequence[bytes]) -> tuple[Headers, Sequence[bytes]]:
+def decode(headers: Headers, chunks: Sequence[bytes], limit: int | None = None) -> tuple[Headers, Sequence[bytes]]:
     """The chunks decoded, one for one, and the headers without the coding. Both as given if they do not decode."""
     label = header(headers, "content-encoding")
     if not label:
@@ -82,7 +82,7 @@ def decode(headers: Headers, chunks: Sequence[bytes]) -> tuple[Headers, Sequence
     try:
         for coding in reversed(names):
             if coding != "identity" and any(plain):
-                plain = _undo(coding, plain)
+                plain = _undo(coding, plain, limit or limits.BODY)
     except ValueError:
         return headers, chunks
     if any(chunks) and not any(plain):

@@ -11,8 +11,9 @@ from samerun.agent.command import with_labels
 from samerun.commands import record
 from samerun.reports import terminal
 from samerun.session import clock, reach
+from samerun.spool.draft import Bounds
 from samerun.spool.monitor import Monitor
-from samerun.spool.writer import Bounds, SpoolWriter
+from samerun.spool.writer import SpoolWriter
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.store.base import StoreError

@@ -9,13 +9,16 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from samerun.commands import serving
 from samerun.spool import memory
+from samerun.spool.draft import Bounds
 from samerun.spool.monitor import Monitor
-from samerun.spool.writer import Bounds, SpoolWriter
+from samerun.spool.worker_link import WorkerLink
+from samerun.threads import in_thread
 from samerun_addons.engine.heads import target_of
 from samerun_addons.engine.server import Engine
 from samerun_addons.fleet.control import RouteAnswer
@@ -29,6 +32,7 @@ from samerun_cassettes.store.folder import Folder
 from samerun_cassettes.store.opening import store_at
 
 _STORING = 15.0  # seconds, after the drain; together they fit the 30 that Kubernetes allows
+_FRESH_FIGURES = 1.0  # seconds for which /metrics waits for a busy worker, before it gives the last that it has
 
 
 class RecorderOptions(NamedTuple):
@@ -41,22 +45,25 @@ class RecorderOptions(NamedTuple):
     drain: float
 
 
-def _gauges(writer: SpoolWriter, recorder: FleetRecorder) -> dict[str, tuple[str, Callable[[], float]]]:
+def _gauges(worker: WorkerLink, recorder: FleetRecorder) -> dict[str, tuple[str, float]]:
+    status = worker.status
     return {
-        "runs_in_flight": ("Runs that have not ended.", lambda: len(recorder.runs)),
-        "runs_held": ("Ended runs that `keep` can still save.", lambda: len(writer.held)),
-        "runs_sealing": ("Kept runs that wait to be compressed and shaped.", lambda: writer.encoder.waiting),
-        "calls_open": ("Calls that wait for their answer.", lambda: recorder.open_calls),
-        "backlog_bytes": ("Calls that wait to be written to the spool.", lambda: writer.backlog.used),
-        "spool_bytes": ("Runs in flight, held or waiting to be encoded.", lambda: writer.room.used),
-        "outbox_bytes": ("Encoded cassettes that wait for the store.", lambda: writer.uploader.room.used),
-        "outbox_cassettes": ("Encoded cassettes that wait for the store.", lambda: len(writer.uploader.waiting)),
+        "worker_up": ("Whether the process that writes runs down is running.", worker.is_up),
+        "runs_in_flight": ("Runs that have not ended.", len(recorder.runs)),
+        "runs_held": ("Ended runs that `keep` can still save.", status.runs_held),
+        "runs_sealing": ("Kept runs that wait to be compressed and shaped.", status.runs_sealing),
+        "calls_open": ("Calls that wait for their answer.", recorder.open_calls),
+        "backlog_bytes": ("Calls that wait to be written to the spool.", worker.backlog.used + status.backlog_bytes),
+        "spool_bytes": ("Runs in flight, held or waiting to be encoded.", status.spool_bytes),
+        "outbox_bytes": ("Encoded cassettes that wait for the store.", status.outbox_bytes),
+        "outbox_cassettes": ("Encoded cassettes that wait for the store.", status.outbox_cassettes),
     }
 
 
 def _tune() -> None:
-    # The event loop gives up the interpreter at every socket call, and would wait 5 ms behind the encoding of a run.
+    # The event loop gives up the interpreter at every socket call, and would wait 5 ms behind a batch of jobs.
     sys.setswitchinterval(0.001)
+    memory.keep_giving_back()
     gc.freeze()
     gc.set_threshold(20_000)
     with suppress(ValueError, OSError):  # each client takes two descriptors
@@ -78,7 +85,7 @@ async def _until(condition: Callable[[], bool], deadline: float) -> None:
 
 
 async def _serve(
-    writer: SpoolWriter,
+    worker: WorkerLink,
     endpoint: serving.Endpoint,
     settings: RecorderOptions,
     listener: socket.socket,
@@ -86,15 +93,17 @@ async def _serve(
     certificate: Path,
 ) -> None:
     async def metrics(run_id: str, body: bytes) -> RouteAnswer:
-        return RouteAnswer(
-            200, monitor.exposition(_gauges(writer, recorder)), "text/plain; version=0.0.4; charset=utf-8"
-        )
+        await asyncio.wait([asyncio.wrap_future(worker.refresh())], timeout=_FRESH_FIGURES)
+        # In a thread, since the first time loads a library.
+        page = await in_thread(partial(monitor.exposition, _gauges(worker, recorder), worker.pid))
+        return RouteAnswer(200, page, "text/plain; version=0.0.4; charset=utf-8")
 
     def untrusted(host: str) -> None:
         monitor.error("client", f"a client gave up on samerun's certificate for {host}; it has to trust {certificate}")
 
-    monitor, config = writer.monitor, writer.config
-    recorder = FleetRecorder(writer, config, settings.run_by, endpoint.token, listener.getsockname()[1], metrics)
+    monitor, config = worker.monitor, worker.config
+    folder = worker.started.result().folder
+    recorder = FleetRecorder(worker, config, settings.run_by, endpoint.token, listener.getsockname()[1], metrics)
     engine, entrances = Engine(certificate.parent, Upstream()), []
     for ingress, url in ingresses:
         origin = target_of(url)
@@ -105,8 +114,7 @@ async def _serve(
     proxy = await engine.listen(listener, recorder, token=endpoint.token, on_untrusted=untrusted)
     _tune()
     ticking = asyncio.create_task(_tick(recorder, min(max(seconds(config.store.idle) / 4, 0.02), 1)))
-    trimming = asyncio.create_task(memory.give_back())
-    waits = f"in {writer.spool.folder}" if writer.on_disk else "in memory"
+    waits = f"in {folder}" if folder else "in memory"
     monitor.say(
         f"recording to {settings.store} at {serving.url_of(listener)}; clients trust {certificate}; runs wait {waits}"
     )
@@ -119,7 +127,6 @@ async def _serve(
     # The proxy's own port stays open: a service needs it to finish its answers, and /health has to say 503.
     await _until(lambda: not (recorder.open_calls or recorder.open_ingress), deadline)
     ticking.cancel()
-    trimming.cancel()
     recorder.stop()  # before the calls that are still open are cut, which would look like their failure
     await asyncio.gather(*[listening.close() for listening in (*entrances, proxy)])
     recorder.stop()  # whatever came in meanwhile
@@ -150,11 +157,12 @@ def run(endpoint: serving.Endpoint, config: Config, settings: RecorderOptions) -
                 store.create()
             except StoreError as error:  # the traffic has to flow all the same
                 monitor.error("store", str(error))
-        writer = SpoolWriter(store, config, monitor, settings.labels, settings.spool, Bounds(settings.spool_size << 20))
+        bounds = Bounds(settings.spool_size << 20)
+        worker = WorkerLink(settings.store, config, monitor, settings.labels, settings.spool, bounds)
         try:
-            asyncio.run(_serve(writer, endpoint, settings, listener, ingresses, certificate))
+            asyncio.run(_serve(worker, endpoint, settings, listener, ingresses, certificate))
         finally:
-            writer.close(_STORING)
+            worker.close(_STORING)
     finally:
         monitor.close()
     return 0

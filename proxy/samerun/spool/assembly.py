@@ -15,8 +15,9 @@ from msgspec.structs import replace
 from samerun.spool.journal import Called, Ended, InMemory, Record, begun
 from samerun.spool.overlap_log import Logged, OverlapLog, Packed, log_call
 from samerun.spool.process_calls import ProcessCalls
+from samerun.spool.sharing import SharedCall
 from samerun.spool.spooled_run import SpooledRun
-from samerun_addons.fleet.archive import INGRESS_STEP, SharedCall
+from samerun_addons.fleet.archive import INGRESS_STEP
 from samerun_cassettes import limits
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Call, Outcome, Pack, Run

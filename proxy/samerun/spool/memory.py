@@ -1,10 +1,9 @@
 """glibc keeps what a burst of large bodies, or the encoding of a large run, once took, unless it is told not to."""
 
-import asyncio
 import ctypes
-from functools import partial
+import time
 
-from samerun.threads import in_thread
+from samerun import threads
 from samerun_cassettes.limits import MIB
 
 _TRIM_EVERY = 10.0
@@ -12,7 +11,7 @@ _THRESHOLD = 4 * MIB  # at 1 MiB, ordinary runs cause four times the page faults
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-async def give_back() -> None:
+def keep_giving_back() -> None:
     libc = ctypes.CDLL(None)
     if not hasattr(libc, "malloc_trim"):
         return
@@ -20,6 +19,10 @@ async def give_back() -> None:
     # heap, where `malloc_trim` does not reach.
     libc.mallopt(_M_MMAP_THRESHOLD, _THRESHOLD)
     libc.mallopt(_M_TRIM_THRESHOLD, _THRESHOLD)
-    while True:
-        await asyncio.sleep(_TRIM_EVERY)
-        await in_thread(partial(libc.malloc_trim, 0))
+
+    def trim() -> None:
+        while True:
+            time.sleep(_TRIM_EVERY)
+            libc.malloc_trim(0)
+
+    threads.start(trim)

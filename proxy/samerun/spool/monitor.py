@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -27,7 +27,7 @@ _COUNTERS = {
     "stored_bytes": ("Bytes written to the store.", "tier", ("full", "shape", "shared")),
     "expired": ("Cassettes deleted from the store.", "tier", ("full", "shape", "shared")),
     "dropped": ("What was given up.", "what", ("call", "shared call", "held run", "kept run", "cassette", "log line")),
-    "errors": ("Operations that failed.", "where", ("spool", "store", "client")),
+    "errors": ("Operations that failed.", "where", ("spool", "store", "client", "worker")),
 }
 
 
@@ -43,6 +43,10 @@ class Monitor:
     def count(self, name: str, label: str = "", amount: int = 1) -> None:
         with self._lock:
             self.counts[name, label] += amount
+
+    def snapshot(self) -> Counter[tuple[str, str]]:
+        with self._lock:
+            return self.counts.copy()
 
     def say(self, text: str) -> None:
         if len(self._lines) < _MOST_LINES:
@@ -60,8 +64,8 @@ class Monitor:
         self._lines.put(None, urgent=True)
         self._thread.join(1)
 
-    def exposition(self, gauges: Mapping[str, tuple[str, Callable[[], float]]]) -> bytes:
-        """The counters, these gauges and the process's own figures, for Prometheus."""
+    def exposition(self, gauges: Mapping[str, tuple[str, float]], worker_pid: int) -> bytes:
+        """The counters, these gauges and the figures of both processes, for Prometheus."""
         from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
@@ -74,12 +78,13 @@ class Monitor:
                     for value in values:
                         family.add_metric([value], counts[name, value])
                     yield family
-                for name, (meaning, read) in gauges.items():
-                    yield GaugeMetricFamily(f"samerun_{name}", meaning, read())
+                for name, (meaning, figure) in gauges.items():
+                    yield GaugeMetricFamily(f"samerun_{name}", meaning, figure)
 
         registry = CollectorRegistry()
         registry.register(Figures())
         ProcessCollector(registry=registry)
+        ProcessCollector("samerun_worker", lambda: worker_pid, registry=registry)
         return generate_latest(registry)
 
     def _trouble(self, name: str, label: str, text: str, amount: int = 1) -> None:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from samerun.spool.journal import HELD, Called, Journal, framed
+from samerun.spool.sharing import SharedCall
 from samerun.threads import Room
-from samerun_addons.fleet.archive import SharedCall
 from samerun_addons.fleet.router import ANYWHERE
 from samerun_cassettes import limits
 from samerun_cassettes.config import Config

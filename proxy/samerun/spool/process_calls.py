@@ -8,7 +8,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from samerun_addons.fleet.archive import SharedCall
+from samerun.spool.sharing import SharedCall
 from samerun_addons.fleet.router import ANYWHERE
 from samerun_cassettes import limits
 from samerun_cassettes.call_list import size_of

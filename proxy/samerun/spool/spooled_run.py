@@ -22,6 +22,7 @@ class SpooledRun:
     records: int = 0
     lost: int = 0
     has_ingress: bool = False
+    answer_failed: bool = False  # by the ingress's `fail_if`
     tier: StoreTier = "full"
     outcome: Outcome = field(default_factory=Outcome)
     surroundings: Surroundings = field(default_factory=Surroundings)

@@ -4,7 +4,9 @@ A held run may yet be reported failed, be given labels, or be an earlier turn of
 write a second, whole journal of it, which the encoder then owns.
 
 Invariants:
-- The event loop only queues work here. Journals, scrubbers and held runs belong to the one thread that does it.
+- Jobs are only queued here. Journals, scrubbers and held runs belong to the one thread that does them.
+- An orphan is a run whose first calls went to a writer that has died. Only that one knew the credentials which they
+  showed, and which later calls may quote, so no more of the run is written.
 - Whatever does not fit is dropped and counted: first held runs, oldest first, and then new calls.
 - A receipt says `kept` only once every piece of the run is in the outbox, and counts the calls that it lacks.
 """
@@ -13,63 +15,52 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
 from samerun import threads
-from samerun.spool import directory, journal
+from samerun.spool import directory, journal, sharing
 from samerun.spool.assembly import Assembly
-from samerun.spool.draft import Conclusion, Draft
+from samerun.spool.draft import JOB, Bounds, Intake
 from samerun.spool.encoder import Encoder, KeptRun
 from samerun.spool.held import HeldRuns
+from samerun.spool.jobs import Conclude, Job, Revise, Write
 from samerun.spool.journal import Called, InMemory, Journal, OnDisk, Record, begun, framed
 from samerun.spool.monitor import Monitor
 from samerun.spool.overlap_log import OverlapLog
 from samerun.spool.process_calls import ProcessCalls
 from samerun.spool.receipts import Account, Ledger, Stored
+from samerun.spool.sharing import SharedCall
 from samerun.spool.spooled_run import SpooledRun
 from samerun.spool.uploader import Uploader
-from samerun_addons.fleet.archive import INGRESS_STEP, OpenCalls, Receipt, SharedCall
+from samerun_addons.fleet.archive import INGRESS_STEP, OverlapCall, Receipt
+from samerun_addons.recording.raw_call import RawCall
 from samerun_addons.refusals import describe
 from samerun_cassettes import ingress, limits
 from samerun_cassettes.call_list import size_of
 from samerun_cassettes.config import Config, seconds
 from samerun_cassettes.errors import LimitError, reason
-from samerun_cassettes.model import Call, Kept, Process
+from samerun_cassettes.model import Call, Kept
 from samerun_cassettes.privacy import tiers
 from samerun_cassettes.privacy.credentials import Scrubber
-from samerun_cassettes.recording import new_run
 from samerun_cassettes.store import names
 from samerun_cassettes.store.base import Store
 from samerun_cassettes.store.encoding import FileEncoder
-from samerun_cassettes.workspace import Workspace
 
 MOST_HELD = 20_000
 LONGEST_TURN = 600  # overlap calls stay this many seconds beyond the hold time, for a run that was long in flight
 
-_JOB = 1024  # what a job with no call in it counts for
-
-
-class Bounds(NamedTuple):
-    spool: int = 2048 * limits.MIB  # half for journals, and half for the outbox
-    memory: int = 96 * limits.MIB  # for journals that may not touch the disk
-    queue: int = 64 * limits.MIB
-
-
-class _Report(NamedTuple):
-    failed: bool | None
-    wanted: bool
-    labels: dict[str, str]
-    open_calls: Sequence[SharedCall]
+_ORPHAN = "its run began before the worker died"
 
 
 def _why(error: Exception) -> str:
     return f"cannot write to the spool: {reason(error)}" if isinstance(error, OSError) else describe(error)
 
 
-class SpoolWriter:
+class SpoolWriter(Intake):
     def __init__(
         self,
         store: Store,
@@ -80,16 +71,18 @@ class SpoolWriter:
         bounds: Bounds,
     ) -> None:
         """Raises SamerunError. Takes over whatever an earlier recorder left in the spool."""
-        self.config, self.monitor, self._labels, self._bounds = config, monitor, labels, bounds
+        super().__init__(config, monitor, labels, bounds)
+        self._bounds = bounds
         file_encoder = FileEncoder(config)
         self.spool = directory.Spool(directory.home_of(store, folder))
         self.on_disk = tiers.may_wait_on_disk(config) and not self.spool.problem
         if self.spool.problem:
             monitor.error("spool", f"{self.spool.problem}; runs wait in memory, so give another with --spool DIR")
         self.room = threads.Room(bounds.spool // 2 if self.on_disk else bounds.memory)
-        self.backlog = threads.Room(bounds.queue)
         self.uploader = Uploader(store, self.spool, config, monitor, bounds.spool // 2)
         self.encoder = Encoder(file_encoder, self.uploader, config, monitor, self.room)
+        self.in_flight: dict[str, SpooledRun] = {}  # by token
+        self.calls_done = 0  # written or not
         self.held = HeldRuns[SpooledRun]()
         self._hold_time = min(seconds(config.store.hold), names.lifetime(config.store.retain, "full"))
         self._process_calls = ProcessCalls(config)
@@ -103,40 +96,14 @@ class SpoolWriter:
             )
         self._thread = threads.start(self._work)
 
-    @property
-    def has_room(self) -> bool:
-        return self.backlog.fits(0)
+    def send(self, job: Job, size: int, receipt: "Future[Any] | None" = None) -> None:
+        self.submit(lambda: self._do(job, receipt or Future()), size, urgent=bool(receipt))
 
-    def begin(self, run_id: str, process: Process | None = None, workspace: Workspace | None = None) -> Draft:
-        token, run = names.new_token(), new_run(self._labels, run_id=run_id, process=process, workspace=workspace)
-        return Draft(self, SpooledRun(run, token, self._new_journal(token), Scrubber(self.config)))
+    def share_of_room(self, token: str) -> float:
+        spooled = self.in_flight.get(token)
+        return spooled.journal.size / max(self.room.limit, 1) if spooled else 0.0
 
-    def share(self, shared: SharedCall) -> None:
-        if self.has_room:
-            self.submit(lambda: self._share(shared), size_of(shared.call))
-        else:
-            self.drop("shared call", "the spool is not keeping up")
-
-    def revise(
-        self,
-        run_id: str,
-        failed: bool | None,
-        wanted: bool,
-        labels: dict[str, str] | None = None,
-        open_calls: OpenCalls = tuple,
-    ) -> Future[Receipt | None]:
-        receipt: Future[Receipt | None] = Future()
-        if self.has_room:
-            report = _Report(failed, wanted, labels or {}, open_calls() if failed or wanted else ())
-            self.submit(lambda: self._revise(run_id, report, receipt.set_result), urgent=True)
-        else:
-            receipt.set_exception(LimitError("the spool is not keeping up; try again"))
-        return receipt
-
-    def drop(self, what: str, why: str) -> None:
-        self.monitor.drop(what, why)
-
-    def submit(self, job: Callable[[], None], size: int = _JOB, *, urgent: bool = False) -> None:
+    def submit(self, job: Callable[[], None], size: int = JOB, *, urgent: bool = False) -> None:
         self.backlog.take(size)
         self._jobs.put((job, size), urgent=urgent)
 
@@ -168,6 +135,19 @@ class SpoolWriter:
                 except Exception as error:
                     self.drop("kept run", describe(error))
                 self.backlog.give(item[1])
+                del item  # or the last call would stay in memory until the next
+
+    def _do(self, job: Job, receipt: "Future[Any]") -> None:
+        if isinstance(job, Conclude):
+            self._conclude(job, receipt.set_result)
+        elif isinstance(job, Revise):
+            self._revise(job, receipt.set_result)
+        else:
+            if isinstance(job, Write):
+                self._take(job)
+            else:
+                self._take_overlap(job)
+            self.calls_done += 1
 
     def _release(self, now: float) -> None:
         for spooled in self.held.take_expired(now):
@@ -176,26 +156,56 @@ class SpoolWriter:
     def _new_journal(self, token: str) -> Journal:
         return OnDisk(self.spool.folder, token) if self.on_disk else InMemory()
 
-    def write(self, spooled: SpooledRun, step: int, call: Call) -> None:
-        assert spooled.scrubber
+    def _spooled(self, job: Write | Conclude) -> SpooledRun | None:
+        """None for an orphan."""
+        if not job.sent_before:
+            self.in_flight[job.token] = SpooledRun(
+                job.run, job.token, self._new_journal(job.token), Scrubber(self.config)
+            )
+        return self.in_flight.get(job.token)
+
+    def _take(self, job: Write) -> None:
+        spooled = self._spooled(job)
         try:
-            call = spooled.scrubber.call(call)
-            if spooled.known_at_first is None:
-                spooled.known_at_first = len(spooled.scrubber.values)
-            if step == INGRESS_STEP:
-                labels = ingress.labels_of(self.config.ingress.labels, call.request)
-                spooled.run = replace(spooled.run, labels=spooled.run.labels | labels)
-            frame = framed(Called(step, call))
-            self._make_room(len(frame))
-            if not spooled.journal.size:
-                self._append(spooled.journal, framed(begun(spooled.scrubber.run(spooled.run))))
-            self._append(spooled.journal, frame)
-            spooled.records += 1
-            spooled.has_ingress |= step == INGRESS_STEP
-            self.monitor.count("calls")
+            call = job.call.decoded() if isinstance(job.call, RawCall) else job.call
+            if job.origin:
+                call, shared = sharing.of_own_call(call, job.origin, job.token, self.config)
+                if shared:
+                    self._share(shared)
+            if job.step is not None and spooled:
+                self._write(spooled, job.step, call)
+            elif job.step is not None:
+                self.drop("call", _ORPHAN)
         except Exception as error:
-            spooled.lost += 1
+            if spooled:
+                spooled.lost += 1
             self.drop("call", _why(error))
+
+    def _take_overlap(self, job: OverlapCall) -> None:
+        try:
+            for shared in sharing.of_overlap_call(job.call.decoded(), job.origin, self.config):
+                self._share(shared)
+        except Exception as error:
+            self.drop("call", _why(error))
+
+    def _write(self, spooled: SpooledRun, step: int, call: Call) -> None:
+        assert spooled.scrubber
+        if step == INGRESS_STEP:
+            spooled.answer_failed = self.config.ingress.fails(call.response, dropped=False)
+        call = spooled.scrubber.call(call)
+        if spooled.known_at_first is None:
+            spooled.known_at_first = len(spooled.scrubber.values)
+        if step == INGRESS_STEP:
+            labels = ingress.labels_of(self.config.ingress.labels, call.request)
+            spooled.run = replace(spooled.run, labels=spooled.run.labels | labels)
+        frame = framed(Called(step, call))
+        self._make_room(len(frame))
+        if not spooled.journal.size:
+            self._append(spooled.journal, framed(begun(spooled.scrubber.run(spooled.run))))
+        self._append(spooled.journal, frame)
+        spooled.records += 1
+        spooled.has_ingress |= step == INGRESS_STEP
+        self.monitor.count("calls")
 
     def _share(self, shared: SharedCall) -> None:
         try:
@@ -209,10 +219,18 @@ class SpoolWriter:
         except Exception as error:
             self.drop("shared call", _why(error))
 
-    def conclude(self, spooled: SpooledRun, conclusion: Conclusion, give: Callable[[Receipt], None]) -> None:
+    def _conclude(self, conclusion: Conclude, give: Callable[[Receipt], None]) -> None:
         """Only a run that is kept is given a receipt here."""
+        spooled = self._spooled(conclusion)
+        if spooled is None:
+            self._conclude_orphan(conclusion, give)
+            return
+        del self.in_flight[spooled.token]
         assert spooled.scrubber
         run_id, outcome, tier = spooled.run.id, conclusion.outcome, conclusion.tier
+        if spooled.answer_failed:
+            outcome = replace(outcome, failed=True, kept="failed" if tiers.may_store(tier) else "")
+        self.monitor.count("runs", names.ending_of(outcome))
         spooled.run = replace(spooled.run, labels=spooled.run.labels | conclusion.labels)
         if commands := conclusion.surroundings.commands:
             spooled.run = replace(spooled.run, process=replace(spooled.run.process, commands=dict(commands)))
@@ -235,14 +253,28 @@ class SpoolWriter:
         if outcome.kept:
             self._keep(spooled, outcome.kept, conclusion.open_calls)
             self._account(spooled, [*pieces, spooled] if outcome.inexact else [spooled]).when_settled(give)
-        if not tiers.may_store(tier) or conclusion.is_empty:
+        if not tiers.may_store(tier) or (conclusion.is_empty and not outcome.kept):
             self._discard(spooled)
             self._ledger.enter(run_id, Account(outcome.failed, {}))
         else:
             self._hold(spooled)
 
-    def _revise(self, run_id: str, report: _Report, give: Callable[[Receipt | None], None]) -> None:
+    def _conclude_orphan(self, conclusion: Conclude, give: Callable[[Receipt], None]) -> None:
+        """Whatever its journal held has been stored as unfinished."""
+        run_id, outcome = conclusion.run.id, conclusion.outcome
+        self.monitor.count("runs", names.ending_of(outcome))
+        self._ledger.let_go(run_id, conclusion.calls)
+        if outcome.kept:
+            self.drop("kept run", "it began before the worker died")
+            lost = Future[Stored]()
+            lost.set_result(Stored(False))
+            account = Account(outcome.failed, {}, [lost])
+            self._ledger.enter(run_id, account)
+            account.when_settled(give)
+
+    def _revise(self, report: Revise, give: Callable[[Receipt | None], None]) -> None:
         self._release(time.time())
+        run_id = report.run_id
         pieces = self.held.pieces(run_id)
         if not pieces:
             self._answer_from_ledger(run_id, report, give)
@@ -261,7 +293,7 @@ class SpoolWriter:
                 self._keep(piece, why, report.open_calls)
         self._account(main, pieces).when_settled(give)
 
-    def _answer_from_ledger(self, run_id: str, report: _Report, give: Callable[[Receipt | None], None]) -> None:
+    def _answer_from_ledger(self, run_id: str, report: Revise, give: Callable[[Receipt | None], None]) -> None:
         if account := self._ledger.account(run_id):
             is_news = (report.failed and not account.failed) or not report.labels.items() <= account.labels.items()
             account.when_settled(give, is_report_lost=bool(account.pieces) and is_news)
@@ -277,7 +309,7 @@ class SpoolWriter:
         self._ledger.enter(main.run.id, account)
         return account
 
-    def _keep(self, spooled: SpooledRun, why: Kept, open_calls: Sequence[SharedCall]) -> None:
+    def _keep(self, spooled: SpooledRun, why: Kept, open_calls: Sequence[OverlapCall]) -> None:
         if not spooled.revision:
             self.monitor.count("runs_kept", why)
         spooled.outcome = replace(spooled.outcome, kept=why)
@@ -292,11 +324,15 @@ class SpoolWriter:
         kept.stored = stored
         self.encoder.pack(kept)
 
-    def _assembled(self, spooled: SpooledRun, open_calls: Sequence[SharedCall]) -> KeptRun:
+    def _assembled(self, spooled: SpooledRun, open_calls: Sequence[OverlapCall]) -> KeptRun:
         """The run's next revision."""
         earlier = [turn for token in spooled.surroundings.earlier if (turn := self.held.with_token(token))]
         earlier = [turn for turn in earlier if turn.has_ingress]
-        assembly = Assembly(spooled, earlier, self._process_calls, self._overlap, open_calls, self.config)
+        unended = []
+        for call, origin in open_calls:
+            with suppress(LimitError):  # it then counts as missing
+                unended.append(sharing.as_overlap(call.decoded(), origin))
+        assembly = Assembly(spooled, earlier, self._process_calls, self._overlap, unended, self.config)
         if spooled.revision and assembly.lacked > spooled.lacked:
             token = names.revised(names.new_token())  # what it carried has gone since, so the earlier revision stays
         else:

@@ -20,12 +20,12 @@ def fleet(tmp_path, proxies):
 
 
 @pytest.mark.parametrize(
-    "broken", ["fleet.recorder.id_of", "recording.tee.Tee.request_data", "recording.tee.Tee._answer"]
+    "broken", ["fleet.recorder.id_of", "recording.tee.RawTee.request_data", "recording.raw_call.RawCall._answer"]
 )
 def test_a_bug_in_recording_costs_the_call_and_not_the_request(fleet, monkeypatch, broken):
     monkeypatch.setattr(f"samerun_addons.{broken}", lambda *given: 1 / 0)
     assert fleet.client().post("https://tool.test/", content="asked").json()["body"] == "asked"
-    assert fleet.writer.monitor.counts["dropped", "call"] == 1
+    assert until(lambda: fleet.writer.monitor.counts["dropped", "call"]) == 1
 
 
 def test_open_calls_share_a_bound_on_memory(fleet):

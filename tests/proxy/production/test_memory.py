@@ -18,8 +18,8 @@ def seal(size=1 << 20):
     assert len([b"x" * (2 * size) for _ in range(20)])
 
 async def main():
-    giving = asyncio.create_task(memory.give_back() if sys.argv[1] == "tuned" else asyncio.sleep(0))
-    await asyncio.sleep(0)
+    if sys.argv[1] == "tuned":
+        memory.keep_giving_back()
     before = resident()
     await in_thread(seal)
     ctypes.CDLL(None).malloc_trim(0)
