@@ -105,6 +105,34 @@ def test_an_edit_gets_no_rule_even_where_it_looks_like_noise(old, new):
     assert real and not rules
 
 
+def measured(said, seconds=0.0):
+    return result(f"Wall time: {seconds:.4f} seconds\nOriginal token count: {len(said)}\nOutput:\n{said}")
+
+
+@pytest.mark.parametrize("pids", [(463, 464), (1067, 1068)])
+def test_a_size_and_a_measured_duration_get_rules_before_they_differ(pids):
+    cassette = run(call(measured("Started, pid 462")))
+    config, rules, real = learn(cassette, [[measured(f"Started, pid {pid}")] for pid in pids])
+    assert not real and len(rules) == 3
+    assert matches(cassette, config, [measured("Started, pid 51234", seconds=0.02)])
+    assert not matches(cassette, config, [measured("Stopped, pid 462")])
+
+
+def test_a_size_that_follows_from_an_edit_gets_no_rule():
+    _, rules, real = learn(run(call(result("Token count: 2\n3 passed"))), [[result("Token count: 3\n30 passed")]] * 3)
+    assert real and not rules
+
+
+def test_a_duration_that_agreed_gets_a_rule_only_if_a_local_tool_measured_it():
+    ran = result("1 passed in 0.02s")
+    config, _, _ = learn(run(call(ran)), [[ran]] * 2)
+    assert matches(run(call(ran)), config, [result("1 passed in 0.03s")])
+    for steady in (prompt("1 passed in 0.02s"), result("Retry after 0.02s")):
+        assert not learn(run(call(steady)), [[steady]] * 2)[1]
+    served = call(request("https://ci.test/log"), {"log": "1 passed in 0.02s"})
+    assert not learn(run(served, call(ran)), [[served.request, ran]] * 2)[1]
+
+
 def test_an_edit_of_the_name_before_a_random_value_is_real():
     runs = [[prompt(f"Do task-{name(random.Random(seed))}")] for seed in range(3)]
     _, rules, real = learn(run(call(prompt("Do job-a1b2c3d4"))), runs)

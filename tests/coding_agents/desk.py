@@ -11,6 +11,7 @@ The first command records /tmp/trial/run.cassette. `in-checkout` runs any comman
 To see an agent without its built-in rules, pass `--config` a file that says `coding_agents: false`.
 """
 
+import json
 import os
 import shlex
 import subprocess
@@ -29,7 +30,6 @@ from tests.harness.services import Services, Trust
 
 INSTALLED = Path(__file__).parents[2] / ".venv-coding"
 _PROGRAMS = INSTALLED / "node_modules/.bin"
-_URL = "https://provider.test"
 _GIT = ("git", "-c", "user.name=Test", "-c", "user.email=test@example.test")
 
 # Each agent's usual model, and another.
@@ -53,20 +53,23 @@ def _command(agent, task, model, url):
 
 
 class Desk:
-    def __init__(self, folder, agent, url=_URL):
-        self.folder, self.agent, self.url = folder, agent, url
+    def __init__(self, folder, agent):
+        self.folder, self.agent = folder, agent
+        # Claude Code sends more to the host that it takes for Anthropic's. The scripted provider answers for any name.
+        self.url = "https://api.anthropic.com" if agent == "claude" else "https://provider.test"
         self.checkout, self.cassette = folder / "project", folder / "run.cassette"
         self.home = self.new_home("home")
+        (self.home / ".gitconfig").write_text("[user]\nname = Test\n")
         self.checkout.mkdir()
         for name, text in FILES.items():
             (self.checkout / name).write_text(text)
         for words in (("init", "-qb", "main"), ("add", "."), ("commit", "-qm", "Start")):
             subprocess.run([*_GIT, *words], cwd=self.checkout, check=True)
 
-    def new_home(self, name):
+    def new_home(self, name, **gemini_settings):
         settings = self.folder / name / ".gemini/settings.json"
         settings.parent.mkdir(parents=True)
-        settings.write_text('{"security": {"auth": {"selectedType": "gemini-api-key"}}}')
+        settings.write_text(json.dumps({"security": {"auth": {"selectedType": "gemini-api-key"}}, **gemini_settings}))
         return self.folder / name
 
     def clone(self, name):
@@ -75,6 +78,13 @@ class Desk:
 
     def command(self, task=TASK, model=None):
         return _command(self.agent, task, model or MODELS[self.agent][0], self.url)
+
+    def with_a_tool_less(self):
+        """Arguments for `replay`."""
+        if self.agent == "gemini":
+            return {"home": self.new_home("no-search", tools={"exclude": ["google_web_search"]})}
+        less = ["--disallowedTools", "ReportFindings"] if self.agent == "claude" else ["-c", 'web_search="disabled"']
+        return {"command": [*self.command(), *less]}
 
     def environment(self, home=None):
         """Nothing of this machine's user, and only fake keys."""
@@ -99,7 +109,7 @@ class Desk:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=180,
+            timeout=600,
         )
 
     def record(self, scenario, options=("--workspace", "."), env=None):
@@ -115,8 +125,16 @@ class Desk:
         return done
 
     def replay(self, *options, command=None, cassette=None, **where):
-        command = command or self.command()
-        return self.samerun("replay", *options, cassette or self.cassette, "--", *command, **where)
+        """The result has the report's `divergence`, or None."""
+        command, report = command or self.command(), self.folder / "report.json"
+        report.unlink(missing_ok=True)
+        done = self.samerun("replay", *options, "--report", report, cassette or self.cassette, "--", *command, **where)
+        done.divergence = json.loads(report.read_text()).get("divergence") if report.exists() else None
+        return done
+
+    def learn(self, config, command=None):
+        """Adds to the file `config`."""
+        return self.samerun("learn", self.cassette, "--config", config, "-o", config, "--", *command or self.command())
 
     def recorded_earlier(self, days):
         """The cassette as it would be had it been recorded that long ago. No test can move Codex's own clock."""

@@ -9,10 +9,16 @@ Conversation = namedtuple("Conversation", "said results")
 Action = namedtuple("Action", "kind arguments")
 
 TASK = "Fix the failing check"
+# A tool's result in each scenario has this number, so that the environment can change it.
+_COUNT = "${COUNT:-1}"
 FILES = {
     "calc.py": "def add(a, b):\n    return a - b\n",
-    "check.sh": "grep -q 'a + b' calc.py && echo 'check passed' || { echo 'check failed'; exit 1; }\n",
+    "check.sh": f"grep -q 'a + b' calc.py && echo check passed || {{ echo {_COUNT} check failed; exit 1; }}\n",
     "notes.txt": "Nobody needs this file.\n",
+    "test_calc.py": (
+        "import os, unittest\n\nclass Sum(unittest.TestCase):\n    def test_sum(self):\n"
+        "        print(os.environ.get('COUNT', 1), 'sum checked')\n"
+    ),
 }
 
 
@@ -41,22 +47,21 @@ def long_output(conversation, folder):
     if len(conversation.results) == 1:
         saved = re.search(r"saved to: (\S+)", conversation.results[0])[1]
         return [shell(f"tail -n 1 {saved}")]
-    return "All done." if conversation.results else [shell("seq 1 20000")]
+    return "All done." if conversation.results else [shell(f"seq {_COUNT} 20000")]
 
 
 def slow_command(conversation, folder):
     """Codex gives a command that is still running a random number, which the model then polls."""
     if not conversation.results:
-        return [Action("start", ("sleep 2; echo finished",))]
+        return [Action("start", (f"sleep 2; echo finished {_COUNT}",))]
     running = re.search(r"session ID (\d+)", conversation.results[-1])
     return [Action("poll", (int(running[1]),))] if running else "All done."
 
 
 def noisy_results(conversation, folder):
     """`ls -l` of a new file, a process id and a test's duration."""
-    timed = "s=$(date +%s%N); sh check.sh; printf '1 failed in 0.%06ds\\n' $((($(date +%s%N) - s) / 1000))"
     listed = shell("echo built > out.txt && ls -l && ls -l --full-time out.txt")
-    return _in_turn(conversation, listed, shell('echo "server started, pid $$"'), shell(timed))
+    return _in_turn(conversation, listed, shell('echo "server started, pid $$"'), shell("python3 -B -m unittest"))
 
 
 def subagents(conversation, folder):
@@ -66,7 +71,7 @@ def subagents(conversation, folder):
         return f"I have read {name}." if conversation.results else [read(folder / name)]
     if conversation.results:
         return "All done."
-    return [Action("delegate", (f"Summarise the file {name} briefly",)) for name in FILES]
+    return [Action("delegate", (f"Summarise the file {name} briefly",)) for name in list(FILES)[:3]]
 
 
 SCENARIOS = {one.__name__: one for one in (plain, long_output, slow_command, noisy_results, subagents)}

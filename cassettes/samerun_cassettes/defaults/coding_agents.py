@@ -16,7 +16,13 @@ _CLAUDE_CODE = (
         "*",
         r".*(?:/v1/messages(?:/count_tokens)?|/invoke(?:-with-response-stream)?|:streamRawPredict|:rawPredict)",
         ignore=("$.metadata.user_id",),
-        ignore_headers=("x-claude-code-session-id", "x-claude-code-agent-id", "x-claude-code-parent-agent-id"),
+        ignore_headers=(
+            "x-claude-code-session-id",
+            "x-claude-code-agent-id",
+            "x-claude-code-parent-agent-id",
+            "x-claude-code-prompt-id",
+            "x-claude-code-prev-tool-durations",
+        ),
         mask=(
             rf"(?<=Today's date is ){_DATE}(?=\.\n)",
             r"(?<=; cch=)[0-9a-f]{5}(?=;)",  # these two are in its billing line, toward Anthropic's own host
@@ -36,7 +42,8 @@ _CLAUDE_CODE = (
     ),
     AgentCall(_CLAUDE, "api.anthropic.com", r"/api/.*", side="optional"),
     AgentCall(_CLAUDE, "api.anthropic.com", r"/api/eval/[\w-]+", ignore=("$.attributes",)),  # feature flags
-    AgentCall(_CLAUDE, "api.anthropic.com", r"/api/event_logging/.*", side="skip"),
+    # Its events go out under the name of its runtime.
+    AgentCall(rf"{_CLAUDE}|Bun/", "api.anthropic.com", r"/api/event_logging/.*", side="skip"),
 )
 
 _CODEX = r"codex[_-](?:exec|cli_rs|tui|vscode|sdk_ts)/"

@@ -62,7 +62,11 @@ def without_needless(
     `runs` has what the agent sent in each replay. It shows nothing of the `untouched` hosts, or of a wrong answer.
     """
     kept, hosts = list(rules), set(untouched)
-    tried = [one for one in rules if one[1].name not in CHOICES and not one[1].is_echoed and one[0] not in hosts]
+    tried = [
+        (host, rule)
+        for host, rule in rules
+        if not (rule.name in CHOICES or rule.is_echoed or rule.is_precaution or host in hosts)
+    ]
     if len(rules) < 2 or not tried or (expected := _warnings(with_rules(config, by_host(kept)), runs)) is None:
         return kept
     for rule in sorted(tried, key=lambda one: one[1].name.startswith("bind")):

@@ -68,7 +68,7 @@ def _may_be_steady(one: Variation, clocks: Sequence[float]) -> bool:
         return min(float(swap.old), float(swap.new)) >= _FIRST_EPHEMERAL_PORT
     if one.kind == kinds.ORDER:
         return one.place in ("tools", "tool-result")
-    return one.kind in (kinds.FILE_TIME, kinds.PROCESS_ID, kinds.MACHINE_ID, kinds.LAST_DIGITS)
+    return one.kind in (kinds.FILE_TIME, kinds.PROCESS_ID, kinds.MACHINE_ID, kinds.LAST_DIGITS, kinds.SIZE)
 
 
 def _varies(one: Variation, values: Sequence[str]) -> bool:
@@ -213,7 +213,16 @@ class _Judge:
 
     def _values(self, sightings: Sequence[Sighting]) -> None:
         warned = _sightings(self._replays, [replay.header_variations for replay in self._replays], self._clocks)
-        for place, one, is_noise in [*sightings, *[one for one in warned if one.is_noise and one.variation.field]]:
+        changed = {id(one.change) for _, one, is_noise in sightings if not is_noise}
+        headers = [one for one in warned if one.is_noise and one.variation.field]
+        timings = [
+            Sighting(place, one, is_noise=True)
+            for place, one in self._replays[0].timings
+            if finder.rules_for([one], "")
+        ]
+        for place, one, is_noise in [*sightings, *headers, *timings]:
+            if one.kind == kinds.SIZE and id(one.change) in changed:
+                continue  # it follows from the real change, which is reported
             route, request = self._routes[place.step - 1], self._calls[place.step - 1].request
             if route in self._side and self._side[route].name == "skip":
                 continue

@@ -21,6 +21,7 @@ from samerun_cassettes.matching.keys import Keyer
 from samerun_cassettes.matching.matcher import Hit, Matcher, Skip
 from samerun_cassettes.model import Cassette, Message, Request
 from samerun_cassettes.noise import finder, kinds, side_traffic
+from samerun_cassettes.noise.echoes import leaves
 from samerun_cassettes.noise.finder import Variation
 from samerun_cassettes.noise.rules import with_rules
 from samerun_cassettes.noise.side_traffic import Route
@@ -50,6 +51,9 @@ class Observation:
     reached: dict[Place, None] = field(default_factory=dict)  # in order
     variations: list[tuple[Place, Variation]] = field(default_factory=list)
     header_variations: list[tuple[Place, Variation]] = field(default_factory=list)  # those that are only warned of
+    timings: list[tuple[Place, Variation]] = field(
+        default_factory=list
+    )  # measured by a tool, whether or not they differ
     strays: Counter[Route] = field(default_factory=Counter)
     moved: dict[str, str] = field(default_factory=dict)  # recorded hosts, and the same on the port that was asked
     overtaken: list[int] = field(default_factory=list)  # steps that a later call of their host did not wait for
@@ -72,6 +76,7 @@ class LenientMatcher(Matcher):
     def __init__(self, cassette: Cassette, config: Config) -> None:
         super().__init__(cassette, config)
         self.seen = Observation()
+        self._searched: set[str] = set()  # a conversation repeats its history in every request
         self._routes = [side_traffic.route_of(call.request, self.config) for call in cassette.calls]
 
     def ask(self, request: Request) -> Hit | Skip | Divergence:
@@ -101,6 +106,10 @@ class LenientMatcher(Matcher):
         self.seen.reached[place] = None
         outcome = super().hear(step, message)
         expected = self._messages(step)[place.message - 1 : place.message]
+        if expected and expected[0].kind == "text":
+            recorded_request = self._request(step)
+            rules = self.config.rules(recorded_request)
+            self._note_timings(place, self._keyer.message(recorded_request.headers, expected[0].data, rules).value)
         if not (isinstance(outcome, Divergence) and expected and expected[0].kind == message.kind != "close"):
             return outcome
         request = self._request(step)
@@ -140,6 +149,14 @@ class LenientMatcher(Matcher):
         changes = self._changes(recorded, expected, self._keyer.form(self.bindings.as_recorded(sent)), unmoved)
         return finder.variations(changes, expected.body.value, lambda value: self.echoes.has(value, step))
 
+    def _note_timings(self, place: Place, body: Any) -> None:
+        """`body` is canonical, so it lacks those that have a rule already."""
+        for location, text in leaves(body):
+            if isinstance(text, str) and text not in self._searched:
+                self._searched.add(text)
+                found = finder.timings(text, location, body)
+                self.seen.timings += [(place, one) for one in found if not self.echoes.was_told(one.swap.old)]
+
     def _adopt(self, step: int, found: Sequence[Variation]) -> bool:
         """Takes on, for the rest of this replay, the rules without which it would go astray."""
         needed = [one for one in found if one.is_echoed or one.kind == kinds.ORDER]
@@ -152,6 +169,7 @@ class LenientMatcher(Matcher):
     def _play(self, step: int, request: Request, form: Form, sent: Request) -> Hit:
         hit = super()._play(step, request, form, sent)
         self.seen.reached[Place(step)] = None
+        self._note_timings(Place(step), self._body(step).value)
         recorded, request = self._request(step), self.bindings.as_recorded(sent)
         if names := self._headers.differing(recorded, request):
             rules = self.config.rules(recorded)

@@ -70,6 +70,10 @@ class Echoes:
         texts = [_said(call) for call in self._cassette.calls]
         return "".join(texts), [0, *accumulate(map(len, texts))]
 
+    def was_told(self, words: str) -> bool:
+        """Whether any answer has these words, so that the agent may only be passing them on."""
+        return words in self._answers[0]
+
     def has(self, value: str, step: int) -> bool:
         """Whether the value stands alone in the answer at this step, or in a later one."""
         if len(value) < _SHORTEST or step > len(self._cassette.calls):

@@ -24,6 +24,7 @@ from samerun_cassettes.noise.kinds import Kind
 from samerun_cassettes.noise.rules import Rule
 from samerun_cassettes.noise.texts import Swap
 from samerun_cassettes.syntax import jsonpaths
+from samerun_cassettes.syntax.jsonpaths import Location
 
 _NAME = re.compile(r"[\w.:+-]+")
 _NAMES_NOISE = re.compile(r"(?i:(?:^|_)(?:id|uuid|at|ts|nonce)$|time)|[a-z](?:Id|At)$")
@@ -32,6 +33,7 @@ _INDEX = re.compile(r'("(?:[^"\\]|\\.)*")|(?<=\[)\d+(?=\])')
 _CLOSE = 1e-5  # the relative difference up to which two fractions differ only in their last digits
 _KEPT_DIGITS = 6
 _DISTINCTIVE = 8
+_LONGEST_LABEL = 60
 
 _ValuesAt = Callable[[str], list[Any]]  # what a JSONPath finds in the recorded body
 
@@ -92,6 +94,10 @@ def _field(change: Change, swaps: Sequence[Swap], body: Any, values_at: _ValuesA
     return path if says_what and are_alike else ""
 
 
+def _is_resized(swap: Swap) -> bool:
+    return len(swap.old) != len(swap.new)
+
+
 def _variations(change: Change, body: Any, values_at: _ValuesAt, is_echoed: Callable[[str], bool]) -> list[Variation]:
     old, new, place = change.recorded, change.replayed, causes.cause_of(change, body)
 
@@ -119,6 +125,8 @@ def _variations(change: Change, body: Any, values_at: _ValuesAt, is_echoed: Call
         kind = kinds.kind_of(swap.old, swap.new, swap.before or name, swap.form)
         if kind == kinds.UNKNOWN and _distance(swap.old, swap.new) <= _CLOSE:
             kind = kinds.LAST_DIGITS
+        if kind == kinds.UNKNOWN and kinds.is_size(swap.before) and any(map(_is_resized, set(swaps) - {swap})):
+            kind = kinds.SIZE
         result.append(Variation(change, swap, kind, place, field, kind != kinds.LAST_DIGITS and is_echoed(swap.old)))
     return result
 
@@ -128,6 +136,17 @@ def variations(changes: Iterable[Change], body: Any, is_echoed: Callable[[str], 
     wholes = {id(change.outer or change): change.outer or change for change in changes}
     values_at = cache(lambda path: list(jsonpaths.find(body, [path]).values()))
     return [one for change in wholes.values() for one in _variations(change, body, values_at, is_echoed)]
+
+
+def timings(text: str, location: Location, body: Any) -> list[Variation]:
+    """The durations that a tool measured, as if they had differed. `0.02s` may agree for many runs, and then not."""
+    change = Change("body", location, text, kinds.retimed(text))
+    found = variations([change], body, lambda value: False) if change.replayed != text else []
+    return [
+        one._replace(swap=one.swap._replace(new=one.swap.old))
+        for one in found
+        if one.kind == kinds.DURATION and one.place == "tool-result"
+    ]
 
 
 def _literal(text: str) -> str:
@@ -238,6 +257,16 @@ def _groups(found: Iterable[Variation]) -> Iterator[list[Variation]]:
     return iter(groups.values())
 
 
+def _with_sizes(found: Iterable[Variation]) -> Iterator[tuple[Variation, Variation]]:
+    """The size that a tool's result tells of itself, and the noise there that will change it, as by one more digit."""
+    for one in found:
+        text = one.change.recorded
+        may_resize = one.kind in (kinds.PROCESS_ID, kinds.DURATION) or _is_resized(one.swap)
+        if may_resize and one.place == "tool-result" and isinstance(text, str) and (span := kinds.size_in(text)):
+            size, before = text[slice(*span)], text[: span[0]][-_LONGEST_LABEL:]
+            yield Variation(one.change, Swap(size, size, None, before, ""), kinds.SIZE, one.place), one
+
+
 def rules_for(found: Iterable[Variation], path: str) -> dict[Rule, list[Variation]]:
     """Each rule, and what it covers. Some variations have none. `path` is the request's."""
     result: dict[Rule, list[Variation]] = {}
@@ -249,5 +278,10 @@ def rules_for(found: Iterable[Variation], path: str) -> dict[Rule, list[Variatio
             if is_echoed := any(one.is_echoed for one in group):
                 why += ", which an answer repeats"
             cause = "random-id" if kind == kinds.UNKNOWN and rule.name != "ignore" else kind.cause
-            result.setdefault(rule._replace(cause=cause, why=why, is_echoed=is_echoed), []).extend(group)
+            is_precaution = kind == kinds.SIZE or any(one.swap.old == one.swap.new for one in group)
+            rule = rule._replace(cause=cause, why=why, is_echoed=is_echoed, is_precaution=is_precaution)
+            result.setdefault(rule, []).extend(group)
+    for size, cause_of_it in list(_with_sizes(one for group in result.values() for one in group)):
+        if rule := _text_rule([size]):
+            result.setdefault(rule._replace(why=kinds.SIZE.name, is_precaution=True), []).append(cause_of_it)
     return result

@@ -39,6 +39,7 @@ PROCESS_ID = Kind("a process id", "random-id")
 PORT = Kind("a port", "random-id")
 TEMPORARY = Kind("a temporary path", "random-id")
 LAST_DIGITS = Kind("the end of a fraction")
+SIZE = Kind("the size of a text that has noise")
 ORDER = Kind("the order of a list")
 BYTES = Kind("binary data")
 UNKNOWN = Kind("a value")  # one word or number in place of another
@@ -76,6 +77,10 @@ _LABELS = {
         MACHINE_ID: r"(?:device|machine|install(?:ation)?)[ _-]?id",
     }.items()
 }
+_SIZE = r"(?:tokens?|bytes?|char(?:acter)?s?)[ _]?count|content-length"
+_SIZE_LABEL = re.compile(rf"(?i)(?:{_SIZE})[^a-z0-9]{{0,6}}$")
+_SIZES = re.compile(rf"(?i)(?:{_SIZE})[^a-z0-9]{{1,6}}(\d+)\b")
+_TIMINGS = re.compile(rf"(?i){_MEASURED}[^a-z0-9]{{1,6}}\d{{1,2}}\.\d*(\d) ?(?:m?s|sec(?:ond)?s?)\b")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _TEMPORARY_FOLDER = re.compile(r"/(?:tmp|temp|var/folders)/[^\s\"']*$", re.IGNORECASE)
 _FIRST_FREE_PORT = 1024
@@ -84,6 +89,25 @@ _FIRST_FREE_PORT = 1024
 def is_measured(before: str) -> bool:
     """Whether the words before a duration say that it was measured, and so is no limit that somebody set."""
     return bool(_LABELS[DURATION].search(before))
+
+
+def is_size(before: str) -> bool:
+    return bool(_SIZE_LABEL.search(before))
+
+
+@lru_cache(256)
+def size_in(text: str) -> tuple[int, int] | None:
+    """Where a text tells its own size."""
+    found = _SIZES.search(text)
+    return found.span(1) if found else None
+
+
+def retimed(text: str) -> str:
+    """The text as it would be had each short time that it says was measured been a little more or less."""
+    return _TIMINGS.sub(
+        lambda found: f"{text[found.start() : found.start(1)]}{int(found[1]) ^ 1}{text[found.end(1) : found.end()]}",
+        text,
+    )
 
 
 def _look_random(old: str, new: str) -> bool:

@@ -25,6 +25,7 @@ class Rule(NamedTuple):
     path: str = ""  # a glob, for a rule that is too wide to give to all of a host
     why: str = ""  # its comment, which holds no recorded value
     is_echoed: bool = False  # whether it binds a value that an answer repeats
+    is_precaution: bool = False  # whether it is for a value that has yet to differ
 
     @property
     def data(self) -> Any:
