@@ -42,7 +42,8 @@ http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 
 def test_learn_covers_the_answer_of_a_service(samerun):
     answer = {"paid": True, "trace": "0b9c1f3e-52aa-4f0d-9c55-7d1e6a3b8c21"}
-    name = samerun.cassette(ingress={"request": {"url": "http://desk.test/"}, "response": {"json": answer}})
+    ingress = {"request": {"url": "http://desk.test/"}, "response": {"json": answer}}
+    name = samerun.cassette(outcome={"ingress": ingress})
     (port,) = free_ports(1)
     learned = samerun("learn", name, "--trigger", f"127.0.0.1:{port}", "--", *python(SERVICE, port))
     assert learned.returncode == 0 and "['$.trace']" in learned.stdout, learned.stderr
