@@ -160,6 +160,16 @@ def test_side_traffic_is_skipped_or_optional_and_a_new_tool_call_is_real():
     assert real and not rules
 
 
+def test_what_is_asked_of_the_provider_on_a_timer_may_be_asked_more_or_less_often():
+    limits = "https://model.test/limits"
+    cassette = run(*[call(request(limits), {"most": 1})] * 2, call(prompt("Go")))
+    config, rules, real = learn(cassette, [[request(limits), request(limits), prompt("Go")]] * 2)
+    assert not real and all(matches(cassette, config, [*[request(limits)] * n, prompt("Go")]) for n in (1, 2, 3))
+    assert configuration.parse(yaml.safe_load(editing.with_rules_added("", {"model.test": rules}))) == config
+    polled = run(*[call(request(limits), {"done": done}) for done in (False, True)], call(prompt("Go")))
+    assert not learn(polled, [[request(limits), request(limits), prompt("Go")]] * 2)[1]
+
+
 @pytest.mark.parametrize(
     "text",
     [

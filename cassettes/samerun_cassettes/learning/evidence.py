@@ -25,6 +25,8 @@ from samerun_cassettes.noise.side_traffic import Route
 _FIRST_EPHEMERAL_PORT = 32768
 _DAY = 86400
 _LETTERS = re.compile(r"(?<![0-9A-Za-z])[A-Za-z]{2,}(?=[_-])")
+_ON_A_TIMER = Rule("optional", "true", "content", why="side traffic: it is asked for more or less often")
+_NOT_FOUND = Rule("answer", "404", "content", why="for a call that the recording lacks")
 
 
 class Sighting(NamedTuple):
@@ -122,6 +124,7 @@ class _Judge:
 
     def judge(self, owed: Sequence[int], *, were_whole: bool) -> Judgement:
         sightings = list(_sightings(self._replays, [replay.variations for replay in self._replays], self._clocks))
+        self._repeats()
         self._strays()
         self._reports(sightings)
         if were_whole:
@@ -132,7 +135,10 @@ class _Judge:
         for route, rule in self._side.items():
             others = [one for one in self._routes if one.host == route.host]
             is_all = all(one in self._side and self._side[one].name == rule.name for one in others)
-            self._result.rules.append((self._host(route), rule if is_all else rule._replace(path=route.path)))
+            rules = [rule, _NOT_FOUND] if rule == _ON_A_TIMER else [rule]
+            self._result.rules += [
+                (self._host(route), one._replace(path="" if is_all else route.path)) for one in rules
+            ]
         return self._result
 
     def _host(self, route: Route) -> str:
@@ -154,11 +160,29 @@ class _Judge:
     def _real(self, route: Route, text: str, variation: Variation | None = None) -> None:
         self._result.real.append((self._host(route), variation, text))
 
+    def _repeats(self) -> None:
+        """What an agent asks its provider again, only to hear the same, is on a timer: a slow run asks more often."""
+        providers = {
+            route.host
+            for route, call in zip(self._routes, self._calls, strict=True)
+            if side_traffic.is_work(call.request)
+        }
+        for route, count in Counter(self._routes[: self._own]).items():
+            if count > 1 and route.method == "GET" and route.host in providers:
+                calls = [self._calls[step - 1] for step in self._steps(route)]
+                rules = self._config.rules(calls[0].request)
+                if side_traffic.are_repeats(calls) and not (rules.skip or rules.answer):
+                    self._side[route] = _ON_A_TIMER
+
     def _strays(self) -> None:
         for route in dict.fromkeys(route for replay in self._replays for route in replay.strays):
+            if route in self._side:
+                continue
             comes_and_goes = len({replay.strays[route] for replay in self._replays}) > 1
             if self._may_skip(route) and (comes_and_goes or route.is_named_as_side):
                 self._skip(route, "a replay makes calls that the recording lacks")
+            elif route.method == "GET" and comes_and_goes and self._steps(route):
+                self._side[route] = _ON_A_TIMER
             else:
                 self._real(route, f"{route.host}: {route.method} {route.path} is a call that the recording lacks")
 

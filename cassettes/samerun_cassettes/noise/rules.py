@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from msgspec.structs import replace
 
@@ -12,8 +12,8 @@ from samerun_cassettes.diff.causes import Cause
 from samerun_cassettes.noise.kinds import VOLATILE
 
 ListName = Literal["ignore", "mask", "ignore_query", "ignore_headers", "bind", "bind_text", "unordered"]
-ChoiceName = Literal["order", "as", "skip", "optional", "tolerance"]
-CHOICES = ("order", "as", "skip", "optional", "tolerance")
+ChoiceName = Literal["order", "as", "skip", "optional", "answer", "tolerance"]
+CHOICES = get_args(ChoiceName)
 
 
 class Rule(NamedTuple):
@@ -31,11 +31,15 @@ class Rule(NamedTuple):
     def data(self) -> Any:
         if self.name == "tolerance":
             return float(self.value)
+        if self.name == "answer":
+            return {"status": int(self.value)}
         return True if self.name in ("skip", "optional") else self.value
 
     @property
     def spelled(self) -> str:
         """The value in YAML."""
+        if self.name == "answer":
+            return f"{{status: {self.value}}}"
         if self.name in ("skip", "optional", "tolerance", "order"):
             return self.value
         return "'" + self.value.replace("'", "''") + "'" if self.value.isprintable() else json.dumps(self.value)
@@ -56,8 +60,10 @@ def entries(by_host: ByHost) -> dict[str, dict[str, list[Rule]]]:
     for host, rules in by_host.items():
         for rule in sorted(rules, key=_position):
             same = result.setdefault(host + rule.path, {}).setdefault(rule.name, [])
-            if rule.name in CHOICES:
+            if rule.name == "tolerance":
                 same[:] = [max([*same, rule], key=lambda one: one.data)]
+            elif rule.name in CHOICES:
+                same[:] = same or [rule]
             elif all(one.value != rule.value for one in same):
                 same.append(rule)
     return result

@@ -1,6 +1,7 @@
 """Side traffic is what an agent sends beside its work: telemetry, feature flags, checks for an update."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from samerun_cassettes.config import Config
@@ -44,6 +45,12 @@ def is_work(request: Request) -> bool:
         return True
     tree = jsontext.parse(request.body)
     return isinstance(tree, dict) and any(name in tree for name in (*providers.PROMPT_FIELDS, "jsonrpc"))
+
+
+def are_repeats(calls: Sequence[Call]) -> bool:
+    """Whether each asks what the first did, and learns nothing more."""
+    seen = {(call.request.url, call.response and (call.response.status, call.response.body)) for call in calls}
+    return len(seen) == 1 and not is_work(calls[0].request)
 
 
 def tells_nothing(call: Call) -> bool:
