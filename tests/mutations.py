@@ -29,7 +29,7 @@ MUTATIONS = {
     ),
     "answers keep their order": (
         f"{MATCHING}/order.py",
-        "if self._finishes.before(beat.at):",
+        "if ahead := self._finishes.before(beat.at):",
         "if False:",
         "cassettes/matching",
     ),

@@ -45,6 +45,20 @@ def test_a_prompt_built_in_the_order_of_completion_replays(proxies, services):
     assert (results != sorted(results), status) == (True, 200)
 
 
+def test_answers_that_ended_together_are_replayed_in_the_order_of_the_prompt_that_quotes_them(proxies):
+    tools = [call(f"http://tool.test/{n}", f"result-{n}", at=0, took=0.3 + n / 1000) for n in range(4)]
+    prompt = call("http://model.test/ask?results=result-2,result-0,result-3,result-1", at=1)
+
+    async def agent(proxy):
+        async with httpx.AsyncClient(proxy=proxy.url, verify=proxy.context, timeout=30) as client:
+            asked = [client.get(one.request.url) for one in tools]
+            results = [(await done).text for done in asyncio.as_completed(asked)]
+            return (await client.get(f"http://model.test/ask?results={','.join(results)}")).status_code
+
+    with proxies.replaying(run(*tools, prompt)) as proxy:
+        assert asyncio.run(agent(proxy)) == 200
+
+
 def test_two_sequential_calls_to_one_host_cannot_be_swapped(proxies):
     with proxies.replaying(run("https://tool.test/a", "https://tool.test/b"), grace=0.1) as proxy:
         answers = [proxy.client().get(f"https://tool.test/{path}") for path in "ba"]

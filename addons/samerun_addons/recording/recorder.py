@@ -46,7 +46,7 @@ class Recorder:
     def __init__(self, sink: Sink, config: Config) -> None:
         self._sink, self._config = sink, config
         self._capture = Capture(sink.lose)
-        self._spacer = Spacer()
+        self._spacer = Spacer(lambda: len(self._capture.open))
 
     def open(self, exchange: Exchange) -> None:
         if exchange.direct:

@@ -9,6 +9,7 @@ Invariants:
 
 import asyncio
 import math
+import os
 import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -18,7 +19,6 @@ from weakref import WeakKeyDictionary
 
 from samerun_addons import refusals, run_id
 from samerun_addons.exchange import Exchange, Watcher, reply
-from samerun_addons.recording import spacing
 from samerun_addons.recording.tee import Tee
 from samerun_addons.replaying import answers
 from samerun_addons.replaying.incoming import IncomingCall
@@ -26,11 +26,11 @@ from samerun_addons.replaying.transcript import Transcript
 from samerun_cassettes import routes
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError
-from samerun_cassettes.matching import misses
+from samerun_cassettes.matching import misses, taken
 from samerun_cassettes.matching.departure import Departure
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit, Matcher
-from samerun_cassettes.matching.order import GRACE, Order, OutOfOrder
+from samerun_cassettes.matching.order import GAP, GRACE, Order, OutOfOrder
 from samerun_cassettes.model import Call, Cassette, Headers, Message, Request, without
 from samerun_cassettes.privacy import going_live
 from samerun_cassettes.routes import Route
@@ -38,6 +38,12 @@ from samerun_cassettes.store import names
 
 _CLOSED_ON_DIVERGENCE = 4599
 LONGEST_RETRYING = 10.0  # seconds; longer than the few quick retries that an SDK makes by default
+_WIDEST_GAP = 0.05
+
+
+def _gap() -> float:
+    """The gap between overlapping answers. On an overloaded machine a thread waits longer for a core, so it widens."""
+    return min(max(GAP * os.getloadavg()[0] / (os.cpu_count() or 1), GAP), _WIDEST_GAP)
 
 
 class _OpenAnswer(NamedTuple):
@@ -82,7 +88,8 @@ class Replay:
         A call that fetches a credential is made for real if it is to a `live` host, or `fetches` covers it.
         """
         self.matcher = self._matcher_for(cassette, config)
-        self.order = Order(self.matcher.spans, grace=grace, pace=pace, gap=spacing.gap())
+        spans = taken.in_taken_order(self.matcher.spans, cassette.calls)
+        self.order = Order(spans, grace=grace, pace=pace, gap=_gap())
         self.divergence: Divergence | None = None
         self.failure: Exception | None = None
         self.live_calls = 0

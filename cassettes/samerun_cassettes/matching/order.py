@@ -21,6 +21,15 @@ whole answer seldom depends on a request that merely overlapped it, and a slower
 Besides, a beat waits for the messages that the agent had sent on its own call, and for two clocks: the ends of
 overlapping calls are `gap` apart, and with `pace` a beat is as long after its request as it was when recorded.
 
+Gaps add up for an answer at the back of a line, and its client has a timeout. All that is known of the timeout is that
+it let the recorded call through. So each answer has an allowance of the time that it took, and the gaps narrow as far
+as it takes to keep every answer in the line within its own. The least allowance is `SHORT_LINE`; it is `QUOTED_LINE`
+where the order is known to reach a later request, since there a narrow gap would lose the replay.
+
+`taken` may have put an answer before one that ended before it was even asked for. That one may have caused it, and so
+waits for it only for `SETTLE`. And an agent that is still starting a batch takes the first answers all at once, in any
+order, so the first of a quoted order lets the batch come in, for `SETTLE` at most.
+
 A replay skips the time that services took, but not the agent's own pauses. So one worker can run far ahead of another
 that sleeps, and `grace` starts only once the awaited call is overdue. Its pause may have begun at any earlier event of
 its turn, so it is due at its recorded time plus `_lag`: the most that any event has come after its own recorded time.
@@ -41,12 +50,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from samerun_cassettes.matching.timeline import Beat, Span
+from samerun_cassettes.matching.timeline import TICK, Beat, Span
 
 GRACE = 5.0
 LONGEST_PAUSE = 60.0
 GAP = 0.02  # between the answers to overlapping calls; with less, a busy agent sees them in either order
 SETTLE = 0.5  # how long a whole answer waits for requests that overlapped it, in case the agent is still sending them
+LULL = 0.15  # with no request for this long, the agent has started all of a batch that it will start unanswered
+SHORT_LINE = 0.2
+QUOTED_LINE = 1.0
 
 
 class Release(NamedTuple):
@@ -87,6 +99,7 @@ class _Waiting:
     span: Span
     arrived: float
     beats: deque[Beat]
+    allowed_until: float  # on the clock of `Order._in_gaps`
     admitted: bool = False
     heard: int = 0  # how many messages the agent has sent on it
 
@@ -102,7 +115,9 @@ class Order:
         self._arrived: set[int] = set()
         self._given_up: set[int] = set()
         self._progress = self._last_finish = -math.inf
-        self._gap = gap
+        self._widest_gap = self._gap = gap
+        self._in_gaps = 0.0  # a clock that runs only while an answer waits for a gap
+        self._gap_began = -math.inf
         self._lag: dict[int, float] = {}  # by turn
         self._has_workers = any(span.crowded for span in spans)
         self.late: list[int] = []  # steps that came after later calls had been answered without them
@@ -121,11 +136,12 @@ class Order:
     def loosen(self) -> None:
         """From here on calls may come in any order: the run has gone live, and is no longer the recorded one."""
         self._await([])
-        self._gap = 0
+        self._widest_gap = self._gap = 0
 
     def arrive(self, step: int, now: float) -> None:
         span = self._spans[step - 1]
-        self._waiting[step] = _Waiting(span, now, deque(span.beats))
+        allowance = max(span.end - span.start, QUOTED_LINE if span.quoted else SHORT_LINE)
+        self._waiting[step] = _Waiting(span, now, deque(span.beats), self._in_gaps + allowance)
         self._arrived.add(step)
         if step in self._given_up:
             self.late.append(step)
@@ -223,9 +239,22 @@ class Order:
             if beat.kind == "end" and span.ordered:
                 self._unsettled.give_up(beat.at)
                 self._finishes.done(span.step, 0)
-                self._last_finish = now
+                self._begin_gap(waiting, now, has_waited=ready_at == self._last_finish + self._gap)
         del self._waiting[span.step]
         return True
+
+    def _begin_gap(self, ended: _Waiting, now: float, *, has_waited: bool) -> None:
+        """Chooses the gap before the next end. The time counted is the real one, since a timer fires late."""
+        if has_waited:
+            self._in_gaps += now - max(self._gap_began, ended.arrived)
+        self._gap_began = self._last_finish = now
+        line = sorted(
+            (waiting.beats[-1].at, waiting.allowed_until)
+            for waiting in self._waiting.values()
+            if waiting.span.ordered and waiting.beats and waiting.beats[-1].kind == "end"
+        )
+        shares = [(allowed_until - self._in_gaps) / place for place, (_, allowed_until) in enumerate(line, 1)]
+        self._gap = max(min([self._widest_gap, *shares]), 0)
 
     def _ready_at(self, waiting: _Waiting, beat: Beat) -> float:
         """When the beat may go if nothing else happens; never, if it is waiting for the agent."""
@@ -234,18 +263,27 @@ class Order:
             return math.inf
         times = [waiting.arrived]
         if self._pace:
-            times.append(waiting.arrived + (beat.at - span.start))
+            times.append(waiting.arrived + (beat.at + beat.early - span.start))
         is_stream_event = beat.kind != "head" and len(span.beats) > 1
         if is_stream_event and self._inputs.before(beat.at):
             return math.inf
         if span.ordered and beat.kind != "head":
-            if self._finishes.before(beat.at):
-                return math.inf
+            if ahead := self._finishes.before(beat.at):
+                if not self._may_have_caused(span, ahead):
+                    return math.inf
+                times.append(self._progress + min(SETTLE, self._grace))
+            if span.gathers is not None and self._unsettled.before(span.gathers + TICK):
+                times.append(min(self._progress + LULL, waiting.arrived + SETTLE))
             if self._unsettled.before(beat.at):
                 times.append(self._progress + min(SETTLE, self._grace))
             if beat.kind == "end" and (span.crowded or waiting.arrived < self._last_finish):
                 times.append(self._last_finish + self._gap)
         return max(times)
+
+    def _may_have_caused(self, span: Span, step: int) -> bool:
+        """Whether this step is yet to be admitted, and began only after the span's answer had ended."""
+        is_admitted = step in self._waiting and self._waiting[step].admitted
+        return not is_admitted and self._spans[step - 1].start > span.beats[-1].at + span.beats[-1].early
 
     def _happened(self, step: int, now: float, *numbers: int) -> None:
         self._inputs.done(step, *numbers)

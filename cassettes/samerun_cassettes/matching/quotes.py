@@ -30,9 +30,14 @@ _WORD = re.compile(rb"[\w\x80-\xff-]+")
 _MOST_READ = 256 * 1024  # of each end of a body
 
 
+def words_of(text: bytes) -> list[bytes]:
+    """The same for a text and for that text inside a JSON string."""
+    return _WORD.findall(_ESCAPE.sub(b" ", text))
+
+
 def _terms(*texts: bytes) -> Terms:
     ends = [text if len(text) <= 2 * _MOST_READ else text[:_MOST_READ] + text[-_MOST_READ:] for text in texts]
-    words = _WORD.findall(_ESCAPE.sub(b" ", b" ".join(ends)))
+    words = words_of(b" ".join(ends))
     return frozenset([*map(hash, words), *map(hash, pairwise(words))])
 
 

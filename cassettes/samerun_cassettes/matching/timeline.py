@@ -11,7 +11,7 @@ from samerun_cassettes.model import Call, Shared
 from samerun_cassettes.protocols import stdio
 from samerun_cassettes.protocols.mcp import is_listening
 
-_TICK = 1e-7  # keeps apart events that have one time, or none; recorded times are whole microseconds
+TICK = 1e-7  # keeps apart events that have one time, or none; recorded times are whole microseconds
 _BEFORE_ALL = -1e6  # where a shared call starts, so that no part of its answer waits for another call
 _WITH_LAST_PIECE = 0.05  # an end this soon after the last piece is one event with it
 
@@ -23,6 +23,7 @@ class Beat(NamedTuple):
     kind: Literal["head", "piece", "message", "end"]
     number: int = 0  # of the piece or the message
     heard: int = 0  # how many messages the agent had sent on this call by then
+    early: float = 0.0  # how much `at` is before its recorded time, where `taken` has moved it
 
 
 class Span(Struct):
@@ -39,6 +40,8 @@ class Span(Struct):
     crowded: bool = False  # whether the agent was waiting for another answer at the same time
     shared: Shared = ""
     turn: int = 0
+    quoted: bool = False  # whether a later request shows its place in the order in which the agent took its answers
+    gathers: float | None = None  # for the first answer of such an order: when the last of those calls began
 
     @property
     def finish(self) -> float | None:
@@ -64,12 +67,12 @@ def _events(call: Call, start: float) -> tuple[list[Beat], list[float], float]:
         offsets.append((latest, "said" if message.sender == "agent" else "message", number))
     now = start
     for offset, kind, number in sorted(offsets, key=lambda event: event[0]):
-        now = max(start + offset, now + _TICK)
+        now = max(start + offset, now + TICK)
         if kind == "said":
             said.append(now)
         else:
             beats.append(Beat(now, kind, number, len(said)))
-    end = max(start + call.took, now + _TICK)
+    end = max(start + call.took, now + TICK)
     # A client that has had its last event may hang up before the service does. That is a finish like any other.
     if call.end != "open" or (beats and beats[-1].kind == "piece" and end - beats[-1].at < _WITH_LAST_PIECE):
         beats.append(Beat(end, "end", 0, len(said)))
@@ -114,7 +117,7 @@ def timeline(calls: Iterable[Call], config: Config) -> list[Span]:
             closes, skipped = call.end != "open", bool(rules.skip)
             spans.append(Span(step, host, _BEFORE_ALL, end, beats, said, skipped, True, False, closes, shared=shared))
             continue
-        start = max(latest if call.at is None else call.at, start) + _TICK
+        start = max(latest if call.at is None else call.at, start) + TICK
         beats, said, end = _events(call, start)
         latest = max(latest, end)
         listens = is_listening(call.request)

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from samerun_cassettes import config
-from samerun_cassettes.matching.order import GAP, GRACE, LONGEST_PAUSE, SETTLE, Order, OutOfOrder
+from samerun_cassettes.matching import taken
+from samerun_cassettes.matching.order import GAP, GRACE, LONGEST_PAUSE, SETTLE, SHORT_LINE, Order, OutOfOrder
 from samerun_cassettes.matching.timeline import timeline
 from samerun_cassettes.model import Call, Piece, Response
 from tests.harness.calls import call, request
@@ -16,7 +17,8 @@ from tests.harness.calls import call, request
 
 def play(calls, arrivals, rules=None, **options):
     """Each (time, outcome), given each (time, step) at which a request comes."""
-    order = Order(timeline(calls, config.parse({"hosts": rules or {}})), **options)
+    spans = timeline(calls, config.parse({"hosts": rules or {}}))
+    order = Order(taken.in_taken_order(spans, calls), **options)
     pending, outcomes = sorted(arrivals), []
     for _ in range(10_000):
         now = min(order.wake_at, pending[0][0] if pending else math.inf)
@@ -53,6 +55,20 @@ def test_overlapping_answers_go_in_finishing_order_a_gap_apart_across_hosts():
         (round(0.1 + GAP, 6), 3),
         (round(0.1 + 2 * GAP, 6), 1),
     ]
+
+
+@pytest.mark.parametrize(("count", "took"), [(100, 0.3), (300, 0.3), (300, 0.01), (300, 4)])
+@pytest.mark.parametrize("apart", [0, 0.002])
+def test_the_gaps_before_an_answer_add_up_to_no_more_than_it_took(count, took, apart):
+    calls = [timed(number * apart, number * apart + took) for number in range(count)]
+    times, steps = zip(*ends(play(calls, [(0, step) for step in range(1, count + 1)])), strict=True)
+    assert steps == tuple(range(1, count + 1)) and len(set(times)) == count
+    assert times[-1] == pytest.approx(max(took, SHORT_LINE), abs=1e-4)
+
+
+def test_waiting_for_a_slow_agent_does_not_narrow_the_gaps():
+    times = [at for at, _ in ends(play([timed(0, 0.1), timed(0, 0.11), timed(0, 0.12)], [(0, 2), (0, 3), (3, 1)]))]
+    assert times == pytest.approx([3, 3 + GAP, 3 + 2 * GAP])
 
 
 def test_an_agent_that_no_longer_overlaps_its_calls_waits_only_briefly():
