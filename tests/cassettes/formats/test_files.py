@@ -13,44 +13,11 @@ from samerun_cassettes import call_list, limits
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.formats import editable, files, lines
-from samerun_cassettes.model import Call, Cassette, Message, Outcome, Parent, Piece, Request, Response, Run
+from samerun_cassettes.model import Outcome, Run
+from tests.cassettes.formats.released_runs import JSON, VERSION_1, VERSION_2
 from tests.harness.calls import call, request, run
 
 SAMPLES = Path(__file__).with_name("samples")
-JSON = (("content-type", "application/json"),)
-
-# What samples/version-1.* hold. Those files are never written again: every later release has to read them as this.
-VERSION_1 = Cassette(
-    Run("run-1", "2026-12-25T12:00:00Z", "full", {"claim": "CLM-1", "n": "010"}, Parent("run-0", 2)),
-    [
-        Call(
-            Request("POST", "https://model.test/v1/messages", JSON, b'{"a":["no",1.5,null]}'),
-            Response(
-                200,
-                (("X-A", "1"), ("X-A", "\xe9")),
-                b"data: 1\n\ndata: 2\n\n",
-                "OK",
-                0.1,
-                (Piece(0.1, 9), Piece(0.2, 9)),
-            ),
-            at=0.5,
-            took=0.25,
-        ),
-        Call(Request("PUT", "http://127.0.0.1:8000/", (), b"\xff\x00"), None, "dropped", "refused", at=1.0),
-        Call(
-            Request("GET", "https://socket.test/"),
-            Response(101),
-            "open",
-            messages=(
-                Message("agent", "text", b"hi", 0.1),
-                Message("service", "binary", b"a"),
-                Message("agent", "close", b"1000 "),
-            ),
-        ),
-        Call(Request("POST", "https://grpc.test/a.B/C"), Response(200, trailers=(("grpc-status", "0"),))),
-    ],
-    Outcome(1, True, "two runs were in flight", 1, Call(Request("POST", "http://agent.test/run"), Response(500))),
-)
 
 
 def load(data, name="run.cassette"):
@@ -72,9 +39,10 @@ def text_lines():
     return zstandard.ZstdDecompressor().decompressobj().decompress(flushed(VERSION_1)).splitlines(keepends=True)
 
 
-@pytest.mark.parametrize("name", ["version-1.cassette", "version-1.yaml"])
-def test_a_file_of_each_released_format_opens_whole(name):
-    assert files.read(SAMPLES / name, Config()) == VERSION_1
+@pytest.mark.parametrize("suffix", ["cassette", "yaml"])
+@pytest.mark.parametrize(("version", "held"), [(1, VERSION_1), (2, VERSION_2)])
+def test_a_file_of_each_released_format_opens_whole(version, held, suffix):
+    assert files.read(SAMPLES / f"version-{version}.{suffix}", Config()) == held
 
 
 @pytest.mark.parametrize("name", ["run.cassette", "run.yaml"])
