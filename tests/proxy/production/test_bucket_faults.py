@@ -8,9 +8,12 @@ from click.testing import CliRunner
 from samerun.cli import samerun as cli
 from samerun.spool import uploader
 from samerun_cassettes.errors import SamerunError
+from samerun_cassettes.store import names
 from tests.harness.buckets import URL, FaultyBucket
 from tests.harness.commands import until
 from tests.proxy.production.test_spool import DAY, held_and_then_kept, keeping, move_clock, record, stored
+
+LISTINGS = len(names.KINDS)  # a store is listed with one request for each kind of file
 
 
 @pytest.fixture
@@ -19,7 +22,7 @@ def s3(services, monkeypatch):
     return FaultyBucket(services, monkeypatch)
 
 
-@pytest.mark.parametrize("number", range(4))  # two listings and two uploads
+@pytest.mark.parametrize("number", range(LISTINGS + 2))  # and two uploads
 @pytest.mark.parametrize("fault", [403, 503, 507, "dropped", "lost", "cut"])
 def test_whichever_request_fails_a_kept_run_is_stored_or_waits_with_a_warning(s3, tmp_path, capfd, fault, number):
     s3.fail(fault, number, 1000)
@@ -43,7 +46,7 @@ def test_whichever_request_fails_a_kept_run_is_stored_or_waits_with_a_warning(s3
 @pytest.mark.parametrize("fault", [403, 507, "lost"])
 def test_a_running_recorder_sends_a_run_once_when_the_bucket_is_back(s3, tmp_path, fault):
     with keeping(URL, tmp_path) as writer:
-        until(lambda: len(s3.requests) == 2)
+        until(lambda: len(s3.requests) == LISTINGS)
         s3.fail(fault, 0, 7)
         record(writer).result(10)
         until(lambda: writer.monitor.counts["stored", "full"] and writer.monitor.counts["stored", "shape"])
@@ -62,13 +65,13 @@ def has_failed_clearly(result):
 def test_ls_and_gc_do_all_their_work_or_say_what_failed(s3, tmp_path, monkeypatch, fault):
     with keeping(URL, tmp_path) as writer:
         record(writer)
-    for _ in s3.in_turn(fault, 3):
+    for _ in s3.in_turn(fault, LISTINGS + 1):
         listed = CliRunner().invoke(cli, ["ls", URL, "--json"])
         if not has_failed_clearly(listed):
             (row,) = json.loads(listed.stdout)
             assert row["error"] in listed.stderr if row["error"] else (row["run"], row["calls"]) == ("one", 2)
     move_clock(monkeypatch, 4 * DAY)
-    for _ in s3.in_turn(fault, 3):
+    for _ in s3.in_turn(fault, LISTINGS + 1):
         collected = CliRunner().invoke(cli, ["gc", URL, "--spool", str(tmp_path / "spool")])
         tiers = [key.partition("/")[0] for key in s3.objects]
         assert "shape" in tiers and (has_failed_clearly(collected) or tiers == ["shape"])
