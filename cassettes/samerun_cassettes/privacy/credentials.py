@@ -28,7 +28,9 @@ _ONE_NAME = re.compile(r"""\$\.{0,2}(\[['"])?([\w-]+)(?(1)['"]\])""")
 class Scrubber:
     """One run's scrubber. It remembers what it finds, and removes that from whatever it sees later."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, run: Run | None = None) -> None:
+        """Given a `run` that is a shape, it spares the filler, which looks like a key under a name such as `token`."""
+        self._has_filler = run is not None and run.tier == "shape"
         self.defaults, secrets = config.defaults, config.secrets
         self._positions = positions.positions_of(config.defaults)
         self._headers = config.defaults.secret_headers | {name.lower() for name in secrets.headers}
@@ -123,7 +125,7 @@ class Scrubber:
         for name, value in headers:
             lowered, data = name.lower(), value.encode("latin-1", "replace")
             is_named = names and names.is_secret_header(name.encode(errors="replace"), data)
-            if value and (is_named or lowered in self._headers):
+            if value and (is_named or lowered in self._headers) and not self._is_filler(data):
                 self._learn_header(data)
                 value = stand_ins.readable(data).decode() if is_read and names else _REMOVED
             elif lowered in ("cookie", "set-cookie"):
@@ -185,6 +187,7 @@ class Scrubber:
         found = [*by_position]
         if self.finders and by_rules:
             found += self.finders.in_text(data)
+        found = [one for one in found if not self._is_filler(one.value)]
         for one in found:
             if one.spreads:
                 self._learn_header(one.value)
@@ -202,6 +205,9 @@ class Scrubber:
             if data[start:end] not in (new, PLACEHOLDER):
                 edits.append((start, end, new))
         return edits
+
+    def _is_filler(self, value: bytes) -> bool:
+        return self._has_filler and looks.is_filler(value)
 
     def _listed(self, data: bytes) -> Iterable[Found]:
         """Where there are finders, they look for the listed names in the same pass as for the others."""
@@ -258,7 +264,7 @@ class Scrubber:
 
 def scrubbed(cassette: Cassette, config: Config, scrubber: Scrubber | None = None) -> Cassette:
     """The run with every credential removed, also from the calls before the one that showed it."""
-    scrubber = scrubber or Scrubber(config.for_run(cassette.run))
+    scrubber = scrubber or Scrubber(config.for_run(cassette.run), cassette.run)
     outcome = cassette.outcome and scrubber.outcome(cassette.outcome)
     calls, known_at_first = CallList(parts=limits.PARTS), None
     for call in cassette.calls:
@@ -271,7 +277,7 @@ def scrubbed(cassette: Cassette, config: Config, scrubber: Scrubber | None = Non
 
 def exportable(cassette: Cassette, config: Config) -> Cassette:
     """The run scrubbed under the newest defaults, as whatever is written from it has to be."""
-    return scrubbed(cassette, config, Scrubber(config.under(newest())))
+    return scrubbed(cassette, config, Scrubber(config.under(newest()), cassette.run))
 
 
 def shown(cassette: Cassette, config: Config) -> Cassette:

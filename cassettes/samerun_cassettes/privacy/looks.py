@@ -13,6 +13,10 @@ _SAYS_SECRET = re.compile(rb"(?i)secret|passw|token|key")
 _SENTENCE = re.compile(rb"[A-Z][a-z]*+(?: [^ ]++){2,}+(?<=[.?!])")
 _SWITCH = re.compile(rb"(?i)true|false|yes|no|on|off|null|none|string|required|optional|[01]|\*++")
 _VARIABLE = re.compile(rb"\$\{[^{}]*+\}|\$[A-Z_]++|\{\{[^{}]*+\}\}|\{\w++\}|<[\w -]++>|%s")
+# What `shape/standins.py` writes for text, for one digit, for a UUID and for a day.
+_FILLER = re.compile(
+    rb'(?:\{")?x++\d*+(?:@example\.com|A==?)?|\d|0{8}-0000-4000-8000-\d{12}|2(?:099|[1-9]\d\d)[-/\d]{3,6}[T0:.+Z]*+'
+)
 _UUID = re.compile(rb"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _STRETCH = re.compile(rb"[A-Za-z0-9]{8,}+")
 _CAMEL_CASE = re.compile(rb"[a-z]{0,14}+(?:[A-Z][a-z]{2,14}+)*+\d{0,4}")
@@ -49,6 +53,10 @@ def is_random(value: bytes) -> bool:
 def is_made_up_key(value: bytes) -> bool:
     """As `test-key-0123456789`."""
     return is_opaque(value) and bool(_SAYS_SECRET.search(value) and re.search(rb"\d", value))
+
+
+def is_filler(value: bytes) -> bool:
+    return bool(_FILLER.fullmatch(value))
 
 
 def is_uuid(value: bytes) -> bool:

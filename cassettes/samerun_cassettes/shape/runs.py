@@ -91,7 +91,7 @@ def shaped(cassette: Cassette, config: Config) -> Cassette:
     def kept() -> Iterator[Call]:
         return (call for call in cassette.calls if call.shared != "overlap")
 
-    scrubber, config = Scrubber(config.under(newest())), config.for_run(cassette.run)
+    scrubber, config = Scrubber(config.under(newest()), cassette.run), config.for_run(cassette.run)
     filler = Filler(config, (call.request for call in kept()))
     outcome = cassette.outcome
     if outcome:

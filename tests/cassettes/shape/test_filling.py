@@ -3,6 +3,7 @@ import json
 import uuid
 from datetime import datetime
 from email.utils import parsedate_to_datetime
+from urllib.parse import urlencode
 
 import pytest
 from hypothesis import given
@@ -12,6 +13,7 @@ from samerun_cassettes import config
 from samerun_cassettes.config import Config
 from samerun_cassettes.matching.matcher import Hit, Matcher
 from samerun_cassettes.model import Call, Cassette, Request, Response, Run, header
+from samerun_cassettes.privacy.credentials import exportable
 from samerun_cassettes.shape import names, protobuf, shaped
 from samerun_cassettes.wire import events
 
@@ -131,6 +133,26 @@ def test_a_label_stays_if_it_is_configured_or_is_kept_in_the_calls():
     labels = {"model": "big-1", "team": "claims", "user": "jane"}
     shape = shape_of(Call(ask, Response(200)), labels=labels, shape={"keep": ["$.labels.team"]})
     assert shape.run.labels == labels | {"user": "xxx1"}
+
+
+@pytest.mark.parametrize("name", ["access-control-allow-credentials", "password", "access_token", "token", "key"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        *["true", "1", "0", "${FROM_THE_VAULT}", "It has to be given.", "America/Los_Angeles", "two plain words here"],
+        *["jane.doe.the.third@mail.test", "c2hvcnQ=", "2026-12-29T10:00:00Z", "4111111111111111", str(uuid.UUID(int=7))],
+        *["https://tool.test/keys/1", "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJmYWtlIn0.ZmFrZS1zaWduYXR1cmU"],
+    ],
+)
+def test_filler_is_not_taken_for_a_credential(name, value):
+    url = f"https://tool.test/?{urlencode({'page': 7, name: value})}"
+    shape = shape_of(get(url, {name: value, "said": value}, ((name, value),)))
+    assert shaped(shape, Config()) == exportable(shape, Config()) == shape
+
+
+def test_a_credential_that_was_put_in_a_shape_is_removed():
+    edited = Cassette(Run(tier="shape"), [get("https://tool.test/", {"password": "hunter2"})])
+    assert b"hunter2" not in exportable(edited, Config()).calls[0].response.body
 
 
 def test_a_kept_value_is_never_a_credential():
