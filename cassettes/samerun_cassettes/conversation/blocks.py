@@ -56,6 +56,7 @@ def _attachment(block: dict[str, Any]) -> str:
 
 def _result(block: Any) -> Part:
     failed = value(block, "is_error", "isError") is True or text(block, "status") == "error"
+    failed = failed or bool(value(block, "response.error"))  # Gemini
     content = flat(value(block, "content", "output", "response", "outputs"))
     return Part("tool", "result", content, text(block, "name", "tool_name"), text(block, *_IDS), failed=failed)
 

@@ -55,6 +55,7 @@ def overview_of(cassette: Cassette, steps: Sequence[Step]) -> Overview:
     models = [step for step in steps if step.kind == "model"]
     asked = [Said(step.number, line.part) for step in models[:1] for line in step.asked]
     answered = [Said(step.number, line.part) for step in models for line in step.answered]
+    answered = [said for said in answered if said.part.role == "model"]
     tools = []
     for name, row in groupby((said for said in answered if said.part.kind == "call"), lambda said: said.part.name):
         calls = list(row)

@@ -44,6 +44,7 @@ class Prompt(Struct, frozen=True):
     model: str
     tools: tuple[str, ...]
     parts: tuple[Part, ...]
+    goes_on: bool = False  # the provider holds the earlier turns, so every turn here is new
 
 
 class Reply(Struct, frozen=True):

@@ -38,4 +38,4 @@ def prompt_of(request: Request) -> Prompt | None:
             parts += blocks.of_message(message)
     for result in items(body, "tool_results"):
         parts.append(Part("tool", "result", blocks.flat(value(result, "outputs")), text(result, "call.name")))
-    return Prompt(_model(request, body), tuple(_tools(body)), tuple(parts))
+    return Prompt(_model(request, body), tuple(_tools(body)), tuple(parts), bool(body.get("previous_response_id")))

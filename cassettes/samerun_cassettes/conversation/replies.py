@@ -64,10 +64,14 @@ def error_of(event: Any) -> str:
 
 def reply_of(response: Response) -> Reply | None:
     """None if the body is in no known dialect. A stream that broke off gives what came, and no stop reason."""
+    return reply_in(objects_of(response), is_refusal=response.status >= 300)
+
+
+def reply_in(objects: list[dict[str, Any]], *, is_refusal: bool = False) -> Reply | None:
     assembly, stop, usage, error = Assembly(), "", Usage(), ""
-    for event in objects_of(response):
+    for event in objects:
         inner = value(event, "response", of=dict) or event
-        if response.status < 300:
+        if not is_refusal:
             assembly.take(event)
             stop = _stop(inner) or _stop(event) or stop
         else:

@@ -1,8 +1,11 @@
 """Calls and their measures as text, the same on the page and in the terminal. The text is as recorded: not yet safe."""
 
+import msgspec
+
 from samerun_cassettes.conversation.parts import Usage
 from samerun_cassettes.model import Call, Headers, Message, Request, Response, header
 from samerun_cassettes.protocols import stdio
+from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import codings, events, forms
 from samerun_cassettes.words import counted
 
@@ -49,6 +52,11 @@ def response_body(response: Response) -> str:
     if response.body[:1] == b"\0" and (frames := events.stream_events(response)):
         return "\n".join([_text(frame.payload) for frame in frames])
     return _text(response.body, header(response.headers, "content-type"))
+
+
+def indented(body: str) -> str:
+    """JSON keeps its numbers and escapes as they are spelled, and any other text is left alone."""
+    return body if jsontext.parse(body.encode(errors="replace")) is None else msgspec.json.format(body)
 
 
 def message(one: Message) -> str:

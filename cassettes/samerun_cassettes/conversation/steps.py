@@ -1,21 +1,24 @@
 """A run read from first call to last: each step with only what is new in it, and each tool call with its result."""
 
 import shlex
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from itertools import count
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from samerun_cassettes import words
 from samerun_cassettes.config import Config
-from samerun_cassettes.conversation import mcp, prompts, replies, spelling
+from samerun_cassettes.conversation import mcp, spelling
+from samerun_cassettes.conversation.failures import failure_of
 from samerun_cassettes.conversation.history import History, News
 from samerun_cassettes.conversation.loose import items
-from samerun_cassettes.conversation.parts import Part, Reply, Usage
+from samerun_cassettes.conversation.parts import Part, Usage
+from samerun_cassettes.conversation.rounds import Round, rounds_of
+from samerun_cassettes.conversation.sources import Claim, Sources
 from samerun_cassettes.model import Call, Tier
 from samerun_cassettes.protocols import stdio
-from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.words import counted
 
 _LONGEST_BODY = 20_000  # kept of a call that is no model's, so that a large run is not held in memory
@@ -31,12 +34,12 @@ class Line(Struct, frozen=True):
 
 class Step(Struct, frozen=True, kw_only=True):
     number: int
-    kind: Literal["model", "mcp", "http"]
+    kind: Literal["model", "mcp", "command", "http"]
     host: str
     method: str
     target: str
     status: str
-    failed: bool
+    failure: str  # how it failed, or a tool that it called did; empty if none did
     error: str  # of the connection
     took: float
     model: str = ""
@@ -44,17 +47,35 @@ class Step(Struct, frozen=True, kw_only=True):
     follows: int | None = None
     remark: str = ""  # on a prompt that does not simply go on from the call that it follows
     asked: tuple[Line, ...] = ()
-    answered: tuple[Line, ...] = ()
+    answered: tuple[Line, ...] = ()  # on a WebSocket, the later rounds too
     stop: str = ""
     usage: Usage | None = None
     sent: str = ""  # the bodies, where they are not read as parts
     received: str = ""
     messages: tuple[str, ...] = ()
 
+    @property
+    def failed(self) -> bool:
+        return bool(self.failure)
 
-def _mark(text: str) -> int:
-    tree = jsontext.parse(text.encode(), by_value=True)
-    return hash(text.strip() if tree is None else jsontext.dump(tree, sort=True))
+    @property
+    def title(self) -> str:
+        """What was called, beside the host."""
+        if self.kind == "command":
+            return "a command"
+        return self.model or f"{self.method} {self.target}"
+
+
+class _Slot(NamedTuple):
+    """Where a tool call's line is, so that its result can be put there."""
+
+    place: int  # of its step among those read
+    lines: list[Line]
+    row: int
+
+    @property
+    def line(self) -> Line:
+        return self.lines[self.row]
 
 
 def _remark(news: News) -> str:
@@ -65,33 +86,51 @@ def _remark(news: News) -> str:
     return f"the same turns as step {news.follows}" if news.follows and not news.parts else ""
 
 
+def _failure_in(lines: Iterable[Line]) -> str:
+    for line in lines:
+        if line.part.kind == "error":
+            return "the model's answer is an error"
+        if line.part.failed or (line.result and line.result.failed):
+            return f"{words.clip(line.part.name, 60) or 'a tool'} gave an error"
+    return ""
+
+
 class _Reader:
     def __init__(self) -> None:
         self._history = History()
         self._tools: dict[int | None, tuple[str, ...]] = {}
         self._lists: list[tuple[list[Line], list[Line]]] = []  # each step's lines, which later results complete
         self._steps: list[Step] = []
-        self._waiting: dict[tuple[str, str], list[tuple[int, list[Line], int]]] = {}
-        self._answers: dict[int, int] = {}
+        self._waiting: dict[tuple[str, str], list[_Slot]] = {}
+        self._sources = Sources()
+        self._claims: list[tuple[_Slot, Claim]] = []
+
+    @property
+    def _place(self) -> int:
+        """Of the call that is being read."""
+        return len(self._steps)
 
     def steps(self) -> list[Step]:
+        sources = self._sources.of([claim for _, claim in self._claims])
+        for (slot, _), place in zip(self._claims, sources, strict=True):
+            if place is not None:
+                slot.lines[slot.row] = replace(slot.line, source=self._steps[place].number)
         return [
-            replace(step, asked=tuple(asked), answered=tuple(answered))
+            replace(step, asked=(*asked,), answered=(*answered,), failure=step.failure or _failure_in(asked + answered))
             for step, (asked, answered) in zip(self._steps, self._lists, strict=True)
         ]
 
-    def add(self, call: Call, host: str) -> None:
+    def add(self, number: int, call: Call, host: str) -> None:
         step = Step(
-            number=len(self._steps) + 1,
+            number=number,
             kind="http",
             host=host,
             method=call.request.method,
             target=call.request.target,
             status=spelling.status(call),
-            failed=call.failed and call.end != "open",
+            failure=failure_of(call),
             error=call.error,
             took=call.took,
-            messages=tuple([words.clip(spelling.message(message), 400) for message in call.messages]),
         )
         self._lists.append(([], []))
         self._steps.append(
@@ -104,83 +143,101 @@ class _Reader:
         sent, events = stdio.parsed(call.request.body), stdio.events_of(call)
         line = shlex.join(map(str, items(sent, "arguments")))
         wrote = "".join([str(event.get(name, "")) for event in events for name in stdio.OUTPUTS.values()])
+        asked = words.clip(f"$ {line}\n{sent.get('input', '')}".rstrip(), _LONGEST_BODY)
         if output := "".join([str(event.get("output", "")) for event in events]):
-            self._answers[_mark(output)] = step.number
-        was_stopped = any(event.get("awaits") == "signal" for event in events)
-        return replace(
-            step,
-            failed=step.failed or (bool(stdio.exit_code(call)) and not was_stopped),
-            sent=words.clip(f"$ {line}\n{sent.get('input', '')}".rstrip(), _LONGEST_BODY),
-            received=words.clip(wrote, _LONGEST_BODY),
-        )
+            self._sources.add(self._place, "", asked, output)
+        received = words.clip(wrote, _LONGEST_BODY)
+        return replace(step, kind="command", sent=asked, received=received, messages=_messages(call))
 
     def _model(self, step: Step, call: Call) -> Step | None:
-        prompt = prompts.prompt_of(call.request)
-        if prompt is None:
+        rounds = rounds_of(call)
+        if not rounds:
             return None
-        reply = (replies.reply_of(call.response) if call.response else None) or Reply()
-        news = self._history.add(step.number, prompt.parts, reply.parts)
-        # An agent may send a call back under an id of its own, and then only the name ties its result to it.
-        names = {part.id: part.name for part in prompt.parts if part.kind == "call" and part.id}
-        new = [replace(part, name=part.name or names.get(part.id, "")) for part in news.parts]
-        for lines, parts in zip(self._lists[-1], (new, reply.parts), strict=True):
-            for part in parts:
-                self._place(step.number, lines, part)
-        self._tools[step.number] = prompt.tools
+        asked, answered = self._lists[-1]
+        news = self._round(step.number, rounds[0], asked, answered)
+        for later in rounds[1:]:
+            self._round(step.number, later, answered, answered)
+        prompt, reply = rounds[0].prompt, rounds[-1].reply
+        usages = [one.reply.usage for one in rounds if one.reply.usage]
+        tools = tuple(dict.fromkeys(name for one in rounds for name in one.prompt.tools))
+        was_abandoned = call.end == "open" and not reply.stop
+        self._tools[step.number] = tools
         return replace(
             step,
             kind="model",
-            failed=step.failed or any(part.kind == "error" for part in reply.parts),
+            failure=step.failure or ("the agent left before the answer ended" if was_abandoned else ""),
             model=prompt.model,
-            tools=() if prompt.tools == self._tools.get(news.follows) else prompt.tools,
+            tools=() if tools == self._tools.get(news.follows) else tools,
             follows=news.follows,
-            remark=_remark(news),
+            remark="" if prompt.goes_on and not news.edited else _remark(news),
             stop=reply.stop,
-            usage=reply.usage,
+            usage=sum(usages, Usage()) if usages else None,
             received="" if reply.parts or reply.stop else _received(call),
         )
 
-    def _place(self, number: int, lines: list[Line], part: Part) -> None:
+    def _round(self, number: int, one: Round, asked: list[Line], answered: list[Line]) -> News:
+        prompt, reply = one
+        news = self._history.add(number, prompt.parts, reply.parts)
+        new = news.parts
+        if prompt.goes_on:
+            new = [part for part in new if part.role == "system"]
+            new += [part for part in prompt.parts if part.role != "system"]
+        # An agent may send a call back under an id of its own, and then only the name ties its result to it.
+        names = {part.id: part.name for part in prompt.parts if part.kind == "call" and part.id}
+        for part in new:
+            self._put(asked, replace(part, name=part.name or names.get(part.id, "")))
+        for part in reply.parts:
+            self._put(answered, part)
+        return news
+
+    def _put(self, lines: list[Line], part: Part) -> None:
         """Adds a part to its step, or puts a result beside the call that it answers."""
         keys = [key for key in (("id", part.id), ("name", part.name)) if key[1]]
         if part.kind == "result":
             for key in keys:
-                waiting = [place for place in self._waiting.pop(key, ()) if place[1][place[2]].result is None]
+                waiting = [slot for slot in self._waiting.pop(key, ()) if slot.line.result is None]
                 # With no id to go by, results answer the latest step's calls of that name in order.
-                if waiting := [place for place in waiting if place[0] == waiting[-1][0]]:
-                    (asked_at, owner, index), self._waiting[key] = waiting[0], waiting[1:]
-                    source = self._answers.get(_mark(part.text), 0)
-                    owner[index] = Line(owner[index].part, part, source if source > asked_at else None)
+                if waiting := [slot for slot in waiting if slot.place == waiting[-1].place]:
+                    slot, self._waiting[key] = waiting[0], waiting[1:]
+                    slot.lines[slot.row] = Line(slot.line.part, part)
+                    self._claims.append((slot, Claim(slot.line.part.arguments, part.text, slot.place, self._place)))
                     return
         elif part.kind == "call":
             for key in keys:
-                self._waiting.setdefault(key, []).append((number, lines, len(lines)))
+                self._waiting.setdefault(key, []).append(_Slot(self._place, lines, len(lines)))
         lines.append(Line(part))
 
     def _mcp(self, step: Step, call: Call) -> Step | None:
         exchanges = mcp.exchanges_of(call)
         if not exchanges:
             return None
-        results = [result for _, result in exchanges if result]
-        self._lists[-1][1].extend(Line(part, result) for part, result in exchanges)
-        self._answers.update({_mark(result.text): step.number for result in results})
-        failed = step.failed or any(result.failed for result in results)
-        return replace(step, kind="mcp", failed=failed, received="" if results else _received(call))
+        for part, result in exchanges:
+            self._lists[-1][1].append(Line(part, result))
+            if result:
+                self._sources.add(self._place, "", words.clip(part.content, _LONGEST_BODY), result.text)
+        has_results = any(result for _, result in exchanges)
+        return replace(step, kind="mcp", received="" if has_results else _received(call))
 
     def _http(self, step: Step, call: Call) -> Step:
-        received = _received(call)
-        if received:
-            self._answers[_mark(received)] = step.number
-        return replace(step, sent=words.clip(spelling.request_body(call.request), _LONGEST_BODY), received=received)
+        sent = words.clip(spelling.request_body(call.request), _LONGEST_BODY)
+        answer = spelling.response_body(call.response) if call.response else ""
+        if answer:
+            self._sources.add(self._place, step.target, sent, answer)
+        return replace(step, sent=sent, received=words.clip(answer, _LONGEST_BODY), messages=_messages(call))
+
+
+def _messages(call: Call) -> tuple[str, ...]:
+    return tuple([words.clip(spelling.message(message), 400) for message in call.messages])
 
 
 def _received(call: Call) -> str:
     return words.clip(spelling.response_body(call.response), _LONGEST_BODY) if call.response else ""
 
 
-def steps_of(calls: Iterable[Call], config: Config, tier: Tier = "full") -> list[Step]:
+def steps_of(calls: Iterable[Call], config: Config, tier: Tier = "full", numbers: Sequence[int] = ()) -> list[Step]:
+    """`numbers` are for calls that are not in their recorded order."""
     reader = _Reader()
-    for call in calls:
-        reader.add(call, config.rules(call.request).alias or call.request.host)
+    for number, call in zip(numbers or count(1), calls, strict=False):
+        reader.add(number, call, config.rules(call.request).alias or call.request.host)
     # A shape's numbers are filler, and must not pass for token counts.
     return [replace(step, usage=None) if tier == "shape" else step for step in reader.steps()]

@@ -4,19 +4,17 @@ import shutil
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-import msgspec
-
 from samerun.reports import terminal
 from samerun.reports.terminal import Span
 from samerun_cassettes.config import Config
 from samerun_cassettes.conversation import spelling
+from samerun_cassettes.conversation.chapters import chapters_of
 from samerun_cassettes.conversation.overview import overview_of
 from samerun_cassettes.conversation.parts import Part
 from samerun_cassettes.conversation.steps import Line, Step, steps_of
 from samerun_cassettes.matching.keys import keys_of
 from samerun_cassettes.model import Call, Cassette
 from samerun_cassettes.privacy import credentials
-from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.words import counted
 
 Row = tuple[str, str, str | None]  # a label, its text, and the text's style
@@ -75,8 +73,9 @@ def _print_heading(step: Step, number: str, width: int) -> None:
     measures = [spelling.duration(step.took) if step.took else "", spelling.tokens(step.usage) if step.usage else ""]
     terminal.show(
         (f"{number:>3}  {_one_line(step.host, width)}", "bold"),
-        f"  {_one_line(step.model or f'{step.method} {step.target}', width // 2)}  ",
+        f"  {_one_line(step.title, width // 2)}  ",
         (step.status, "red" if step.failed else "green"),
+        (f"  {_one_line(step.failure, 80)}" if step.failure not in ("", step.status) else "", "red"),
         *[(f"  {_one_line(measure, 60)}", "dim") for measure in (*measures, step.stop) if measure],
     )
 
@@ -94,19 +93,10 @@ def steps_in(cassette: Cassette) -> range:
     return range(0 if _ingress(cassette) else 1, len(cassette.calls) + 1)
 
 
-def _sections(cassette: Cassette, steps: list[Step], config: Config) -> list[tuple[str, list[tuple[str, Step]]]]:
-    """Each earlier turn, the run itself, and its process's calls: a title, and the steps with their numbers."""
-    earlier = cassette.outcome.earlier if cassette.outcome else ()
-    sections = {
-        number: (f"earlier turn {number}", [("in", steps_of([turn], config)[0])])
-        for number, turn in enumerate(earlier, 1)
-    }
-    own = [("in", step) for step in steps_of(_ingress(cassette), config)]
-    of_process: list[tuple[str, Step]] = []
-    for step, call in zip(steps, cassette.calls, strict=False):
-        section = sections[call.turn][1] if call.turn in sections else own
-        (of_process if call.shared else section).append((str(step.number), step))
-    return [*sections.values(), ("this turn" if earlier else "", own), ("shared by its process", of_process)]
+def _print_brief(step: Step, number: str, width: int) -> None:
+    _print_heading(step, number, width)
+    for label, text, style in (*_conversation(step, brief=True), *_bodies(step)):
+        terminal.show(_label(label), (_one_line(text, width - _MARGIN), style))
 
 
 def print_run(cassette: Cassette, config: Config) -> None:
@@ -129,13 +119,13 @@ def print_run(cassette: Cassette, config: Config) -> None:
         numbers = _one_line(", ".join([str(step.number) for step in failures]), width - 30)
         terminal.show((f"{counted(len(failures), 'call')} failed: step {numbers}", "red"))
     terminal.show()
-    for title, numbered in _sections(cassette, steps, config):
-        if title and numbered:
-            terminal.show((title, "dim"))
-        for number, step in numbered:
-            _print_heading(step, number, width)
-            for label, text, style in (*_conversation(step, brief=True), *_bodies(step)):
-                terminal.show(_label(label), (_one_line(text, width - _MARGIN), style))
+    for chapter in chapters_of(cassette.outcome, zip(steps, cassette.calls, strict=False)):
+        if chapter.title:
+            terminal.show((chapter.title, "dim"))
+        if chapter.ingress:
+            _print_brief(steps_of([chapter.ingress], config)[0], "in", width)
+        for step in chapter.steps:
+            _print_brief(step, str(step.number), width)
     if overlap := len(cassette.calls) - len(steps):
         what = f"and {counted(overlap, 'call')} with no run id, from step {len(steps) + 1}: this run's and others'"
         terminal.show((f"{what}. `samerun replay -o` writes the run with only its own.", "dim"))
@@ -151,9 +141,8 @@ def _print_wire(name: str, head: list[str], *bodies: str) -> None:
     for index, line in enumerate(head):
         terminal.show((line.replace("\n", "\\n"), "dim" if index else None))
     for body in filter(None, bodies):
-        is_json = jsontext.parse(body.encode()) is not None
         terminal.show()
-        terminal.show(_lines(msgspec.json.format(body) if is_json else body))
+        terminal.show(_lines(spelling.indented(body)))
 
 
 def print_step(cassette: Cassette, config: Config, number: int) -> None:
