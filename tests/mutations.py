@@ -97,8 +97,8 @@ MUTATIONS = {
     ),
     "drift sends no other session's call": (
         f"{PROXY}/commands/drift.py",
-        "is_foreign or ",
-        "",
+        'return "it had no run id, and may be another run\'s"',
+        'return ""',
         "proxy/test_trigger.py",
     ),
     "drift sends only what is allowed": (

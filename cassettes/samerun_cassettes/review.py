@@ -6,12 +6,13 @@ from msgspec import Struct
 
 from samerun_cassettes import run_diff
 from samerun_cassettes.config import Config
+from samerun_cassettes.conversation import spelling
 from samerun_cassettes.conversation.overview import overview_of
 from samerun_cassettes.conversation.parts import Usage
 from samerun_cassettes.conversation.steps import steps_of
 from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import Difference
-from samerun_cassettes.model import Cassette
+from samerun_cassettes.model import Call, Cassette
 
 Kind = Literal["ended-otherwise", "other-path", "answered-otherwise", "same-result"]
 
@@ -25,6 +26,14 @@ class Review(Struct, frozen=True):
     result: tuple[Difference, ...]  # of the path, the last answer and the outcome
     tokens_before: Usage
     tokens_now: Usage
+    new_steps: tuple[int, ...] = ()  # those of the new run that the old one did not have
+
+    def tokens(self) -> str:
+        return tokens_compared(self.tokens_before, self.tokens_now)
+
+
+def tokens_compared(before: Usage, now: Usage) -> str:
+    return "" if before == now == Usage() else f"{spelling.tokens(now)}; before, {spelling.tokens(before)}"
 
 
 class _Story(NamedTuple):
@@ -45,10 +54,20 @@ def _story(run: Cassette, config: Config) -> _Story:
             request = run.calls[step.number - 1].request
             path.append(f"{request.method} {step.host}{request.path}")
     said = [line.part for step in models[-1:] for line in step.answered if line.part.kind != "thinking"]
+    said = [part for part in said if part.role != "user"]
     answer = " ".join(f"{part.name}({part.content})" if part.kind == "call" else part.content for part in said)
     if run.outcome and run.outcome.ingress and (response := run.outcome.ingress.response):
         answer = f"{response.status} {response.body.decode(errors='replace')}"
     return _Story(", ".join(path), answer, overview.ending, sum((step.usage for step in steps if step.usage), Usage()))
+
+
+def _mark(call: Call) -> int:
+    return hash((call.request.url, call.request.body, call.response and call.response.body))
+
+
+def _new_steps(old: Cassette, new: Cassette) -> tuple[int, ...]:
+    before = set(map(_mark, old.calls))
+    return tuple(step for step, call in enumerate(new.calls, 1) if _mark(call) not in before)
 
 
 def between(old: Cassette, new: Cassette, config: Config) -> Review:
@@ -68,4 +87,5 @@ def between(old: Cassette, new: Cassette, config: Config) -> Review:
         tuple(differences.of_texts(name, was, is_now) for _, name, was, is_now in changed),
         before.tokens,
         now.tokens,
+        _new_steps(old, new),
     )

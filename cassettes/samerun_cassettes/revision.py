@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from samerun_cassettes.call_list import CallList
 from samerun_cassettes.config import Config
+from samerun_cassettes.matching.departure import Departure
 from samerun_cassettes.matching.timeline import timeline
 from samerun_cassettes.model import Call, Cassette, Outcome
 
@@ -28,6 +29,7 @@ class Made(NamedTuple):
     end: float
     step: int | None
     call: Call | None
+    departure: Departure | None = None  # why the call is new
 
 
 class _Placed(NamedTuple):
@@ -51,18 +53,27 @@ def _route(call: Call) -> tuple[str, str, str]:
     return call.request.method, call.request.host, call.request.path
 
 
-def _placed(old: Cassette, made: Sequence[Made]) -> list[_Placed]:
-    played, unplayed = {one.step for one in made}, defaultdict[tuple[str, str, str], deque[Call]](deque)
+def steps_taken(old: Cassette, made: Sequence[Made]) -> list[int | None]:
+    """For each call, the recorded step that it is, or else the first unplayed one of its route, if any is left."""
+    played, unplayed = {one.step for one in made}, defaultdict[tuple[str, str, str], deque[int]](deque)
     for step, call in enumerate(old.calls, 1):
         if step not in played and not call.shared:
-            unplayed[_route(call)].append(call)
-    placed: list[_Placed] = []
+            unplayed[_route(call)].append(step)
+    steps = []
     for one in made:
+        left = unplayed[_route(one.call)] if one.call else None
+        steps.append(left.popleft() if left else one.step)
+    return steps
+
+
+def _placed(old: Cassette, made: Sequence[Made]) -> list[_Placed]:
+    placed: list[_Placed] = []
+    for one, step in zip(made, steps_taken(old, made), strict=True):
         if one.step is not None:
             if not (call := old.calls[one.step - 1]).shared:
                 placed.append(_Placed(one, call, call))
-        elif one.call and unplayed[_route(one.call)]:
-            before = unplayed[_route(one.call)].popleft()
+        elif one.call and step:
+            before = old.calls[step - 1]
             placed.append(
                 _Placed(one, replace(_lasting(one.call, before.took), at=before.at, turn=before.turn), before)
             )

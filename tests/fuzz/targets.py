@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from samerun.commands import diff
 from samerun.reports import run_json, run_text
 from samerun.reports.page import Section, render
+from samerun.reports.report import CassetteReport
 from samerun_cassettes import config
 from samerun_cassettes.canonical.form import form_of
 from samerun_cassettes.config import Config, Rules, Secrets
@@ -55,7 +56,7 @@ def use(cassette, settings=PLAIN):
         run_json.print_json(cassette, settings)
         assert diff.show(cassette, cassette, config=settings) == 0
         diff.show(cassette, _sample(), config=settings)
-    render("run", [], [Section("run", cassette=cassette)], settings)
+    render("run", [], [Section(CassetteReport("run", "", True), cassette)], settings)
     list(exposed.find(cassette, scrubbed(cassette, settings)))
     list(fresh.find(cassette, settings))
     keys_of(shaped(cassette, settings), settings)

@@ -92,12 +92,15 @@ def test_an_agent_that_puts_the_time_in_its_prompt_is_a_volatile_prompt(samerun,
     )
 
 
-def test_a_service_that_is_gone_has_drifted(samerun, services):
+@pytest.mark.parametrize("report", ["report.json", "report.html"])
+def test_a_service_that_is_gone_could_not_be_reached_and_has_not_drifted(samerun, services, report):
     services.routes["/"] = lambda handler: handler.cut()
-    assert (
-        'status was 200, is now "a dropped connection'
-        in samerun("drift", samerun.cassette("https://tool.test/")).stderr
-    )
+    done = samerun("drift", samerun.cassette("https://tool.test/"), "--report", report)
+    assert (done.returncode, done.stderr.split()[0]) == (99, "unreachable")
+    for told in (done.stderr, (samerun.folder / report).read_text()):
+        assert "tool.test could not be reached" in told
+        assert "answers differently" not in told
+        assert "drifted" not in told
 
 
 def test_the_stream_of_an_mcp_session_is_not_opened_again(samerun, services):

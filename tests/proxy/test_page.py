@@ -7,10 +7,14 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from samerun.reports.findings import Finding, findings_of
 from samerun.reports.page import Section, render
+from samerun.reports.report import AgentRun, CassetteReport, Comparison, NewCall, Probe
+from samerun.reports.result import Result
 from samerun_cassettes.config import Config
 from samerun_cassettes.diff.differences import Difference
 from samerun_cassettes.formats import files
+from samerun_cassettes.matching.departure import Departure
 from samerun_cassettes.matching.matcher import Matcher
 from samerun_cassettes.model import Call, Cassette, Message, Outcome, Parent, Request, Response, Run
 
@@ -62,7 +66,8 @@ def visit(tab, tmp_path):
 
 
 def page_of(cassette=CLAIM, **fields):
-    return render("A run", [], [Section("A run", cassette=cassette, **fields)], Config())
+    report = CassetteReport("run.yaml", **{"verdict": "", "ok": True} | fields)
+    return render("A run.yaml", [], [Section(report, cassette)], Config())
 
 
 def replayed(step, old=b"", new=b"", request=None):
@@ -86,7 +91,7 @@ def open_all(tab):
         """async () => {
           const count = (selector) => document.querySelectorAll(selector).length;
           for (const details of document.querySelectorAll("details")) details.open = true;
-          for (let tries = 0; tries < 4000 && count(".wire .answer") < count(".step"); tries++)
+          for (let tries = 0; tries < 4000 && count(".wire .answer") < count(".raw"); tries++)
             await new Promise((wake) => setTimeout(wake, 5));
           return count(".wire .answer");
         }"""
@@ -196,18 +201,17 @@ def test_the_tier_and_the_caveats_are_told(visit):
 
 
 def test_a_suite_opens_its_first_failure_and_its_table_leads_to_the_others(visit):
+    probe = Probe(4, "ocr.test", "POST ocr.test/read", "drifted", "", (Difference("$.a", 2, "2"),))
     sections = [
-        Section("good.yaml", "passed", True, cassette=CLAIM),
-        Section(
-            "drifted.yaml", "drifted", False, cassette=CLAIM, differences=[(4, "ocr.test", Difference("$.a", 2, "2"))]
-        ),
-        Section("empty.yaml", "unreadable", False, ["it is empty"]),
+        Section(CassetteReport("good.yaml", "passed", True), CLAIM),
+        Section(CassetteReport("drifted.yaml", "drifted", False, probes=(probe,)), CLAIM),
+        Section(CassetteReport("empty.yaml", "unreadable", False, "it is empty")),
     ]
-    tab = visit(render("Suite", ["2 failed"], sections, Config(), [["Cassette"], ["empty.yaml"]]))
+    tab = visit(render("Suite", ["2 failed"], sections, Config(), findings_of([one.report for one in sections])))
     assert texts(tab, "h2") == ["drifted.yaml", "empty.yaml", "good.yaml"]
     assert texts(tab, ".run[open] :is(del, ins, .flagged .number)") == ["2", '"2"', "4"]
-    tab.click("td a")
-    tab.wait_for_selector("text=it is empty")
+    tab.click("td a:text('empty.yaml')")
+    tab.wait_for_selector(".note:text('it is empty')")
 
 
 def test_a_long_conversation_grows_with_its_turns_and_its_last_request_is_whole(visit):
@@ -231,12 +235,12 @@ def test_a_long_conversation_grows_with_its_turns_and_its_last_request_is_whole(
 
 
 def test_raw_numbers_keep_their_digits_and_what_is_left_out_is_named(visit):
-    bodies = [b'{"id":12345678901234567890,"a":[],"t":"x, \\"y\\": {"}', b"word " * 300_000, b"A" * 9000, b"\xff\xfe"]
+    bodies = [b'{"id":12345678901234567890,"a":[],"t":"x, \\"y\\": {"}', b"word " * 900_000, b"A" * 9000, b"\xff\xfe"]
     calls = [Call(Request("POST", "https://tool.test/", body=body), Response(200, body=body)) for body in bodies]
     tab = visit(page_of(Cassette(Run(), calls)))
     assert raw(tab, 1, "answer") == '{\n  "id": 12345678901234567890,\n  "a": [],\n  "t": "x, \\"y\\": {"\n}'
-    assert len(raw(tab, 2, "request")) == 1_000_000
-    assert texts(tab, "#step2 .caveat") == ["Cut here. For all of it: samerun show FILE --step 2"] * 2
+    assert len(raw(tab, 2, "request")) == 4_000_000
+    assert texts(tab, "#step2 .caveat") == ["Cut here. For all of it: samerun show run.yaml --step 2"] * 2
     assert raw(tab, 3, "answer").endswith("[8,936 more characters are not shown here]")
     assert raw(tab, 4, "answer") == "[2 bytes of binary data]"
 
@@ -265,13 +269,30 @@ def test_markup_and_escape_sequences_stay_text_wherever_they_were_recorded(visit
     divergence = replace(
         replayed(1, b"Read", b"Skim")["divergence"], differences=(difference,), remedy=f"{text}\n{text}", **words
     )
-    section = Section(text, text, False, [text + "\udc80"], cassette, divergence, {1}, [(1, text, difference)])
-    for sections in ([section], [section, section]):
-        page = render(text, [text], sections, Config(), [[text], [text]])
+    departure = Departure("stub", 1, text, text, text, (difference,), text)
+    counts = dict.fromkeys(("exit_code", "recorded_exit_code", "played", "recorded"), 1)
+    result = Result(
+        verdict="stubbed", sealed=True, divergence=None, run=text, tier="full", departures=(departure,) * 2, **counts
+    )
+    report = CassetteReport(
+        *(text, text, False, text + "\udc80", (text,), divergence),
+        result=result,
+        played={1},
+        new_calls=(NewCall(2, departure, plain),),
+        order=(1, 2),
+        agents=(AgentRun(text, (text,), 1, text, (text,), text, False),),
+        comparison=Comparison({}, {}, text, True, True),
+        probes=(Probe(1, text, text, "unreachable", text, (difference,)),),
+    )
+    section = Section(report, cassette)
+    for sections in ([section], [section, Section(report, is_left_out=True)]):
+        page = render(text, [text], sections, Config(), [Finding(3, text, text, text, text, [text] * 3)])
         # Escaping has to hold by itself, so this page is opened without its policy too.
         for variant in (page, page.replace(b"Content-Security-Policy", b"none")):
             tab = visit(variant)
             open_all(tab)
+            tab.fill("#query", "<img src=x")
+            tab.wait_for_selector(".hit")
             assert tab.evaluate("window.ran") is None
             assert tab.locator("img, #planted, [onerror], [onclick], a:not([href^='#'])").count() == 0
             assert tab.locator("script").count() == 2

@@ -199,7 +199,7 @@ class Replay:
         if found:
             self.departures.append(Departure.of("live", found))
         if self.transcript:
-            self.transcript.is_new(incoming.exchange)
+            self.transcript.is_new(incoming.exchange, self.departures[-1] if found else None)
         if not self._has_left:
             self._has_left = True
             self.order.loosen()
@@ -249,7 +249,7 @@ class Replay:
             return
         self.departures.append(Departure.of("stub", found, self.matcher.as_stored(request).body))
         if self.transcript:
-            self.transcript.is_new(incoming.exchange)
+            self.transcript.is_new(incoming.exchange, self.departures[-1])
         if has_rule:
             answers.to_skipped(incoming.exchange, self._config)
         if step is not None and has_rule:

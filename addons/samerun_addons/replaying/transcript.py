@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from samerun_addons import run_id
 from samerun_addons.exchange import Exchange
 from samerun_addons.recording.tee import Tee
+from samerun_cassettes.matching.departure import Departure
 from samerun_cassettes.model import Call
 from samerun_cassettes.revision import Made
 
@@ -17,7 +18,7 @@ class Transcript:
         self._started = time.monotonic()
         self._made: list[Made | None] = []
         self._open: dict[Exchange, Tee] = {}
-        self._recorded: dict[Exchange, int | None] = {}
+        self._recorded: dict[Exchange, int | Departure | None] = {}
 
     def watch(self, exchange: Exchange) -> None:
         place = len(self._made)
@@ -29,9 +30,9 @@ class Transcript:
     def is_step(self, exchange: Exchange, step: int) -> None:
         self._recorded[exchange] = step
 
-    def is_new(self, exchange: Exchange) -> None:
+    def is_new(self, exchange: Exchange, departure: Departure | None) -> None:
         """A call that is neither this nor a step was skipped or refused, and is left out."""
-        self._recorded[exchange] = None
+        self._recorded[exchange] = departure
 
     def calls(self) -> list[Made]:
         """Ends the transcript."""
@@ -43,9 +44,12 @@ class Transcript:
         del self._open[exchange]
         if exchange not in self._recorded:
             return
-        step = self._recorded.pop(exchange)
+        what = self._recorded.pop(exchange)
         if isinstance(result, Exception):
             self.failure = result
         elif result:
             start = result.at or 0.0
-            self._made[place] = Made(start, start + result.took, step, result if step is None else None)
+            if isinstance(what, int):
+                self._made[place] = Made(start, start + result.took, what, None)
+            else:
+                self._made[place] = Made(start, start + result.took, None, result, what)

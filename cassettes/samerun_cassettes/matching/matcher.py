@@ -167,6 +167,11 @@ class Matcher:
         messages = tuple(replace(message, data=as_recorded(message.data)) for message in call.messages)
         return replace(call, request=self.bindings.as_recorded(call.request), response=answer, messages=messages)
 
+    def without_credentials(self, call: Call) -> Call:
+        """For a report, which leaves out what the newest defaults do."""
+        call = self._scrubber.call(call)
+        return self._stricter.call(call) if self._stricter else call
+
     def learn_credentials(self, call: Call) -> None:
         """Of a live answer, so that they are removed from later requests as the recorded ones were."""
         self._scrubber.call(call)

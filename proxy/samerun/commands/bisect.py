@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from samerun.agent.launch import CommandError, RunError
 from samerun.commands.explaining import entry_of
 from samerun.reports import files, terminal
-from samerun.reports.findings import CassetteReport
+from samerun.reports.report import CassetteReport
 from samerun.reports.summary import Summary, print_entry
 from samerun.session import before
 from samerun.session.session import Program

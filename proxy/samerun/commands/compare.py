@@ -6,12 +6,15 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from samerun.commands.explaining import error_of, values_of
+from msgspec.structs import replace
+
+from samerun.commands.explaining import agent_run, error_of, report_of
 from samerun.reports import files
-from samerun.reports.findings import CassetteReport, FindingKey, position_of
-from samerun.reports.result import WENT_LIVE, departure_text
+from samerun.reports.findings import position_of
+from samerun.reports.report import AgentRun, CassetteReport, Comparison, FindingKey
+from samerun.reports.result import WENT_LIVE
 from samerun.reports.summary import Summary
 from samerun.session.session import Program
 from samerun.session.settings import Settings
@@ -120,13 +123,37 @@ def _not_strict(replayed: Verdict) -> str:
     return f"not a strict replay: the candidate {' and '.join(parts) or 'left the recording'}"
 
 
+def _why_failed(replayed: Verdict) -> str:
+    result = replayed.result
+    if replayed.timed_out:
+        return "it was killed at the time limit"
+    if not replayed.failed:
+        return f"its {'answer' if result.answer else 'output'} does not match --expect"
+    return result.ending() if result.answer else f"it exited {result.exit_code}"
+
+
+def _agents(arms: Arms, baselines: Sequence[Verdict], candidates: Sequence[Verdict]) -> tuple[AgentRun, ...]:
+    """Of each arm, one run for each outcome that it had."""
+
+    def run_of(replayed: Verdict, role: Literal["baseline", "candidate"]) -> AgentRun:
+        return replace(agent_run(replayed, role), meets_expect=replayed.says(arms.expect) if arms.expect else None)
+
+    before = {(arms.of_baseline(replayed), replayed.result.error): replayed for replayed in baselines}
+    after = {(arms.of_candidate(replayed), replayed.result.error): replayed for replayed in candidates}
+    return (
+        *[run_of(replayed, "baseline") for replayed in before.values()],
+        *[run_of(replayed, "candidate") for replayed in after.values()],
+    )
+
+
 def _entry(
     name: str, arms: Arms, settings: Settings, baselines: Sequence[Verdict], candidates: Sequence[Verdict]
 ) -> CassetteReport:
+    agents = _agents(arms, baselines, candidates)
     for arm, replays in (("baseline", baselines), ("candidate", candidates)):
         for replayed in replays:
             if replayed.result.error:
-                return CassetteReport(name, "error", False, f"in the {arm}, {error_of(replayed)}", values_of(replayed))
+                return CassetteReport(name, "error", False, f"in the {arm}, {error_of(replayed)}", agents=agents)
     before, after = Counter(map(arms.of_baseline, baselines)), Counter(map(arms.of_candidate, candidates))
     shown, first, second = (candidates or baselines)[0], next(iter(before)), next(iter(after), "")
     verdict, note = (
@@ -135,6 +162,7 @@ def _entry(
     )
     if len(before) > 1 or len(after) > 1:
         verdict = "flaky"
+        shown = next((replayed for replayed in (*candidates, *baselines) if replayed.result.divergence), shown)
     elif first == "not-reproduced":
         verdict, note = first, _not_reproduced(shown)
     elif first == "needs-expect":
@@ -145,33 +173,23 @@ def _entry(
         made = f"{shown.result.played} of {shown.result.recorded}"
         ended = "answered" if shown.result.answer else "exited 0"
         note = f"the candidate {ended} after {made} calls; give --expect REGEX to confirm that it did its job"
-    elif second == "failed" and shown.result.answer and shown.failed:
-        note = f"{note}: {shown.result.ending()}"
-    found = shown.result.divergence if verdict in ("diverged", "not-reproduced") else None
+    elif second == "failed":
+        note = f"{note}: {_why_failed(shown)}"
+    found = shown.result.divergence if verdict in ("diverged", "not-reproduced", "flaky") else None
     is_strict = not any(replayed.result.live_calls or replayed.result.departures for replayed in candidates)
     if not is_strict:
         note = f"{note}\n    {_not_strict(shown)}"
-    return CassetteReport(
-        name,
-        verdict,
-        verdict in ("fixed", "unchanged"),
-        note,
-        (*departure_text(shown.result), *values_of(shown)),
-        shown.result.warnings,
-        found,
-        FindingKey(verdict, found.host, found.cause) if found else None,
-        played=shown.played,
-        fields={
-            "baseline": dict(before),
-            "candidate": dict(after),
-            "strict": is_strict,
-            "live_calls": shown.result.live_calls,
-            "departures": shown.result.departures,
-            "answer": shown.result.answer,
-            "allowed_ports": settings.allowed_ports,
-            "tier": shown.result.tier,
-            "sealed": all(replayed.result.sealed for replayed in (*baselines, *candidates)),
-        },
+    is_sealed = all(replayed.result.sealed for replayed in (*baselines, *candidates))
+    expect = arms.expect.pattern if arms.expect else None
+    return replace(
+        report_of(name, shown),
+        verdict=verdict,
+        ok=verdict in ("fixed", "unchanged"),
+        note=note,
+        divergence=found,
+        where=FindingKey(verdict, found.host, found.cause) if found else None,
+        agents=agents,
+        comparison=Comparison(dict(before), dict(after), expect, is_strict, is_sealed),
     )
 
 
@@ -199,11 +217,13 @@ def run(
             not replayed.result.error and arms.of_baseline(replayed) not in _PROVE_NOTHING for replayed in baselines
         ):
             # A fix is meant to change the answer, so the candidate's is judged and not compared.
-            candidates = await repeated(cassette, arms.candidate, suite.settings._replace(compare_answers=False))
+            shows_new_calls = bool(report and (suite.settings.live or suite.settings.stubs))
+            settings = suite.settings._replace(compare_answers=False, revises=shows_new_calls)
+            candidates = await repeated(cassette, arms.candidate, settings)
         return _entry(name, arms, suite.settings, baselines, candidates)
 
     summary = Summary("compare", runner.each(names, compare), runner.interrupted, CAVEAT, suite.settings.allowed_ports)
     summary.print(values=show_values, every_entry=len(names) <= _MOST_LISTED)
     summary.write_report(report, runner.read, config)
-    is_strict = all(entry.fields.get("strict", True) for entry in summary.entries)
+    is_strict = all(entry.comparison.strict for entry in summary.entries if entry.comparison)
     return summary.status or (0 if is_strict else WENT_LIVE)

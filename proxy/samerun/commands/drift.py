@@ -1,16 +1,17 @@
 """`samerun drift`: what does the world say now? Only GET and HEAD are sent, unless more is allowed by name."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from samerun.commands.explaining import error_of
+from samerun.commands.explaining import agent_run, error_of
 from samerun.commands.resending import Sender
 from samerun.reports import files
-from samerun.reports.findings import CassetteReport, FindingKey, position_of
+from samerun.reports.findings import position_of
+from samerun.reports.report import CassetteReport, FindingKey, Probe
 from samerun.reports.summary import Summary
 from samerun.session import clock
 from samerun.session.session import Program
@@ -19,7 +20,6 @@ from samerun.threads import in_thread
 from samerun_cassettes import routes, run_diff
 from samerun_cassettes.config import Config
 from samerun_cassettes.diff import differences
-from samerun_cassettes.diff.differences import Difference
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.model import Call, Cassette, Request, header
 from samerun_cassettes.model_calls import is_model_call
@@ -29,20 +29,26 @@ from samerun_cassettes.privacy.known_values import PLACEHOLDER
 from samerun_cassettes.protocols import stdio
 from samerun_cassettes.protocols.mcp import is_listening
 from samerun_cassettes.routes import Route
+from samerun_cassettes.words import listed
 
 _MOST_LISTED = 20
-_MOST_SHOWN = 5
 _SESSION = "mcp-session-id"
+_SHAPE = "a shape holds filler, which is not sent to any service"
 
 
-class Probe(NamedTuple):
-    step: int
-    host: str
-    call: str
-    state: str  # same, drifted, not-sent or not-compared
-    why: str = ""
-    differences: tuple[Difference, ...] = ()
-    is_model: bool = False
+def _probe_of(number: int, call: Call, config: Config) -> "partial[Probe]":
+    host = config.rules(call.request).alias or call.request.host
+    return partial(Probe, number, host, f"{call.request.method} {host}{call.request.path}")
+
+
+def _why_left_out(call: Call, config: Config, *, has_agent: bool, was_asked: bool) -> str:
+    if config.rules(call.request).skip:
+        return "a rule skips it"
+    if call.shared == "overlap" and not was_asked:
+        return "it had no run id, and may be another run's"
+    if call.shared and has_agent and not was_asked:
+        return "it is shared by its process, and this run did not ask for it"
+    return ""
 
 
 class _Prober:
@@ -83,9 +89,7 @@ class _Prober:
 
     async def probe(self, number: int, recorded: Call, request: Request | None) -> Probe:
         """`request` is what to send; None if the agent did not get this far."""
-        asked = recorded.request
-        host = self._config.rules(asked).alias or asked.host
-        step = partial(Probe, number, host, f"{asked.method} {host}{asked.path}")
+        asked, step = recorded.request, _probe_of(number, recorded, self._config)
         if request is None:
             return step("not-sent", "the agent did not make this call")
         if why := self._why_not(recorded, request):
@@ -94,7 +98,11 @@ class _Prober:
             return step("not-sent", why)
         headers = tuple((name, self._sessions.get(value, value)) for name, value in request.headers)
         live = await in_thread(partial(self._sender.send, replace(request, headers=headers)))
-        if live.response and recorded.response:
+        if live.response is None:
+            if recorded.response is None:
+                return step("not-compared", "it had no answer in the recording, and has none now")
+            return step("unreachable", f"it could not be reached: {self._scrubber.text(live.error)}")
+        if recorded.response:
             if session := header(recorded.response.headers, _SESSION):
                 self._sessions[session] = header(live.response.headers, _SESSION)
             lacks_key = PLACEHOLDER.decode() in f"{request.url} {request.headers}" or PLACEHOLDER in request.body
@@ -107,60 +115,33 @@ class _Prober:
                     f"{live.response.status}: no credential is stored; give the agent's command to supply it",
                 )
             if self._is_clock_held and live.response.status in {401, 403} - {recorded.response.status}:
+                host = self._config.rules(asked).alias or asked.host
                 self.notes[host] = clock.refused_note(host, live.response.status)
         changes = run_diff.between_answers(recorded, self._scrubber.call(live), self._config)
         shown = tuple(differences.shown(change) for change in changes[:_MOST_LISTED])
-        return step("drifted" if shown else "same", "", shown, is_model_call(asked))
-
-
-def _lines(steps: Sequence[Probe]) -> tuple[str, ...]:
-    lines = [
-        f"step {step.step}, {step.host}: {one.sentence()}" for step in steps for one in step.differences[:_MOST_SHOWN]
-    ]
-    passed_over: dict[tuple[str, str, str], list[str]] = {}
-    for step in steps:
-        if step.why:
-            passed_over.setdefault((step.state.replace("-", " "), step.call, step.why), []).append(str(step.step))
-    for (state, call, why), numbers in passed_over.items():
-        noun = "steps" if len(numbers) > 1 else "step"
-        lines.append(f"{state}: {noun} {', '.join(numbers)}, {call} ({why})")
-    return tuple(lines)
+        return step("drifted" if shown else "same", "", shown)
 
 
 def _entry(
-    name: str, cassette: Cassette, steps: Sequence[Probe], found: Divergence | None, notes: Sequence[str]
+    name: str, cassette: Cassette, probes: Sequence[Probe], found: Divergence | None, notes: Sequence[str]
 ) -> CassetteReport:
-    drifted = [step for step in steps if step.differences]
-    compared = sum(step.state in ("same", "drifted") for step in steps)
-    verdict, note, where = "same" if compared else "not-compared", f"{compared} of {len(steps)} calls compared", None
+    states = Counter(probe.state for probe in probes)
+    compared = states["same"] + states["drifted"]
+    verdict, where = "same" if compared else "not-compared", None
+    note = f"{compared} of {len(probes) - states['left-out']} calls compared"
+    if unreachable := [probe.host for probe in probes if probe.state == "unreachable"]:
+        verdict, where = "unreachable", FindingKey("unreachable", unreachable[0], "it could not be reached")
+        note = f"{note}; {listed(unreachable)} could not be reached"
     if found:
         cause = "a volatile prompt" if found.cause in ("timestamp", "random-id") else "the agent's request"
-        verdict, note, where = (
-            "diverged",
-            f"{note}; the agent left the recording at {position_of(found)}",
-            FindingKey("diverged", found.host, cause),
-        )
-    if drifted:
-        verdict, where = (
-            "drifted",
-            FindingKey("drifted", drifted[0].host, "the model" if drifted[0].is_model else "a tool's answer"),
-        )
-    drift = tuple((step.step, step.host, one) for step in drifted for one in step.differences)
-    calls: list[dict[str, Any]] = [
-        {key: value for key, value in step._asdict().items() if key != "is_model"} for step in steps
-    ]
-    fields = {"tier": cassette.run.tier, "calls": calls}
+        verdict, where = "diverged", FindingKey("diverged", found.host, cause)
+        note = f"{note}; the agent left the recording at {position_of(found)}"
+    if drifted := next((probe for probe in probes if probe.differences), None):
+        cause = "the model" if is_model_call(cassette.calls[drifted.step - 1].request) else "a tool's answer"
+        verdict, where = "drifted", FindingKey("drifted", drifted.host, cause)
+    warnings = (*cassette.caveats, *notes)
     return CassetteReport(
-        name,
-        verdict,
-        where is None,
-        note,
-        _lines(steps),
-        (*cassette.caveats, *notes),
-        found,
-        where,
-        drift,
-        fields=fields,
+        name, verdict, where is None, note, warnings, found, where, cassette.run.tier, probes=tuple(probes)
     )
 
 
@@ -180,25 +161,29 @@ def run(
     runner, sender = SuiteRunner(suite, config), Sender(suite.timeout or 1e6)
 
     async def drift(name: str, cassette: Cassette) -> CassetteReport:
-        if cassette.run.tier == "shape":
-            return CassetteReport(name, "not-compared", True, "a shape holds filler, which is not sent to any service")
         own = config.for_run(cassette.run)
+        if cassette.run.tier == "shape":
+            unsent = [
+                _probe_of(step, call, own)("not-sent", "it is filler") for step, call in enumerate(cassette.calls, 1)
+            ]
+            return CassetteReport(name, "not-compared", True, _SHAPE, tier="shape", probes=tuple(unsent))
         is_clock_held = bool(command) and clock.held_start(cassette, suite.settings) is not None
         prober, steps, found = _Prober(sender, allowed, own, bool(command), is_clock_held), [], None
         asked: dict[int, Request] = {}
         if command:
             replayed = await runner.replay(cassette, Program(command), suite.settings, asked.__setitem__)
             if replayed.result.error:
-                return CassetteReport(name, "error", False, error_of(replayed))
+                return CassetteReport(name, "error", False, error_of(replayed), agents=(agent_run(replayed),))
             found = replayed.result.divergence
         for number, call in enumerate(cassette.calls, 1):
-            # An overlap call may be another session's, and a process's call need not be one that this run needs.
-            is_foreign = number not in asked and (call.shared == "overlap" or (call.shared and command))
-            if not (is_foreign or own.rules(call.request).skip):
+            if why := _why_left_out(call, own, has_agent=bool(command), was_asked=number in asked):
+                steps.append(_probe_of(number, call, own)("left-out", why))
+            else:
                 recorded = replayed.replay.matcher.answer(number) if command else call
                 steps.append(await prober.probe(number, recorded, asked.get(number) if command else call.request))
         notes = [*replayed.replay.matcher.notes, *prober.notes.values()] if command else []
-        return _entry(name, cassette, steps, found, notes)
+        entry = _entry(name, cassette, steps, found, notes)
+        return replace(entry, agents=(agent_run(replayed),)) if found else entry
 
     summary = Summary(
         "drift", runner.each(names, drift), runner.interrupted, allowed_ports=suite.settings.allowed_ports

@@ -1,21 +1,59 @@
-"""What the commands that run many replays say of one, and quote if it went wrong."""
+"""Makes a report of what a session found."""
 
-from msgspec.structs import asdict
+from typing import Literal
 
-from samerun.reports.findings import CassetteReport, position_of
-from samerun.reports.result import divergence_text
+from msgspec.structs import replace
+
+from samerun.reports.findings import position_of
+from samerun.reports.report import AgentRun, CassetteReport, NewCall
 from samerun.session.output import quoted_end
 from samerun.session.verdict import Verdict
+from samerun_cassettes import revision, words
+from samerun_cassettes.model import Call, Request, Response
+from samerun_cassettes.privacy import tiers
+
+_LAST_LINES = 40
+_LAST_CHARACTERS = 32_000
+_WIDEST = 2_000
 
 
-def values_of(replayed: Verdict) -> tuple[str, ...]:
-    """The divergence in full; failing that, the end of what the agent printed."""
-    found = replayed.result.divergence
-    lines = divergence_text(found) if found else []
-    is_quoted = replayed.result.error and not replayed.played  # by `error_of`
-    if (not found or found.kind in ("unused", "blocked")) and not is_quoted:
-        lines += quoted_end(replayed.output)
-    return tuple(lines)
+def _without_credentials(replayed: Verdict, text: str) -> str:
+    carrier = Call(Request("POST", "http://agent/", body=text.encode(errors="replace")))
+    return replayed.replay.matcher.without_credentials(carrier).request.body.decode(errors="replace")
+
+
+def agent_run(replayed: Verdict, role: Literal["agent", "baseline", "candidate"] = "agent") -> AgentRun:
+    lines = _without_credentials(replayed, replayed.output[-_LAST_CHARACTERS:]).splitlines()[-_LAST_LINES:]
+    answer = ""
+    if response := replayed.turns[-1].response if replayed.turns else None:
+        body = _without_credentials(replayed, response.body.decode(errors="replace"))
+        answer = words.clip(f"{response.status} {body}", _WIDEST)
+    return AgentRun(
+        role,
+        tuple(_without_credentials(replayed, word) for word in replayed.command),
+        replayed.result.exit_code,
+        replayed.result.line() + ("; it was killed at the time limit" if replayed.timed_out else ""),
+        tuple(words.clip(line, _WIDEST) for line in lines),
+        answer,
+    )
+
+
+def report_of(name: str, replayed: Verdict) -> CassetteReport:
+    """With the replay's own verdict. A new call to a host whose tier is restricted is named, and not quoted."""
+    matcher, recorded = replayed.replay.matcher, len(replayed.cassette.calls)
+    order, new_calls, added = [], [], 0
+    for made, step in zip(replayed.made, revision.steps_taken(replayed.cassette, replayed.made), strict=True):
+        if made.call and made.departure:
+            added += step is None
+            step, call = step or recorded + added, matcher.without_credentials(made.call)
+            if tiers.is_restricted(tiers.of_host(matcher.config.rules(call.request))):
+                answer = call.response and Response(call.response.status)
+                call = Call(Request(call.request.method, made.departure.url), answer, call.end)
+            new_calls.append(NewCall(step, made.departure, call))
+        if step:
+            order.append(step)
+    report = CassetteReport.of_replay(name, replayed.result, replayed.played)
+    return replace(report, new_calls=tuple(new_calls), order=tuple(dict.fromkeys(order))) if new_calls else report
 
 
 def error_of(replayed: Verdict) -> str:
@@ -23,7 +61,7 @@ def error_of(replayed: Verdict) -> str:
     error = replayed.result.error or ""
     if replayed.played and replayed.output:
         return f"{error}; --show-values gives the end of its output"
-    return "\n    ".join([error, *quoted_end(replayed.output)])
+    return "\n    ".join([error, *quoted_end("\n".join(agent_run(replayed).output))])
 
 
 def _judged(replayed: Verdict, timeout: float) -> tuple[str, str]:
@@ -54,14 +92,5 @@ def _judged(replayed: Verdict, timeout: float) -> tuple[str, str]:
 def entry_of(name: str, replayed: Verdict, timeout: float) -> CassetteReport:
     """Whether the agent did as recorded, as `test` asks."""
     verdict, note = _judged(replayed, timeout)
-    return CassetteReport(
-        name,
-        verdict,
-        verdict == "passed",
-        note,
-        () if verdict == "passed" else values_of(replayed),
-        replayed.result.warnings,
-        replayed.result.divergence,
-        played=replayed.played,
-        fields={key: value for key, value in asdict(replayed.result).items() if key != "verdict"},
-    )
+    agents = () if verdict == "passed" else (agent_run(replayed),)
+    return replace(report_of(name, replayed), verdict=verdict, ok=verdict == "passed", note=note, agents=agents)

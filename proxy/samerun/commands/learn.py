@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from samerun.commands.explaining import values_of
+from samerun.commands.explaining import entry_of
 from samerun.reports import terminal
+from samerun.reports.report_text import details_of
 from samerun.reports.result import FINDING
 from samerun.session.learning import Learned, Learning
 from samerun.session.session import Program
@@ -55,7 +56,7 @@ def _report(learned: Learned) -> int:
         changes = counted(len(learned.real), "difference")
         terminal.say(f"found {changes} that no rule should hide, and {rules} for noise. If it is meant, record again")
     elif learned.failed:
-        for line in values_of(learned.failed):
+        for line in details_of(entry_of("", learned.failed, 0)):
             terminal.show(line, err=True)
         terminal.say(f"found {rules}, but a strict replay still fails: {learned.failed.result.line()}", "red")
     else:

@@ -31,17 +31,22 @@ def run(
     reports.check_writable(report)
     if output:
         _check_output(file, output)
-    revises = bool(output and (settings.live or settings.stubs))
+    may_leave = bool(settings.live or settings.stubs)
+    revises = bool(output and may_leave)
     if revises and cassette.run.tier == "shape":
         raise SamerunError("a shape holds filler, so -o cannot make a cassette of it with --live or --stub")
-    settings = settings._replace(keep_played=output is not None, revises=revises)
+    settings = settings._replace(keep_played=output is not None, revises=revises or bool(report and may_leave))
     verdict = Session(cassette, Program(command), config, settings).in_foreground()
 
-    from samerun.reports.result import page_of, print_result  # not before the agent has started
+    from samerun.reports.result import print_result  # not before the agent has started
 
     result = verdict.result
     print_result(result)
-    reports.write_report(report, result, lambda: page_of(file.name, result, cassette, verdict.played, config))
+    if report:
+        from samerun.commands.explaining import report_of
+        from samerun.reports import replay_file
+
+        replay_file.write(report, report_of(str(file), verdict), cassette, config)
     played, why_not = verdict.as_played, "the run did not match"
     if revises and result.verdict in ("went-live", "stubbed") and not (why_not := verdict.why_not_revised()):
         played = verdict.revised()

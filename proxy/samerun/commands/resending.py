@@ -23,13 +23,15 @@ class Sender:
             self._opener.add_handler(handler())
 
     def send(self, request: Request) -> Call:
-        """A call that cannot be made comes back as dropped."""
+        """A call that fails comes back as dropped, with a response if its answer had begun."""
         kept = without(run_id.removed(request.headers), *_NOT_SENT, "proxy-authorization", "proxy-connection")
         headers = {name: value for name, value in kept if PLACEHOLDER.decode() not in value}
         deadline, body = time.monotonic() + self._timeout, bytearray()
+        head = None
         try:
             outgoing = urllib.request.Request(request.url, request.body or None, headers, method=request.method)
             with self._opener.open(outgoing, timeout=self._timeout) as answer:
+                head = Response(answer.status)
                 while chunk := answer.read1(1 << 16):
                     body += chunk
                     if len(body) > limits.BODY or time.monotonic() > deadline:
@@ -39,4 +41,4 @@ class Sender:
                 decoded, (plain,) = codings.decode(tuple(answer.headers.items()), [bytes(body)])
                 return Call(request, Response(answer.status, decoded, plain))
         except (OSError, ValueError, http.client.HTTPException, LimitError) as error:
-            return Call(request, None, "dropped", str(getattr(error, "reason", error)))
+            return Call(request, head, "dropped", str(getattr(error, "reason", error)))

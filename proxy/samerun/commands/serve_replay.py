@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from samerun.commands import serving
 from samerun.reports import files as reports
-from samerun.reports import terminal
-from samerun.reports.result import Result, page_of, print_divergence, print_result
+from samerun.reports import replay_file, terminal
+from samerun.reports.report import CassetteReport
+from samerun.reports.result import Result, print_divergence, print_result
 from samerun.session import playback
 from samerun.session.settings import Settings
 from samerun_cassettes.config import Config
@@ -38,7 +39,7 @@ def run(
         shown = cassette
         if names.has_expired(cassette):
             result, shown, played = replace(result, divergence=None), Cassette(Run(cassette.run.id), ()), frozenset()
-        reports.write_report(report, result, lambda: page_of(source, result, shown, played, config))
+        replay_file.write(report, CassetteReport.of_replay(source, result, played), shown, config)
         return result
 
     def diverged(divergence: Divergence) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from samerun.commands import serving
 from samerun.reports import files as reports
+from samerun.reports.report import CassetteReport
 from samerun.reports.result import FINDING, Result
 from samerun.session import playback
 from samerun.session.settings import Settings
@@ -83,10 +84,7 @@ class _Server:
         def as_page() -> bytes:
             from samerun.reports import page
 
-            sections = [
-                page.Section(one.run, one.verdict, not one.status, (one.line(), *one.warnings), None, one.divergence)
-                for one in results
-            ]
+            sections = [page.Section(CassetteReport.of_replay(one.run, one)) for one in results]
             return page.render("Replay of a store", [self.line()], sections, self._config)
 
         verdict = "diverged" if self.status or any(result.status for result in results) else "matched"

@@ -31,8 +31,10 @@ def run(
 
 def _write_page(name: str, cassette: Cassette, config: Config, target: Path) -> None:
     from samerun.reports import page
+    from samerun.reports.report import CassetteReport
 
-    files.write(target, page.render(name, [], [page.Section(name, cassette=cassette)], config))
+    section = page.Section(CassetteReport(name, verdict="", ok=True), cassette)
+    files.write(target, page.render(name, [], [section], config))
     terminal.say(f"wrote {target}")
 
 

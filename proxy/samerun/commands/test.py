@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from samerun.commands.explaining import entry_of
 from samerun.reports import files, terminal
-from samerun.reports.findings import CassetteReport
+from samerun.reports.report import CassetteReport
+from samerun.reports.report_text import details_of
 from samerun.reports.summary import Summary
 from samerun.session.session import Program
 from samerun.session.suite import SuiteOptions, SuiteRunner, cassettes_in
@@ -54,7 +55,7 @@ def run(
         from samerun.commands import updating
 
         summary = updating.run(summary, command, config, suite)
-    if any(entry.values and not entry.ok for entry in summary.entries) and not show_values:
+    if any(not entry.ok and details_of(entry) for entry in summary.entries) and not show_values:
         terminal.say("recorded values and the agent's output are left out; --show-values or --report gives them", "dim")
     summary.print(values=show_values)
     summary.write_junit(junit, values=show_values)

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 
 from samerun.commands.explaining import entry_of
 from samerun.reports import terminal
-from samerun.reports.findings import CassetteReport, FindingKey
-from samerun.reports.result import difference_lines
+from samerun.reports.report import CassetteReport, FindingKey
 from samerun.reports.summary import Summary
 from samerun.session.session import Program
 from samerun.session.settings import Settings
@@ -20,14 +19,12 @@ from samerun.session.suite import SuiteOptions, SuiteRunner
 from samerun.session.verdict import Verdict
 from samerun_cassettes import review, routes
 from samerun_cassettes.config import Config
-from samerun_cassettes.conversation import spelling
 from samerun_cassettes.conversation.parts import Usage
 from samerun_cassettes.defaults import newest
 from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.formats import rewriting
 from samerun_cassettes.model import Cassette, Request
 from samerun_cassettes.privacy.credentials import exportable, shown
-from samerun_cassettes.review import Review
 from samerun_cassettes.store import names as stored
 from samerun_cassettes.words import counted, listed
 
@@ -43,7 +40,7 @@ _NOTES = {
 
 def _may_get_further(entry: CassetteReport, settings: Settings, config: Config) -> bool:
     found = entry.divergence
-    if found is None or found.kind == "unused" or entry.fields.get("answer"):
+    if found is None or found.kind == "unused" or (entry.result and entry.result.answer):
         return entry.verdict in ("diverged", "wrong-outcome")
     let_through = [*routes.of_hosts(settings.live), *settings.stubs]
     return found.kind != "blocked" and routes.covers(let_through, Request(found.method, found.url), config)
@@ -87,31 +84,21 @@ def _update(name: str, old: Cassette, replayed: Verdict, config: Config, timeout
     new = exportable(replayed.revised(), config)
     found = review.between(replayed.cassette, new, config)
     rewriting.rewrite(Path(name), old, new, config)
-    is_notable = found.kind != "same-result"
-    changes = (*found.request, *found.result)
-    return replace(
-        entry,
-        verdict=UPDATED,
-        ok=True,
-        note=_NOTES[found.kind],
-        values=tuple("".join(text for text, _ in line) for one in changes for line in difference_lines(one)),
-        where=FindingKey(found.kind, found.host),
-        changes=changes,
-        is_notable=is_notable,
-        played=None,
-        fields=entry.fields | {"review": found},
+    # The report is now of the new cassette, in which every call is a recorded one.
+    where = FindingKey(found.kind, found.host)
+    return CassetteReport(
+        name, UPDATED, True, _NOTES[found.kind], entry.warnings, None, where, result=entry.result, review=found
     )
 
 
 def _tokens(entries: Iterable[CassetteReport]) -> str:
-    reviews: list[Review] = [entry.fields["review"] for entry in entries if entry.verdict == UPDATED]
+    reviews = [entry.review for entry in entries if entry.review]
     before, now = (
         sum((one.tokens_before for one in reviews), Usage()),
         sum((one.tokens_now for one in reviews), Usage()),
     )
-    if before == now == Usage():
-        return ""
-    return f"tokens in the updated runs: {spelling.tokens(now)}; before, {spelling.tokens(before)}"
+    tokens = review.tokens_compared(before, now)
+    return tokens and f"tokens in the updated runs: {tokens}"
 
 
 def run(tested: Summary, command: Sequence[str], config: Config, suite: SuiteOptions) -> Summary:

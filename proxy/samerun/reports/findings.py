@@ -1,44 +1,12 @@
-"""The report that `test`, `compare` and `drift` share: an entry for each cassette, and like failures grouped."""
+"""Like failures of many cassettes, grouped: one edit is one finding."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from samerun_cassettes.diff.differences import Difference
+from samerun.reports.report import CassetteReport, FindingKey
 from samerun_cassettes.matching.divergence import Divergence
-
-
-class FindingKey(NamedTuple):
-    """What like failures have in common. It holds no recorded value."""
-
-    kind: str
-    host: str = ""
-    cause: str = ""
-
-
-class CassetteReport(Struct, frozen=True):
-    """`note` holds no recorded value either, so it may go to a CI log. `values` may not, unless asked."""
-
-    path: str
-    verdict: str
-    ok: bool
-    note: str = ""
-    values: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    divergence: Divergence | None = None
-    where: FindingKey | None = None  # if not that of the divergence
-    drift: tuple[tuple[int, str, Difference], ...] = ()
-    changes: tuple[Difference, ...] = ()  # what an update changed
-    is_notable: bool = False  # it is named, however many are like it
-    played: frozenset[int] | None = None
-    seconds: float = 0.0
-    fields: dict[str, Any] = {}  # more for the JSON report
-
-    def record(self) -> dict[str, Any]:
-        common = {"path": self.path, "verdict": self.verdict, "ok": self.ok, "note": self.note}
-        return common | {"warnings": self.warnings, "divergence": self.divergence} | self.fields
 
 
 class Finding(Struct, frozen=True):
@@ -64,8 +32,8 @@ def _where(entry: CassetteReport) -> FindingKey:
 def _path(entry: CassetteReport) -> str:
     if entry.changes:
         return entry.changes[0].path
-    if entry.drift:
-        return entry.drift[0][2].path
+    if drifted := [probe for probe in entry.probes or () if probe.differences]:
+        return drifted[0].differences[0].path
     return entry.divergence.differences[0].path if entry.divergence and entry.divergence.kind == "changed" else ""
 
 

@@ -1,5 +1,6 @@
-"""How one replay ended: the record that `--report` writes, and its reading for a terminal or a page."""
+"""How one replay ended: the record that `--report` writes, and its reading for a terminal."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Literal
 
@@ -7,13 +8,12 @@ from msgspec import Struct
 
 from samerun.reports import terminal
 from samerun_cassettes import words
-from samerun_cassettes.config import Config
 from samerun_cassettes.diff import excerpts
 from samerun_cassettes.diff.differences import Difference, shortened, spell
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.departure import Departure
 from samerun_cassettes.matching.divergence import Divergence
-from samerun_cassettes.model import Cassette, Tier
+from samerun_cassettes.model import Tier
 from samerun_cassettes.words import counted
 
 WENT_LIVE = 98
@@ -144,16 +144,25 @@ def divergence_lines(found: Divergence) -> list[list[terminal.Span]]:
     return lines + [[(line, "bold")] for line in rule]  # a rule is not indented, so that it can be pasted
 
 
-def departure_lines(result: Result) -> list[list[terminal.Span]]:
-    """Each call that was stubbed, and the first that went live: after that one, the run is another."""
+def departure_lines(result: Result, told: Sequence[Difference] = ()) -> list[list[terminal.Span]]:
+    """Each call that was stubbed, and the first that went live: after that one, the run is another.
+
+    The differences that have been `told` are not repeated.
+    """
     lines: list[list[terminal.Span]] = []
     first_live = next((one for one in result.departures if one.how == "live"), None)
-    for one in [one for one in result.departures if one.how == "stub" or one is first_live][: MOST_SHOWN * 4]:
+    named = [one for one in result.departures if one.how == "stub" or one is first_live][: MOST_SHOWN * 4]
+    for one in named:
         what = "was stubbed, and not sent" if one.how == "stub" else "went live"
         lines.append([(f"Step {one.step} {what}: {one.method} {words.clip(one.url, 200)}", "yellow")])
-        lines += [line for difference in one.differences[:MOST_SHOWN] for line in difference_lines(difference)]
+        untold = [difference for difference in one.differences if difference not in told]
+        lines += [line for difference in untold[:MOST_SHOWN] for line in difference_lines(difference)]
+        if more := len(untold[MOST_SHOWN:]):
+            lines.append([(f"  and {counted(more, 'more difference')}, which --report lists", "dim")])
         if one.body and not one.differences:
             lines.append([(f"  {words.clip(one.body, 240)}", None)])
+    if more := len(result.departures) - len(named):
+        lines.append([(f"{counted(more, 'more call')} left the recording, which --report lists", "dim")])
     return lines
 
 
@@ -161,8 +170,8 @@ def divergence_text(found: Divergence) -> list[str]:
     return ["".join(text for text, _ in line) for line in divergence_lines(found)]
 
 
-def departure_text(result: Result) -> list[str]:
-    return ["".join(text for text, _ in line) for line in departure_lines(result)]
+def departure_text(result: Result, told: Sequence[Difference] = ()) -> list[str]:
+    return ["".join(text for text, _ in line) for line in departure_lines(result, told)]
 
 
 def print_divergence(found: Divergence) -> None:
@@ -187,18 +196,3 @@ def print_result(result: Result, *, with_divergence: bool = True) -> None:
                 "diverged": "red",
             }.get(result.verdict, "yellow"),
         )
-
-
-def page_of(name: str, result: Result, cassette: Cassette, played: frozenset[int], config: Config) -> bytes:
-    from samerun.reports import page
-
-    section = page.Section(
-        name=name,
-        verdict=result.verdict,
-        ok=result.verdict == "matched",
-        notes=[*departure_text(result), *[note for note in result.warnings if note not in cassette.caveats]],
-        cassette=cassette,
-        divergence=result.divergence,
-        played=played,
-    )
-    return page.render(f"Replay of {name}", [result.error or result.line()], [section], config)

@@ -2,22 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from samerun.reports import files, terminal
-from samerun.reports.findings import CassetteReport, Finding, findings_of
+from samerun.reports.findings import Finding, findings_of
+from samerun.reports.report import CassetteReport
+from samerun.reports.report_json import record_of
+from samerun.reports.report_text import details_of
 from samerun.reports.result import FINDING, allowed_ports_note
 from samerun_cassettes.config import Config
-from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.model import Cassette
 from samerun_cassettes.words import counted
 
 INTERRUPTED = 130
 
 _MOST_NAMED = 3  # cassettes named for one finding
-_MOST_ON_PAGE = 50  # runs that a page shows whole
+_COLOURS = {"good": "green", "partial": "yellow", "bad": "red"}
 
 
 def _table(findings: Sequence[Finding]) -> list[list[str]]:
@@ -26,10 +27,10 @@ def _table(findings: Sequence[Finding]) -> list[list[str]]:
 
 
 def print_entry(entry: CassetteReport, *, values: bool) -> None:
-    verdict = (entry.verdict, "green" if entry.ok else "red")
+    verdict = (entry.verdict, _COLOURS[entry.tone])
     terminal.show(verdict, f"  {entry.path}", f": {entry.note}" if entry.note else "", err=True)
     if values:
-        for line in entry.values:
+        for line in details_of(entry):
             terminal.show(f"    {line}", err=True)
 
 
@@ -88,8 +89,10 @@ class Summary(NamedTuple):
             "ok": not self.status,
             "interrupted": self.interrupted,
             "allowed_ports": self.allowed_ports,
+            "summary": self.line(),
+            "caveat": self.caveat,
             "findings": findings_of(self.entries),
-            "cassettes": [entry.record() for entry in self.entries],
+            "cassettes": [record_of(entry) for entry in self.entries],
             **more,
         }
         files.write_report(path, record, lambda: self._page(read, config))
@@ -97,55 +100,12 @@ class Summary(NamedTuple):
     def _page(self, read: Callable[[str], Cassette], config: Config) -> bytes:
         from samerun.reports import page
 
-        sections = []
-        for number, entry in enumerate(sorted(self.entries, key=lambda entry: (entry.ok, not entry.is_notable))):
-            cassette = None
-            if number < _MOST_ON_PAGE and entry.verdict != "not-run":
-                with suppress(CassetteError):  # the entry says so
-                    cassette = read(entry.path)
-            notes = [
-                note for note in (entry.note, *entry.warnings) if note and not (cassette and note in cassette.caveats)
-            ]
-            sections.append(
-                page.Section(
-                    entry.path,
-                    entry.verdict,
-                    entry.ok,
-                    notes,
-                    cassette,
-                    entry.divergence,
-                    entry.played,
-                    entry.drift,
-                    entry.changes,
-                )
-            )
-        lines = [self.line(), *filter(None, [self.caveat])]
-        return page.render(f"samerun {self.command}", lines, sections, config, _table(findings_of(self.entries)))
+        sections, lines = page.sections_of(self.entries, read), [self.line(), self.caveat]
+        return page.render(f"samerun {self.command}", lines, sections, config, findings_of(self.entries))
 
     def write_junit(self, path: Path | None, *, values: bool) -> None:
-        if path is None:
-            return
-        from xml.etree import ElementTree as xml
+        if path is not None:
+            from samerun.reports import junit
 
-        tags = [
-            None if entry.ok else {"error": "error", "not-run": "skipped"}.get(entry.verdict, "failure")
-            for entry in self.entries
-        ]
-        counts = {
-            "tests": len(tags),
-            "failures": tags.count("failure"),
-            "errors": tags.count("error"),
-            "skipped": tags.count("skipped"),
-        }
-        root = xml.Element("testsuites")
-        suite = xml.SubElement(root, "testsuite", {key: str(count) for key, count in counts.items()}, name="samerun")
-        for entry, tag in zip(self.entries, tags, strict=True):
-            name, time = terminal.printable(entry.path), f"{entry.seconds:.3f}"
-            case = xml.SubElement(suite, "testcase", classname="samerun", name=name, time=time)
-            if tag:
-                fault = xml.SubElement(case, tag, type=entry.verdict, message=terminal.printable(entry.note))
-                lines = [entry.note, *entry.values] if values else [entry.note]
-                fault.text = terminal.printable("\n".join(lines))
-            if entry.warnings:
-                xml.SubElement(case, "system-err").text = terminal.printable("\n".join(entry.warnings))
-        files.write(path, xml.tostring(root, encoding="utf-8", xml_declaration=True))
+            lines = [*map("  ".join, _table(findings_of(self.entries))), self.caveat, self.line()]
+            files.write(path, junit.document(self.entries, lines, values=values))

@@ -117,7 +117,7 @@ class Session:
                 exited = await serve_agent(engine, agent, replay, supervisor.policy(), supervisor.watch)
             finally:
                 agent.signal(signal.SIGKILL)
-            return files.finish(supervisor.verdict(exited))._replace(output=output.end_of(log))
+            return files.finish(supervisor.verdict(exited))._replace(command=self._command, output=output.end_of(log))
 
     def _files(self) -> Files:
         return Files(self._cassette.run, self._command, self._options, self._settings)

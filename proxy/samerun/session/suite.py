@@ -13,8 +13,8 @@ from samerun.agent.forkserver import ForkServer
 from samerun.agent.launch import Agent, RunError
 from samerun.agent.preload import Preloader
 from samerun.reports import terminal
-from samerun.reports.findings import CassetteReport
 from samerun.reports.progress import progress
+from samerun.reports.report import CassetteReport
 from samerun.session.foreground import unsealed_note
 from samerun.session.session import Program, Session
 from samerun.session.settings import Settings

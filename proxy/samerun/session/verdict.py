@@ -20,6 +20,7 @@ class Verdict(NamedTuple):
     as_played: Cassette | None = None  # if the settings ask for it, and the run matched
     turns: tuple[Call, ...] = ()  # the ingress requests that were sent, each with its new answer
     timed_out: bool = False  # whether the agent was killed for the suite's time limit
+    command: Sequence[str] = ()  # with its labels filled in, if the output was captured
     output: str = ""  # the end of what the agent printed, if that was captured
     uncaptured: tuple[Uncaptured, ...] = ()
     made: Sequence[Made] = ()  # if the settings ask for a revision

@@ -30,16 +30,16 @@ def timeline_of(calls: Sequence[Call], steps: Sequence[Step], divergence: Diverg
         ticks = ["0", *[spelling.duration(length * quarter / 4) for quarter in range(1, 5)]]
     else:
         spans, first, length = [(index, index + 0.92) for index in range(len(steps))], 0, len(steps)
-        ticks = ["step 1", "in order: this run has no times", f"step {len(steps)}"]
+        ticks = ["first", "in order, not by the clock", "last"]
     # A quick call beside slow ones must still be seen and hit.
     least = max(0.15, min(0.8, 40 / len(steps)))
     lanes: dict[str, list[Bar]] = {}
-    lefts = []
+    lefts: dict[int, float] = {}
     for step, (start, end) in zip(steps, spans, strict=True):
         width = max(100 * (end - start) / length, least)
-        lefts.append(round(min(100 * (start - first) / length, 100 - width), 2))
-        lanes.setdefault(step.host, []).append(Bar(step, lefts[-1], round(width, 2)))
+        lefts[step.number] = round(min(100 * (start - first) / length, 100 - width), 2)
+        lanes.setdefault(step.host, []).append(Bar(step, lefts[step.number], round(width, 2)))
     if divergence is None:
         return Timeline(lanes, ticks, None)
     lanes.setdefault(divergence.host, [])
-    return Timeline(lanes, ticks, lefts[divergence.step - 1] if 0 < divergence.step <= len(lefts) else 100)
+    return Timeline(lanes, ticks, lefts.get(divergence.step, 100))

@@ -1,21 +1,40 @@
-"""What a command has to say about one run."""
+"""A section of the page: a report, and the run that it is about."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from samerun_cassettes.diff.differences import Difference
-from samerun_cassettes.matching.divergence import Divergence
+from samerun.reports.findings import findings_of
+from samerun.reports.report import CassetteReport
+from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.model import Cassette
 
+MOST_RUNS = 50  # on one page
 
-class Section(Struct, frozen=True):
-    name: str
-    verdict: str = ""
-    ok: bool | None = None
-    notes: Sequence[str] = ()
+
+class Section(NamedTuple):
+    report: CassetteReport
     cassette: Cassette | None = None
-    divergence: Divergence | None = None
-    played: Collection[int] | None = None  # the steps that a replay played; None where there was no replay
-    differences: Sequence[tuple[int, str, Difference]] = ()  # the step, its host, and how the live answer differs
-    changes: Sequence[Difference] = ()  # what an update changed
+    is_left_out: bool = False  # the page has no room for its run
+
+
+def _with_run(report: CassetteReport, read: Callable[[str], Cassette]) -> Section:
+    try:
+        return Section(report, read(report.path))
+    except CassetteError as error:
+        if report.verdict == "error":  # its note says so
+            return Section(report)
+        return Section(replace(report, warnings=(*report.warnings, f"its run could not be read again: {error}")))
+
+
+def sections_of(reports: Sequence[CassetteReport], read: Callable[[str], Cassette]) -> list[Section]:
+    """Failures come first. Room goes to the first cassette of each finding, and then to the others in order."""
+    reports = sorted(reports, key=lambda report: (report.ok, not report.is_notable))
+    ran = [report.path for report in reports if report.verdict != "not-run"]
+    examples = [finding.cassettes[0] for finding in findings_of(reports) if finding.kind != "not-run"]
+    whole = set(list(dict.fromkeys([*examples, *ran]))[:MOST_RUNS])
+    return [
+        _with_run(report, read) if report.path in whole else Section(report, is_left_out=report.verdict != "not-run")
+        for report in reports
+    ]

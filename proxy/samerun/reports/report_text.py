@@ -1,0 +1,68 @@
+"""The details of a cassette's report as lines of text, for a terminal or JUnit. They hold recorded values."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from samerun.reports.report import AgentRun, CassetteReport, Probe
+from samerun.reports.result import MOST_SHOWN, departure_text, difference_lines, divergence_text
+from samerun_cassettes.conversation import spelling
+from samerun_cassettes.diff.differences import Difference
+from samerun_cassettes.words import clip, counted
+
+_LAST_LINES = 8
+_WIDEST = 500
+
+
+def _difference(difference: Difference) -> list[str]:
+    return ["".join(text for text, _ in line) for line in difference_lines(difference)]
+
+
+def _agent(run: AgentRun, note: str) -> Iterator[str]:
+    yield f"the {run.role}: {clip(shlex.join(run.command), _WIDEST)}"
+    yield f"  {run.ending}"
+    if run.meets_expect is not None:
+        what = "answer" if run.answer else "output"
+        yield f"  its {what} {'matches' if run.meets_expect else 'does not match'} --expect"
+    if run.answer:
+        yield f"  answered {clip(run.answer, _WIDEST)}"
+    quoted = [f"| {line[:_WIDEST]}" for line in run.output[-_LAST_LINES:]]
+    if not all(line in note for line in quoted):  # an error's note may have quoted them
+        if earlier := len(run.output) - len(quoted):
+            yield f"  after {counted(earlier, 'line')} that --report has:"
+        yield from (f"  {line}" for line in quoted)
+
+
+def _probes(probes: Sequence[Probe]) -> Iterator[str]:
+    passed_over: dict[tuple[str, str, str], list[str]] = {}
+    for probe in probes:
+        for difference in probe.differences[:MOST_SHOWN]:
+            first, *rest = _difference(difference)
+            yield from (f"step {probe.step}, {probe.host}: {first.strip()}", *rest)
+        if more := len(probe.differences[MOST_SHOWN:]):
+            yield f"step {probe.step}, {probe.host}: and {counted(more, 'more difference')}, which --report lists"
+        if probe.why:
+            passed_over.setdefault((probe.state.replace("-", " "), probe.call, probe.why), []).append(str(probe.step))
+    for (state, call, why), numbers in passed_over.items():
+        noun = "steps" if len(numbers) > 1 else "step"
+        yield f"{state}: {noun} {clip(', '.join(numbers), 120)}, {call} ({why})"
+
+
+def details_of(report: CassetteReport) -> list[str]:
+    lines = []
+    if report.comparison and report.comparison.expect is not None:
+        lines.append(f"--expect {shlex.quote(report.comparison.expect)}")
+    for run in report.agents:
+        lines += _agent(run, report.note)
+    if report.review:
+        lines += [line for change in report.changes for line in _difference(change)]
+        if tokens := report.review.tokens():
+            lines.append(f"  tokens: {tokens}")
+    if report.result:
+        lines += departure_text(report.result, told=report.changes)
+    for new in report.new_calls[: MOST_SHOWN * 4]:
+        if new.departure.how == "live":
+            lines.append(f"  step {new.step}: {new.departure.host} answered {spelling.status(new.call)}, live")
+    lines += _probes(report.probes or ())
+    if report.divergence:
+        lines += divergence_text(report.divergence)
+    return lines
