@@ -38,7 +38,8 @@ def test_it_names_the_commit_that_changed_the_prompt_and_touches_nothing(samerun
     done = samerun("bisect", "run.yaml", *flags, "--", "sh", samerun.folder / "agent.sh")
     report = samerun.json("report.json")
     assert (done.returncode, report["commit"], report["skipped_before"]) == (0, commits[CULPRIT], []), done.stderr
-    assert report["divergence"]["differences"] == [{"path": "$", "recorded": "read", "replayed": "skim"}]
+    (difference,) = report["divergence"]["differences"]
+    assert (difference["path"], difference["recorded"], difference["replayed"]) == ("$", "read", "skim")
     assert "skipped" in [one["state"] for one in report["tried"]]
     assert f"Change {CULPRIT}" in done.stderr.splitlines()[-1]
     (samerun.folder / "report.json").unlink()
