@@ -1,13 +1,7 @@
 """Users' suites, each in a pytest process of its own. One suite holds many cases, since a process is dear."""
 
-import os
 import re
-import subprocess
-import sys
-from collections import namedtuple
 from pathlib import Path
-from textwrap import dedent
-from xml.etree import ElementTree
 
 import pytest
 
@@ -15,38 +9,9 @@ from samerun_cassettes.formats import files
 from tests.clients import provider
 from tests.harness.commands import Commands
 from tests.harness.services import Services
+from tests.harness.suites import all_passed, run_pytest, write
 
 DOCS = Path(__file__).parents[2] / "docs"
-
-Ran = namedtuple("Ran", "output failures")  # for each test, its list of (kind, text)
-
-
-def write(folder, name, text):
-    (folder / name).write_text(dedent(text))
-
-
-def run_pytest(folder, services, *arguments):
-    write(folder, "pytest.ini", "[pytest]\n")
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "samerun", "-p", "xdist", "--junitxml=junit.xml", *arguments],
-        cwd=folder,
-        env=os.environ | services.environment | {"PORT": str(services.port), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
-        capture_output=True,
-        text=True,
-        timeout=180,
-    )
-    output = done.stdout + done.stderr
-    assert done.returncode in (0, 1), output
-    failures = {}
-    for case in ElementTree.parse(folder / "junit.xml").iter("testcase"):
-        failures.setdefault(case.get("name"), []).extend((child.tag, child.text or "") for child in case)
-    assert failures, output
-    return Ran(output, failures)
-
-
-def all_passed(ran):
-    return not any(ran.failures.values())
-
 
 REPLAYED = """
     import asyncio, http.client, os, socket, ssl, subprocess, sys, time, unittest, urllib.request
@@ -174,6 +139,12 @@ REPLAYED = """
     @pytest.mark.samerun("one.yaml", allow_unsued=True)
     def test_misspelled(): requests.get(A)
 
+    @pytest.mark.samerun("one.yaml", "two.yaml")
+    def test_two_cassettes(): requests.get(A)
+
+    @pytest.mark.samerun("one.yaml", grace=object())
+    def test_odd_argument(): requests.get(A)
+
     @one
     def test_direct():
         with pytest.raises(urllib3.exceptions.HTTPError):
@@ -184,6 +155,11 @@ REPLAYED = """
 
     @one
     def test_kept_alive(kept_alive): kept_alive.request("GET", "/live")
+
+    @one
+    def test_light():
+        requests.get(A)
+        assert not [name for name in sys.modules if name.startswith(("mitmproxy", "samerun_"))]
 
     def test_unmarked_last():
         assert {**os.environ, "PYTEST_CURRENT_TEST": ""} == {**BEFORE, "PYTEST_CURRENT_TEST": ""}
@@ -212,7 +188,7 @@ def replayed(tmp_path_factory, trust):
     [
         *[f"matches[{client}]" for client in ("urllib", "httpx", "async", "requests", "child")],
         *("kept_client[1]", "kept_client[2]", "mock_transport", "fixture", "allowed_unused", "direct_port"),
-        *("default_place", "unittest", "configured", "unmarked_first", "unmarked_last"),
+        *("default_place", "unittest", "configured", "light", "unmarked_first", "unmarked_last"),
     ],
 )
 def test_a_test_that_follows_its_cassette_passes(replayed, name):
@@ -234,6 +210,8 @@ def test_a_test_that_follows_its_cassette_passes(replayed, name):
         ("missing", r"no cassette at cassettes/test_it/test_missing\.cassette; .*--samerun-record"),
         ("damaged", r"^samerun: cannot read .*pytest\.ini"),
         ("misspelled", r"allow_unsued.*allow_unused"),
+        ("two_cassettes", "takes one cassette"),
+        ("odd_argument", r"bad @pytest.mark.samerun: grace"),
         ("direct", r"^samerun: refused a direct connection to 127\.0\.0\.1:\d+.*ProxyManager"),
         ("lookup", r"^samerun: refused a lookup of tool\.test"),
         ("kept_alive", r"^samerun: refused a direct connection"),

@@ -40,6 +40,7 @@ COMMANDS = (
     "gc",
     "keep",
 )
+_UNLISTED = ("pytest-proxy",)  # for samerun's own use
 
 
 class _Commands(click.Group):
@@ -47,7 +48,8 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"samerun.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+        name = cmd_name.replace("-", "_")
+        return getattr(import_module(f"samerun.cli.{name}"), name) if cmd_name in (*COMMANDS, *_UNLISTED) else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

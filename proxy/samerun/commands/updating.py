@@ -30,7 +30,7 @@ from samerun_cassettes.words import counted, listed
 
 UPDATED, NOT_UPDATED = "updated", "not-updated"
 
-_NOTES = {
+NOTES = {
     "ended-otherwise": "it ended otherwise",
     "other-path": "it took another path",
     "answered-otherwise": "it gave another answer",
@@ -46,7 +46,7 @@ def _may_get_further(entry: CassetteReport, settings: Settings, config: Config) 
     return found.kind != "blocked" and routes.covers(let_through, Request(found.method, found.url), config)
 
 
-def _why_not_writable(name: str, cassette: Cassette) -> str:
+def why_not_writable(name: str, cassette: Cassette) -> str:
     if stored.parse(name):
         return "it lies in a store, which is never written to; take it out with `samerun convert`"
     if cassette.run.tier == "shape":
@@ -87,7 +87,7 @@ def _update(name: str, old: Cassette, replayed: Verdict, config: Config, timeout
     # The report is now of the new cassette, in which every call is a recorded one.
     where = FindingKey(found.kind, found.host)
     return CassetteReport(
-        name, UPDATED, True, _NOTES[found.kind], entry.warnings, None, where, result=entry.result, review=found
+        name, UPDATED, True, NOTES[found.kind], entry.warnings, None, where, result=entry.result, review=found
     )
 
 
@@ -109,7 +109,7 @@ def run(tested: Summary, command: Sequence[str], config: Config, suite: SuiteOpt
     for entry in tested.entries:
         if not entry.ok and _may_get_further(entry, settings, config):
             try:
-                why = _why_not_writable(entry.path, runner.read(entry.path))
+                why = why_not_writable(entry.path, runner.read(entry.path))
             except CassetteError as error:
                 why = str(error)
             if why:

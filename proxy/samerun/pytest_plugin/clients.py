@@ -4,14 +4,12 @@ import os
 import ssl
 import sys
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pytest
-
-from samerun.agent import environment
 
 _HTTPX = ("httpx", "httpx2")  # what the providers' SDKs are built on
 
@@ -54,10 +52,10 @@ def _trust_in_aiohttp(patch: pytest.MonkeyPatch, trusted: Path) -> None:
 
 
 @contextmanager
-def pointed_at(port: int, trusted: Path) -> Iterator[None]:
-    variables = environment.variables(port, trusted)
+def pointed_at(variables: Mapping[str, str], cleared: Collection[str]) -> Iterator[None]:
+    trusted = Path(variables["SSL_CERT_FILE"])
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.lower() in environment.CLEARED]:
+        for name in [name for name in os.environ if name.lower() in cleared]:
             patch.delenv(name)
         for name, value in variables.items():
             patch.setenv(name, value)

@@ -3,8 +3,7 @@
 import ipaddress
 import socket
 import sys
-import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -30,20 +29,16 @@ def _needs_no_lookup(host: str, *, reverse: bool) -> bool:
 class Guard:
     """An audit hook cannot be removed, so a process has one, which does nothing between tests."""
 
-    def __init__(self, proxy: tuple[str, int]) -> None:
-        self._proxy = proxy
+    def __init__(self) -> None:
+        self._proxy = ("", 0)
         self._ports: set[str] = set()
         self._refused: list[str] | None = None
-        self._thread = threading.local()
         sys.addaudithook(lambda event, arguments: self._check(event, arguments) if event in _EVENTS else None)
 
-    def exempt_this_thread(self) -> None:
-        self._thread.exempt = True
-
     @contextmanager
-    def refusing(self, but_ports: tuple[int, ...], refused: list[str]) -> Iterator[None]:
+    def refusing(self, proxy: tuple[str, int], but_ports: Iterable[int], refused: list[str]) -> Iterator[None]:
         """Each refusal is also added to `refused`, since the test may swallow the exception."""
-        self._ports, self._refused = set(map(str, but_ports)), refused
+        self._proxy, self._ports, self._refused = proxy, set(map(str, but_ports)), refused
         try:
             yield
         finally:
@@ -51,7 +46,7 @@ class Guard:
 
     def _check(self, event: str, arguments: tuple[Any, ...]) -> None:
         refused = self._refused
-        if refused is None or hasattr(self._thread, "exempt"):
+        if refused is None:
             return
         if attempt := self._lookup(event, *arguments) if event in _LOOKUPS else self._connection(event, *arguments):
             refused.append(f"refused {attempt}, which would have gone around the cassette. {_ADVICE}")

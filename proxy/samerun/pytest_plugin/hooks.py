@@ -5,20 +5,19 @@ marked test's reports are held back until then.
 """
 
 from collections.abc import Generator
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import pytest
 from _pytest.runner import runtestprotocol
 
-from samerun.pytest_plugin import MARKER, NOTE
-from samerun.pytest_plugin.marked_test import MarkedTest
-from samerun.pytest_plugin.modes import Replaying, Unready
-from samerun.pytest_plugin.proxy import Proxy
-from samerun.pytest_plugin.recorded import RecordedRun, run_of
-from samerun.reports.terminal import printable
-from samerun_cassettes import config
-from samerun_cassettes.errors import SamerunError
+from . import MARKER, NOTE, command, printable
+from .command import ProxyError
+from .guard import Guard
+from .marked_test import MarkedTest
+from .plan import plan_for, updaters_of
+from .proxy import Proxy
+from .recorded import RecordedRun
 
 
 def _fail(item: pytest.Item, report: pytest.TestReport, why: str, *, keep_own: bool) -> None:
@@ -31,10 +30,11 @@ def _fail(item: pytest.Item, report: pytest.TestReport, why: str, *, keep_own: b
 
 
 class Hooks:
-    def __init__(self, settings: pytest.Config) -> None:
-        file = settings.rootpath / config.DEFAULT_FILE
-        self._load_config = cache(lambda: config.load(file) if file.exists() else config.Config())
+    def __init__(self, session: pytest.Session) -> None:
+        self._updaters = updaters_of(session.items) if session.config.getoption("samerun_update") else {}
+        self._guard = Guard()
         self._proxy: Proxy | None = None
+        self._why_no_proxy = ""
         self._test: MarkedTest | None = None
         self._reports: list[pytest.TestReport] = []
         self._holding = False
@@ -54,16 +54,22 @@ class Hooks:
         return True
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_fixture_setup(self, request: pytest.FixtureRequest) -> Generator[None, object, object]:
-        if request.scope == "function":  # wider fixtures come first, and belong to no one test's cassette
-            self._begin(request.node)
-        return (yield)
+    def pytest_fixture_setup(
+        self, fixturedef: "pytest.FixtureDef[object]", request: pytest.FixtureRequest
+    ) -> Generator[None, object, object]:
+        with pytest.MonkeyPatch.context() as patch:
+            # Wider fixtures come first, and belong to no one test's cassette.
+            if request.scope == "function" and (why := self._begin(request.node)):
+                # pytest recovers from a fixture that fails, but not from a failure of this hook.
+                patch.setattr(fixturedef, "func", lambda **_: pytest.fail(why, pytrace=False))
+            return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        self._begin(item)
-        if self._test and isinstance(self._test.mode, Unready):
-            pytest.fail(self._test.mode.why, pytrace=False)
+        if why := self._begin(item):
+            pytest.fail(why, pytrace=False)
+        if self._test and self._test.refusal:
+            pytest.fail(printable(self._test.refusal), pytrace=False)
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -78,26 +84,38 @@ class Hooks:
 
     def pytest_unconfigure(self) -> None:
         if self._test:  # the run was interrupted
-            self._test.verdict(passed=False)
+            self._test.stop()
         if self._proxy:
             self._proxy.close()
 
     def recorded_run(self) -> RecordedRun:
-        """Of the marked test that is running. One that is being recorded has no run yet."""
+        """Of the marked test that is running."""
         assert self._test
-        mode = self._test.mode
-        if isinstance(mode, Unready):
-            pytest.fail(mode.why, pytrace=False)
-        return run_of(mode.addon.matcher.cassette) if isinstance(mode, Replaying) else RecordedRun({})
+        return self._test.recorded_run()
 
-    def _begin(self, item: pytest.Item) -> None:
+    def _running_proxy(self, config: pytest.Config) -> Proxy:
+        """One that has ended is replaced. One that would not start is not tried again."""
+        if self._proxy and self._proxy.has_ended:
+            self._proxy.close()
+            self._proxy = None
+        if self._proxy is None and not self._why_no_proxy:
+            try:
+                self._proxy = Proxy(command.find(config), config.invocation_params.dir)
+            except ProxyError as error:
+                self._why_no_proxy = str(error)
+        if self._proxy is None:
+            raise ProxyError(self._why_no_proxy)
+        return self._proxy
+
+    def _begin(self, item: pytest.Item) -> str:
+        """Gives why nothing of the test may run, if it is marked and there is no proxy."""
         if self._test is None and item.get_closest_marker(MARKER):
             try:
-                self._proxy = self._proxy or Proxy()
-            except SamerunError as error:
-                raise pytest.fail.Exception(f"samerun: {error}", pytrace=False) from None
-            self._test = MarkedTest(item, self._proxy, self._load_config)
+                self._test = MarkedTest(plan_for(item, self._updaters), self._running_proxy(item.config), self._guard)
+            except ProxyError as error:
+                return f"samerun: {printable(str(error))}"
             item.addfinalizer(self._test.stop)  # the first to be added is the last to run
+        return ""
 
     def _judge(self, item: pytest.Item, test: MarkedTest, reports: list[pytest.TestReport]) -> None:
         *before, teardown = reports
@@ -105,7 +123,7 @@ class Hooks:
         failure, note = test.verdict(passed=has_run and all(report.passed for report in reports))
         # If another plugin runs the test, it has printed the earlier reports already.
         report = before[-1] if self._holding and before else teardown
-        is_ready = not isinstance(test.mode, Unready)
+        is_ready = not test.refusal
         # An xfail excuses a divergence but no missing cassette. A test that skips needs no cassette.
         is_expected = report.skipped and hasattr(report, "wasxfail") == is_ready
         if failure and not is_expected:

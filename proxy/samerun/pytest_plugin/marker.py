@@ -4,41 +4,36 @@ import hashlib
 import os
 import re
 from pathlib import Path
-from typing import Annotated
 
 import pytest
-from msgspec import Meta, Struct
 
-from samerun.pytest_plugin import MARKER
-from samerun_cassettes.errors import ConfigError
-from samerun_cassettes.matching.order import GRACE
-from samerun_cassettes.syntax import schema
+from . import MARKER
 
 _UNSAFE = re.compile(r"[^\w.,=+@\[\]-]", re.ASCII)
 _REPLACED_BY_PYTEST_RECORDING = re.compile(r"""[<>?%*:|"'/\\]""")
 _LONGEST_NAME = 120
 
 
-class Options(Struct, frozen=True):
-    cassette: str | None = None
-    allow_unused: bool = False
-    grace: Annotated[float, Meta(ge=0, le=1e9)] = GRACE
-    direct_ports: tuple[int, ...] = ()
+def _as_json(value: object) -> object:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_as_json(one) for one in value]
+    return {"unsupported": type(value).__name__}  # no option is a mapping, so this is refused under the option's name
 
 
-def options_of(item: pytest.Item) -> Options:
-    """A test's own marker adds to those of its class and module."""
+def options_of(item: pytest.Item) -> dict[str, object]:
+    """A test's own marker adds to those of its class and module. The proxy checks them."""
     given: dict[str, object] = {}
-    try:
-        for mark in reversed(list(item.iter_markers(MARKER))):
-            if len(mark.args) > 1:
-                raise ValueError("it takes one cassette")
-            given |= dict(zip(["cassette"], mark.args, strict=False)) | dict(mark.kwargs)
-        if isinstance(path := given.get("cassette"), Path):
-            given["cassette"] = str(path)
-        return schema.convert(given, Options)
-    except ValueError as error:
-        raise ConfigError(f"bad @pytest.mark.{MARKER}: {error}") from error
+    for mark in reversed(list(item.iter_markers(MARKER))):
+        given |= dict(zip(["cassette"], mark.args, strict=False)) | dict(mark.kwargs)
+    return {name: _as_json(value) for name, value in given.items()}
+
+
+def names_several_cassettes(item: pytest.Item) -> bool:
+    return any(len(mark.args) > 1 for mark in item.iter_markers(MARKER))
 
 
 def _file_name(name: str) -> str:
@@ -47,16 +42,20 @@ def _file_name(name: str) -> str:
     return name if safe == name else f"{safe}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:8]}"
 
 
-def cassette_paths(item: pytest.Item, options: Options) -> tuple[Path, Path | None]:
+def own_folder(module: Path) -> Path:
+    return module.parent / "cassettes" / module.stem
+
+
+def cassette_paths(item: pytest.Item) -> tuple[Path, Path | None]:
     """Where a recording goes, and the cassette that there is now."""
-    here = item.path.parent
-    if options.cassette:
-        candidates = [here / options.cassette]
+    here, named = item.path.parent, options_of(item).get("cassette")
+    if named and isinstance(named, str):
+        candidates = [here / named]
     else:
         classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
         own = _file_name(".".join([*classes, item.name]))
         theirs, function = ".".join([*classes[-1:], item.name]), item.name.partition("[")[0]
-        folder = here / "cassettes" / item.path.stem
+        folder = own_folder(item.path)
         candidates = [folder / f"{own}.cassette", folder / f"{own}.yaml"]
         stems = (folder / _REPLACED_BY_PYTEST_RECORDING.sub("-", theirs), folder.parent / theirs, here / function)
         candidates += [Path(f"{stem}{suffix}") for stem in stems for suffix in (".yaml", ".json")]

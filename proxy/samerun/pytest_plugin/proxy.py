@@ -1,81 +1,107 @@
-"""The engine in a thread of the test process. It keeps one port, so a client that one test built serves the next."""
+"""The session's one `samerun pytest-proxy` process. samerun's `pytest_proxy/messages.py` defines what is said to it."""
 
-import asyncio
-import socket
-import sys
-import threading
-from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import json
+import select
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-import pytest
+from .command import ADVICE, Command, ProxyError
 
-from samerun.agent import environment
-from samerun.pytest_plugin.guard import Guard
-from samerun_addons.engine.server import Engine, Listening
-from samerun_addons.exchange import Addon
-from samerun_addons.refuse_all import RefuseAll
-from samerun_addons.upstream import Upstream
+PROTOCOL = 1
 
-_BETWEEN_TESTS = (
-    "this client was built during a test marked `samerun`, and still points at its proxy; "
-    "mark this test too, or build a new client"
-)
+_STARTING = 120  # seconds
+_ENDING = 10  # seconds
+_SAME_RELEASE = "Install the same release of samerun and of pytest-samerun."
+
+
+def _parsed(line: bytes) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(message := json.loads(line), dict):
+            return message
+    return {}
 
 
 class Proxy:
-    def __init__(self) -> None:
-        self.certificate = environment.user_certificate()
-        self._offline = Engine(self.certificate.parent)
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
-        self.port: int = self._listener.getsockname()[1]
-        self.guard = Guard(("127.0.0.1", self.port))
-        self._listening: Listening | None = None
-        self._loop = asyncio.SelectorEventLoop()  # not the suite's policy, which may be uvloop's
-        self._loop.set_default_executor(ThreadPoolExecutor(initializer=self.guard.exempt_this_thread))
-        self._loop.call_soon(self.guard.exempt_this_thread)
-        self._thread = threading.Thread(target=self._loop.run_forever, name="samerun", daemon=True)
-        self._thread.start()
+    def __init__(self, command: Command, folder: Path) -> None:
+        self._command, self._asked = command, 0
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as the process)
+        try:
+            # In a session of its own it gets no Ctrl-C, so it can finish a write. It ends when its input does.
+            self._process = subprocess.Popen(
+                [*command.words, "pytest-proxy"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                cwd=folder,
+                env=command.environment,
+                start_new_session=True,
+            )
+        except OSError as error:
+            self._errors.close()
+            raise ProxyError(f"cannot start {command}: {error.strerror}. {ADVICE}") from error
+        assert self._process.stdin and self._process.stdout
+        self._input, self._output = self._process.stdin, self._process.stdout
+        try:
+            greeting = self._greeting()
+        except BaseException:
+            self._process.kill()
+            self.close()
+            raise
+        self.address: tuple[str, int] = ("127.0.0.1", greeting["port"])
+        self.variables: dict[str, str] = greeting["variables"]
+        self.cleared: list[str] = greeting["cleared"]
 
-    def serve(self, addon: Addon, upstream: Upstream | None, on_untrusted: Callable[[str], None]) -> None:
-        engine = Engine(self.certificate.parent, upstream) if upstream else self._offline
-        self._run(self._switch(engine, addon, on_untrusted=on_untrusted))
+    @property
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
 
-    def rest(self, then: Callable[[], None]) -> None:
-        """Hangs up on the addon's clients, and calls `then` in the addon's own thread."""
-
-        async def rest() -> None:
-            await self._switch(self._offline, RefuseAll("samerun_error", "No samerun test is running", _BETWEEN_TESTS))
-            then()
-
-        self._run(rest())
-
-    @contextmanager
-    def on_real_time(self) -> Iterator[None]:
-        """freezegun stops every thread's clock. Here that would expire certificates, and no wait would ever end."""
-        api = sys.modules.get("freezegun.api")
-        with pytest.MonkeyPatch.context() as patch:
-            if asks := getattr(api, "_should_use_real_time", None):
-                # It looks a fixed number of frames up the stack, and this adds one.
-                patch.setattr(api, "call_stack_inspection_limit", getattr(api, "call_stack_inspection_limit", 0) + 1)
-                patch.setattr(
-                    api, "_should_use_real_time", lambda: threading.get_ident() == self._thread.ident or asks()
-                )
-            yield
+    def ask(self, kind: str, **fields: object) -> Any:
+        self._asked += 1
+        with suppress(BrokenPipeError):
+            self._input.write(json.dumps({"type": kind, "number": self._asked, **fields}).encode() + b"\n")
+            self._input.flush()
+        for line in self._output:  # an answer to an earlier message is left over if a signal cut its reading short
+            if (reply := _parsed(line)).get("number") == self._asked:
+                return reply["answer"]
+        self._wait()
+        raise ProxyError(f"{self._command} ended during the test, with status {self._process.returncode}{self._said()}")
 
     def close(self) -> None:
-        if self._listening:
-            self._run(self._listening.close(linger=0))
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
-        self._listener.close()
+        with suppress(BrokenPipeError):
+            self._input.write(b"\n")  # closing alone is not enough, if a test has left a forked child with the pipe
+        with suppress(BrokenPipeError):
+            self._input.close()
+        self._wait()
+        self._output.close()
+        self._errors.close()
 
-    async def _switch(self, engine: Engine, addon: Addon, **setup: Any) -> None:
-        if self._listening:
-            await self._listening.close()
-        self._listening = await engine.listen(self._listener.dup(), addon, **setup)
+    def _wait(self) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_ENDING)
+        self._process.kill()
+        self._process.wait()
 
-    def _run(self, work: Coroutine[Any, Any, None]) -> None:
-        asyncio.run_coroutine_threadsafe(work, self._loop).result()
+    def _greeting(self) -> dict[str, Any]:
+        output = select.poll()
+        output.register(self._output, select.POLLIN)
+        if not output.poll(_STARTING * 1000):
+            raise ProxyError(f"{self._command} did not start within {_STARTING} s{self._said()}")
+        greeting = _parsed(self._output.readline())
+        if greeting.get("protocol") == PROTOCOL:
+            return greeting
+        if "protocol" in greeting:
+            raise ProxyError(
+                f"{self._command} is samerun {greeting.get('version')}, which speaks protocol {greeting['protocol']}, "
+                f"and this plugin speaks protocol {PROTOCOL}. {_SAME_RELEASE}"
+            )
+        if "No such command" in (said := self._said()):
+            raise ProxyError(f"{self._command} is too old for this plugin: it has no pytest-proxy. {_SAME_RELEASE}")
+        raise ProxyError(f"{self._command} did not start as samerun's proxy{said or f'. {ADVICE}'}")
+
+    def _said(self) -> str:
+        self._errors.seek(0)
+        lines = self._errors.read().decode(errors="replace").splitlines()[-20:]
+        return "".join(f"\n| {line}" for line in lines)

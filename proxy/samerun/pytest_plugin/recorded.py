@@ -1,9 +1,7 @@
 """What the `samerun_run` fixture gives a test."""
 
-from typing import NamedTuple
-
-from samerun_cassettes.ingress import headers_to_send
-from samerun_cassettes.model import Cassette, Request, header
+import base64
+from typing import Any, NamedTuple
 
 
 class IngressRequest(NamedTuple):
@@ -21,14 +19,9 @@ class RecordedRun(NamedTuple):
     earlier: tuple[IngressRequest, ...] = ()
 
 
-def _to_send(request: Request) -> IngressRequest:
-    headers = {name.lower(): header(request.headers, name.lower()) for name, _ in headers_to_send(request)}
-    return IngressRequest(request.method, request.target, headers, request.body)
-
-
-def run_of(cassette: Cassette) -> RecordedRun:
-    labels, outcome = dict(cassette.run.labels), cassette.outcome
-    if not (outcome and outcome.ingress):
-        return RecordedRun(labels)
-    earlier = tuple(_to_send(turn.request) for turn in outcome.earlier)
-    return RecordedRun(labels, _to_send(outcome.ingress.request), earlier)
+def run_of(described: dict[str, Any]) -> RecordedRun:
+    turns = [
+        IngressRequest(turn["method"], turn["url"], turn["headers"], base64.b64decode(turn["content"]))
+        for turn in described["turns"]
+    ]
+    return RecordedRun(described["labels"], turns[-1] if turns else None, tuple(turns[:-1]))

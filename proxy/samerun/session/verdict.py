@@ -76,11 +76,11 @@ class Verdict(NamedTuple):
                 return f"the run called {call.request.host}, whose tier does not allow a full cassette"
         return ""
 
-    def revised(self) -> Cassette:
+    def revised(self, outcome: Outcome | None = None) -> Cassette:
         """The cassette of this run. Its new calls have the recording's values for those that are bound."""
         matcher = self.replay.matcher
         made = [one._replace(call=one.call and matcher.call_as_stored(one.call)) for one in self.made]
-        return revised(self.cassette, made, self.outcome, matcher.config)
+        return revised(self.cassette, made, outcome or self.outcome, matcher.config)
 
     def says(self, pattern: re.Pattern[str]) -> bool:
         """Whether the service's answer matches, or with no trigger, what the agent printed."""

@@ -140,7 +140,13 @@ def test_a_label_stays_if_it_is_configured_or_is_kept_in_the_calls():
     "value",
     [
         *["true", "1", "0", "${FROM_THE_VAULT}", "It has to be given.", "America/Los_Angeles", "two plain words here"],
-        *["jane.doe.the.third@mail.test", "c2hvcnQ=", "2026-12-29T10:00:00Z", "4111111111111111", str(uuid.UUID(int=7))],
+        *[
+            "jane.doe.the.third@mail.test",
+            "c2hvcnQ=",
+            "2026-12-29T10:00:00Z",
+            "4111111111111111",
+            str(uuid.UUID(int=7)),
+        ],
         *["https://tool.test/keys/1", "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJmYWtlIn0.ZmFrZS1zaWduYXR1cmU"],
     ],
 )
