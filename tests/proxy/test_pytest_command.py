@@ -125,3 +125,8 @@ def test_the_two_distributions_have_one_version_one_source_and_one_entry_point()
     assert whole["version"] == alone["version"]
     assert whole["entry-points"]["pytest11"].keys() == alone["entry-points"]["pytest11"].keys()
     assert (ROOT / "pytest-samerun/pytest_samerun").resolve() == (ROOT / "proxy/samerun/pytest_plugin").resolve()
+
+
+def test_the_plugin_has_a_copy_of_the_license_since_a_link_would_dangle_in_its_sdist():
+    copy = ROOT / "pytest-samerun/LICENSE"
+    assert (copy.is_symlink(), copy.read_text()) == (False, (ROOT / "LICENSE").read_text())
