@@ -54,6 +54,10 @@ def matches(cassette, config, requests):
     return not any(isinstance(strict.ask(one), Divergence) for one in requests) and not strict.unused()
 
 
+def shuffled(chance, item, between="\n"):
+    return between.join(item.format(one) for one in chance.sample(["add", "cut", "join", "sort", "sum"], 5))
+
+
 NOISE = {
     "an id with a prefix": lambda r: result(f"3 passed as job-{name(r)}"),
     "ids in a list": lambda r: prompt("3 passed", input=[{"id": f"msg_{an_id(r)}"} for _ in range(20)]),
@@ -66,6 +70,13 @@ NOISE = {
     "a temporary path": lambda r: result(f"3 passed in /tmp/tmp{name(r, 'abcxyz_019')}/out.txt"),
     "JSON in a string": lambda r: result(json.dumps({"out": f"3 passed\nid {an_id(r)}", "pid": r.randrange(9999)})),
     "an order": lambda r: prompt("3 passed", tools=r.sample([{"name": one} for one in "abcdef"], 6)),
+    "elements": lambda r: prompt("3 passed\n" + shuffled(r, "<skill>\n <name>{0}</name>\n <at>{0}.md</at>\n</skill>")),
+    "quoted items": lambda r: prompt("Use one (of: " + shuffled(r, "'{}'", ", ") + "). Then 3 passed"),
+    "bare items": lambda r: prompt("3 passed. Tools: " + shuffled(r, "{}", ", ")),
+    "named bullets": lambda r: prompt("3 passed\n" + shuffled(r, "- {0}: does {0}")),
+    "hits of a search": lambda r: result("3 passed\n" + shuffled(r, "src/{0}.py:1:def {0}():")),
+    "files": lambda r: result("3 passed\n" + shuffled(r, "./{}.py")),
+    "lines and a duration": lambda r: result(shuffled(r, "PASSED {}") + f"\n3 passed in {r.random():.2f}s"),
     "last digits": lambda r: prompt("3 passed", score=0.3 + r.random() * 1e-9),
     "last digits in text": lambda r: result(f"3 passed, score {0.3 + r.random() * 1e-9}"),
     "a query": lambda r: request(f"https://tool.test/?nonce={name(r)}", {"q": "3 passed"}),
@@ -98,10 +109,26 @@ def test_noise_gets_rules_that_match_later_runs_and_hide_no_change(kind):
         (f"Tenant {uuid.UUID(int=1)}", f"Tenant {uuid.UUID(int=2)}"),
         ("Use port 8000", "Use port 9000"),
         ("Be brief", "Be brief.\nAnd kind"),
+        ("Give width, height first", "Give height, width first"),
+        ("<step>Test</step>\n<step>Ship</step>", "<step>Ship</step>\n<step>Test</step>"),
     ],
 )
 def test_an_edit_gets_no_rule_even_where_it_looks_like_noise(old, new):
     _, rules, real = learn(run(call(prompt(old))), [[prompt(new)]] * 3)
+    assert real and not rules
+
+
+def test_a_steady_order_in_a_text_is_noise_only_if_a_list_of_the_tools_has_it_too():
+    def asked(names, listed):
+        tool = {"name": "use", "description": f"One of {names[0]!r}, {names[1]!r}. Loads it", "enum": listed}
+        return prompt("\n".join(f"<skill>{one}</skill>" for one in names), tools=[tool])
+
+    old, new = ["cut", "join"], ["join", "cut"]
+    cassette = run(call(asked(old, old)))
+    config, _, real = learn(cassette, [[asked(new, new)]] * 2)
+    assert not real and matches(cassette, config, [asked(new, new)])
+    assert not matches(cassette, config, [asked(["join", "sum"], new)])
+    _, rules, real = learn(cassette, [[asked(new, old)]] * 2)
     assert real and not rules
 
 

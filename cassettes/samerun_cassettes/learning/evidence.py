@@ -70,6 +70,8 @@ def _may_be_steady(one: Variation, clocks: Sequence[float]) -> bool:
         return min(float(swap.old), float(swap.new)) >= _FIRST_EPHEMERAL_PORT
     if one.kind == kinds.ORDER:
         return one.place in ("tools", "tool-result")
+    if one.kind == kinds.FILE_ORDER:
+        return is_result
     return one.kind in (kinds.FILE_TIME, kinds.PROCESS_ID, kinds.MACHINE_ID, kinds.LAST_DIGITS, kinds.SIZE)
 
 
@@ -108,6 +110,26 @@ def _sightings(
         yield from (Sighting(places[key], one, is_noise) for one in by_replay.values())
 
 
+def _with_followers(sightings: Sequence[Sighting]) -> list[Sighting]:
+    """A text that names the items of a list, in the list's order, is noise where that order is."""
+    lists = [one for one in sightings if one.is_noise and one.variation.kind == kinds.ORDER]
+
+    def follows(text: Sighting, listed: Sighting) -> bool:
+        swap, change = text.variation.swap, listed.variation.change
+        sides = ((change.recorded, swap.old.split("\0")), (change.replayed, swap.new.split("\0")))
+        return text.place == listed.place and all(
+            len(names) == len(items) and all(str(name) in item for name, item in zip(names, items, strict=True))
+            for names, items in sides
+        )
+
+    return [
+        one._replace(is_noise=True)
+        if one.variation.kind == kinds.TEXT_ORDER and any(follows(one, listed) for listed in lists)
+        else one
+        for one in sightings
+    ]
+
+
 def sentence(change: Change) -> str:
     return differences.shown(change).sentence()
 
@@ -123,7 +145,8 @@ class _Judge:
         self._result = Judgement()
 
     def judge(self, owed: Sequence[int], *, were_whole: bool) -> Judgement:
-        sightings = list(_sightings(self._replays, [replay.variations for replay in self._replays], self._clocks))
+        found = [replay.variations for replay in self._replays]
+        sightings = _with_followers(list(_sightings(self._replays, found, self._clocks)))
         self._repeats()
         self._strays()
         self._reports(sightings)

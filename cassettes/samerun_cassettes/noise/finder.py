@@ -19,7 +19,7 @@ from samerun_cassettes.canonical.hidden import Binary
 from samerun_cassettes.diff import causes
 from samerun_cassettes.diff.causes import Cause
 from samerun_cassettes.diff.differences import Change, spell
-from samerun_cassettes.noise import kinds, texts
+from samerun_cassettes.noise import kinds, reordering, texts
 from samerun_cassettes.noise.kinds import Kind
 from samerun_cassettes.noise.rules import Rule
 from samerun_cassettes.noise.texts import Swap
@@ -111,16 +111,23 @@ def _variations(change: Change, body: Any, values_at: _ValuesAt, is_echoed: Call
     if isinstance(old, list) and isinstance(new, list) and change.part == "body":
         is_conversation = causes.in_prompt(change) and len(change.location) == 1
         return whole(kinds.REWRITTEN) if is_conversation else whole(kinds.ORDER, general(change))
+    result = []
+    swaps: Sequence[Swap] | None = None
     if _is_number(old) and _is_number(new):
         was, now = str(old), str(new)
         found = texts.aligned(was, now)
-        swaps: Sequence[Swap] | None = [Swap(was, now, found[0].form if found else None, "", "")]
-    else:
-        swaps = texts.aligned(str(old), str(new)) if isinstance(old, str) and isinstance(new, str) else None
+        swaps = [Swap(was, now, found[0].form if found else None, "", "")]
+    elif isinstance(old, str) and isinstance(new, str):
+        moves, in_order = reordering.undone(old, new) if change.part == "body" else ((), new)
+        for move in moves:
+            swap = Swap("\0".join(move.old), "\0".join(move.new), move.form, "", "")
+            result.append(Variation(change, swap, move.form.kind, place))
+        if moves and in_order == old:
+            return result
+        swaps = texts.aligned(str(old), str(in_order))
     if not swaps:
         return whole(kinds.REWRITTEN)
     field, name = _field(change, swaps, body, values_at), str(change.location[-1]) if change.location else ""
-    result = []
     for swap in swaps:
         kind = kinds.kind_of(swap.old, swap.new, swap.before or name, swap.form)
         if kind == kinds.UNKNOWN and _distance(swap.old, swap.new) <= _CLOSE:
@@ -147,11 +154,6 @@ def timings(text: str, location: Location, body: Any) -> list[Variation]:
         for one in found
         if one.kind == kinds.DURATION and one.place == "tool-result"
     ]
-
-
-def _literal(text: str) -> str:
-    escaped = re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
-    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in escaped)
 
 
 def _shape(samples: Sequence[str]) -> str:
@@ -183,9 +185,9 @@ def _surroundings(one: Variation) -> tuple[str, str]:
     if swap.form and one.kind == kinds.TIMESTAMP and swap.before.endswith("_") and swap.old.isdigit():
         return "(?<=_)", r"(?!\d)"  # in the name of any tool or file
     if label := swap.label:
-        return f"(?<={_literal(label)})", ""
+        return f"(?<={texts.literal(label)})", ""
     if word := swap.next_word:
-        return "(?<![0-9A-Za-z])", f"(?={_literal(word)})"
+        return "(?<![0-9A-Za-z])", f"(?={texts.literal(word)})"
     if swap.form or (one.is_known and len(swap.old) >= _DISTINCTIVE):
         return "(?<![0-9A-Za-z])", "(?![0-9A-Za-z])"
     is_alone = swap.before[-1:] in ("", "\n") and swap.after[:1] in ("", "\n")
@@ -194,6 +196,8 @@ def _surroundings(one: Variation) -> tuple[str, str]:
 
 def _text_rule(group: Sequence[Variation]) -> Rule | None:
     first = group[0]
+    if first.kind in (kinds.TEXT_ORDER, kinds.FILE_ORDER) and first.swap.form:
+        return Rule("unordered_text", first.swap.form.pattern, "content")
     if first.kind == kinds.LAST_DIGITS:
         cut = first.swap.old.index(".") + 1 + _KEPT_DIGITS
         if any(one.swap.old[:cut] != one.swap.new[:cut] for one in group):

@@ -11,7 +11,9 @@ from samerun_cassettes.config import Config, Rules
 from samerun_cassettes.diff.causes import Cause
 from samerun_cassettes.noise.kinds import VOLATILE
 
-ListName = Literal["ignore", "mask", "ignore_query", "ignore_headers", "bind", "bind_text", "unordered"]
+ListName = Literal[
+    "ignore", "mask", "ignore_query", "ignore_headers", "bind", "bind_text", "unordered", "unordered_text"
+]
 ChoiceName = Literal["order", "as", "skip", "optional", "answer", "tolerance"]
 CHOICES = get_args(ChoiceName)
 

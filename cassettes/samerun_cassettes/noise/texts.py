@@ -79,6 +79,12 @@ def _between(line: str, found: list[_Word]) -> list[str]:
     return [line[end:start] for end, start in zip(ends, starts, strict=True)]
 
 
+def literal(text: str) -> str:
+    """A pattern for just this text, with fewer backslashes than `re.escape` gives."""
+    escaped = re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
+    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in escaped)
+
+
 def stem_of(old: str, new: str) -> str:
     """The start that two names share, such as `job-`."""
     found = _STEM.match(old[: words.shared_start(old, new)])
