@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import ssl
 import subprocess
 
@@ -11,6 +12,7 @@ import pytest
 from samerun.agent import launch, namespace
 from samerun.agent.command import with_labels
 from samerun.agent.launch import Launcher, SealError
+from samerun.commands import serving
 from samerun_cassettes.errors import SamerunError
 from tests.harness.commands import fetch, python
 from tests.harness.seals import needs_seal
@@ -192,3 +194,20 @@ def test_every_edit_of_a_prompt_is_reported_and_no_other(samerun):
     assert sum(edit.get("left_out") or len(edit["text"]) for edit in kept) == len(new) > len(difference["replayed"])
     assert ("must never pay" in difference["recorded"], "may always pay" in difference["replayed"]) == (True, True)
     assert (found["sent"]["body"], json.loads(done.stdout[4:])["divergence"]["sent"]) == (body, None)
+
+
+def test_a_name_to_listen_on_that_does_not_resolve_is_said_so(monkeypatch):
+    def unknown(*_):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    with pytest.raises(SamerunError, match="that name does not resolve"):
+        serving.bind("a..test", 0)
+    monkeypatch.setattr(socket, "getaddrinfo", unknown)
+    with pytest.raises(SamerunError, match=r"cannot listen on nowhere\.test:80: that name does not resolve"):
+        serving.bind("nowhere.test", 80)
+
+
+def test_a_platform_with_no_fcntl_is_said_to_be_one(tmp_path):
+    without = "import sys; sys.modules['fcntl'] = None; from samerun.cli import main; main()"
+    done = subprocess.run(python(without, "record", "--", "true"), cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n"), "has no fcntl" in done.stderr) == (125, 1, True)

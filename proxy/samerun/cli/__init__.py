@@ -15,6 +15,7 @@ from typing import Any
 
 import click
 
+from samerun.platforms import why_unsupported
 from samerun.reports.terminal import say, warn
 from samerun_addons.engine.patches import leave_out_unused
 from samerun_cassettes.errors import SamerunError, reason
@@ -74,6 +75,9 @@ def samerun() -> None:
 
 
 def main() -> None:
+    if why := why_unsupported():
+        say(why, "red")
+        sys.exit(SamerunError.exit_code)
     exit_code = SamerunError.exit_code  # Python's own for a crash, 1, would pass for the agent's
     # The first to be registered runs last. It saves the interpreter the unloading of every module.
     atexit.register(lambda: os._exit(exit_code))

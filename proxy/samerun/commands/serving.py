@@ -20,7 +20,13 @@ _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 def bind(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        if host:  # `create_server` reports a failed lookup by its number alone
+            socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)
         return socket.create_server((host, port), family=family, backlog=4096)
+    except (socket.gaierror, UnicodeError) as error:
+        raise SamerunError(
+            f"cannot listen on {host}:{port}: that name does not resolve; give an address of this machine"
+        ) from error
     except OSError as error:
         raise SamerunError(
             f"cannot listen on {host}:{port}: {os.strerror(error.errno or 0) or reason(error)}"
