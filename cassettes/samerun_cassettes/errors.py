@@ -4,6 +4,11 @@
 class SamerunError(Exception):
     exit_code = 125
 
+    def __init__(self, *arguments: object, suggests: tuple[str, ...] = ()) -> None:
+        """`suggests` is a command of samerun's, its file and its options, which is printed below the message."""
+        super().__init__(*arguments)
+        self.suggests = suggests
+
 
 class CassetteError(SamerunError):
     """A cassette cannot be read or written."""
@@ -19,6 +24,8 @@ class LimitError(SamerunError):
 
 class NoRoomError(OSError, SamerunError):
     """A temporary file cannot grow. It is an OSError too, since trying again later may work."""
+
+    suggests = ()
 
     def __str__(self) -> str:
         return str(self.strerror)

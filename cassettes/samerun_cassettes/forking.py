@@ -43,11 +43,12 @@ def _changed(body: bytes, settings: Sequence[Setting]) -> bytes:
     return body
 
 
-def _with_answer(call: Call, step: int, settings: Sequence[Setting]) -> Call:
+def _with_answer(call: Call, step: int, settings: Sequence[Setting], source: str) -> Call:
     for setting in settings:
         if not (call.response and any(map(setting.applies_to, events.payloads(call.response)))):
             raise SamerunError(
-                f"the answer at step {step} has no {setting.path}; `samerun show --step {step}` shows it"
+                f"the answer at step {step} has no {setting.path}; see what it has",
+                suggests=("show", source, "--step", str(step)),
             )
     assert call.response
     return replace(
@@ -68,7 +69,7 @@ class Branch:
             raise SamerunError(f"there is no step {step}: the run has {len(parent.calls)}")
         calls = CallList(parent.calls[number] for number in range(step - 1))
         if answer:
-            calls.append(_with_answer(parent.calls[step - 1], step, answer))
+            calls.append(_with_answer(parent.calls[step - 1], step, answer, parent.source))
         self.kept = len(calls)
         for number in range(step, len(parent.calls)):
             if (call := parent.calls[number]).shared:

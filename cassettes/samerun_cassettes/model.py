@@ -250,6 +250,7 @@ class Cassette(Struct, frozen=True):
     calls: Sequence[Call]
     outcome: Outcome | None = Outcome()  # None for a recording that never finished
     expires: int | None = None  # seconds since 1970, if it was read from a store. It is not written
+    source: str = ""  # the file or object, as a command was given it. Nor is this
 
     @property
     def complete(self) -> bool:
@@ -284,7 +285,7 @@ class Cassette(Struct, frozen=True):
             if calls := sum(len(pack.steps) for pack in self.outcome.packs):
                 notes.append(
                     f"the run lacks {calls} shared calls that lie in its store's `shared` folder; "
-                    "to take a run out of a store whole, use `samerun convert`"
+                    "to take a run out of a store whole, convert it there"
                 )
         if self.run.tier == "shape":
             notes.append("the tier is shape: requests are compared by structure, and answers hold filler")

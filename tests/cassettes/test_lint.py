@@ -160,7 +160,7 @@ def test_a_credential_in_an_old_file_is_found_and_converting_it_removes_it(save,
     path = save(one)
     lines = list(review([path], Config()).lines())
     assert lines and "zq8" not in "".join(lines).lower()
-    assert "`samerun convert` removes it" in "".join(lines)
+    assert "A converted copy lacks it" in "".join(lines)
     files.write(path, files.read(path, Config()), Config())
     assert "zq8" not in path.read_text().lower()
     assert found(path) == []

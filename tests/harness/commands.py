@@ -79,6 +79,14 @@ class Commands:
         assert not re.search(r'File ".*/(proxy/samerun|samerun_addons|samerun_cassettes|mitmproxy)/', err), err
         return subprocess.CompletedProcess(arguments, process.returncode, out, err)
 
+    def shell(self, line):
+        """Runs a line as it would be pasted, with samerun on the PATH."""
+        path = {"PATH": f"{Path(SAMERUN).parent}:{os.environ['PATH']}"}
+        environment = os.environ | self._way_out | path
+        return subprocess.run(
+            ["bash", "-c", line], cwd=self.folder, env=environment, capture_output=True, text=True, timeout=180
+        )
+
     def serve(self, *arguments, **options):
         """Starts `samerun serve` on a free port. The process has `url` and `certificate`; `log()` is its output."""
         log = self.folder / f"serve-{len(self._started)}.log"

@@ -196,6 +196,26 @@ def test_every_edit_of_a_prompt_is_reported_and_no_other(samerun):
     assert (found["sent"]["body"], json.loads(done.stdout[4:])["divergence"]["sent"]) == (body, None)
 
 
+def test_a_divergence_is_printed_at_once_and_an_agent_that_keeps_retrying_is_stopped(samerun):
+    """The agent waits for a line of input, which comes only once the report has been read."""
+    retrying = python(
+        "import sys, urllib.request as u\n"
+        "for attempt in range(100_000):\n"
+        "    try: u.urlopen(sys.argv[1])\n"
+        "    except OSError: attempt or input()",
+        B,
+    )
+    hasty = "import samerun.cli as c, samerun_addons.replaying.replayer as r; r.LONGEST_RETRYING = 0.2; c.main()"
+    command = ["timeout", "60", *python(hasty, "replay", samerun.cassette(A), "--", *retrying)]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=samerun.folder, **pipes) as process:
+        assert any("Replay diverged" in line for line in process.stderr)
+        process.stdin.write("\n")
+        process.stdin.flush()
+        rest = process.stderr.read()
+    assert (process.returncode, "kept retrying" in rest, "Replay diverged" in rest) == (99, True, False)
+
+
 def test_a_name_to_listen_on_that_does_not_resolve_is_said_so(monkeypatch):
     def unknown(*_):
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")

@@ -26,7 +26,7 @@ from samerun_addons.replaying.transcript import Transcript
 from samerun_cassettes import routes
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import CassetteError
-from samerun_cassettes.matching import misses, taken
+from samerun_cassettes.matching import misses, onward, taken
 from samerun_cassettes.matching.departure import Departure
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit, Matcher
@@ -104,7 +104,7 @@ class Replay:
         self._live, self._stubs = routes.of_hosts(live), stubs
         self._fetches = [*self._live, *fetches]
         self._fetched: set[int] = set()
-        self._on_divergence, self._on_match = on_divergence, on_match
+        self.on_divergence, self._on_match = on_divergence, on_match
         self._open: dict[int, _OpenAnswer] = {}  # by step
         # A call keeps its step after its answer is over, since the agent may still have messages to send on it.
         self._steps: WeakKeyDictionary[IncomingCall, int] = WeakKeyDictionary()
@@ -277,7 +277,8 @@ class Replay:
 
     def _sources_of_stand_ins(self) -> list[str]:
         calls = [self.matcher.cassette.calls[step - 1] for step in sorted(self.matcher.played - self._fetched)]
-        return list(dict.fromkeys(call.request.host for call in calls if going_live.fetches_credential(call)))
+        requests = [call.request for call in calls if going_live.fetches_credential(call)]
+        return list(dict.fromkeys(onward.glob_of(request, request.host) for request in requests))
 
     def _forward(self, exchange: Exchange, body: bytes | None) -> None:
         self.live_calls += 1
@@ -351,7 +352,7 @@ class Replay:
         self._diverged_at = time.monotonic()
         self.divergence = divergence
         self.matcher.played -= self.order.held_back()
-        self._on_divergence(divergence)
+        self.on_divergence(divergence)
         self._refuse_all()
 
     def _refuse_all(self) -> None:

@@ -6,7 +6,27 @@ from typing import Any, Literal
 from samerun_cassettes.defaults import providers
 from samerun_cassettes.diff.differences import Change
 
-Cause = Literal["timestamp", "random-id", "model", "tools", "prompt", "tool-result", "timing", "content"]
+Cause = Literal[
+    # What changed.
+    "timestamp",
+    "random-id",
+    "model",
+    "tools",
+    "prompt",
+    "tool-result",
+    "content",
+    # Why an unchanged agent sent something else.
+    "timing",
+    "order",
+    "working-folder",
+    "earlier-turns",
+    # Why it did not make a call.
+    "cached",
+    "bypass",
+    "certificate",
+    "stand-in",
+    "crash",
+]
 
 
 def in_prompt(change: Change) -> bool:

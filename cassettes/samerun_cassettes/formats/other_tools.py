@@ -30,6 +30,6 @@ def hint(start: bytes) -> str:
     for tool, sign in _SIGNS.items():
         if re.search(sign, start):
             return (
-                f". It looks like a file from {tool}, which samerun does not read: export HAR, or use `samerun record`"
+                f". It looks like a file from {tool}, which samerun does not read: export HAR, or record the run anew"
             )
     return ""

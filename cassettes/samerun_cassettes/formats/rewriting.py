@@ -14,8 +14,6 @@ from samerun_cassettes.model import Cassette
 from samerun_cassettes.privacy.credentials import exportable
 from samerun_cassettes.syntax import yamltext
 
-_CONVERT = "make a cassette of it with `samerun convert`"
-
 
 def why_not(path: Path) -> str:
     """Empty if samerun can write the format that the file has."""
@@ -24,12 +22,12 @@ def why_not(path: Path) -> str:
     except OSError as error:
         return f"it cannot be read: {reason(error)}"
     if data.startswith(files.AGE_MAGIC):
-        return f"it is encrypted, and would be written in clear; {_CONVERT}"
+        return "it is encrypted, and would be written in clear"
     if files.is_native(path):
         is_own = data.startswith(lines.MAGIC)
     else:
         is_own = path.suffix.lower() == ".har" or _is_own_yaml(data)
-    return "" if is_own else f"samerun does not write its format; {_CONVERT}"
+    return "" if is_own else "samerun does not write its format"
 
 
 def _is_own_yaml(data: bytes) -> bool:

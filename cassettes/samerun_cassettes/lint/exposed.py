@@ -21,6 +21,8 @@ from samerun_cassettes.syntax.blanks import is_placeholder
 from samerun_cassettes.syntax.jsonpaths import Location
 from samerun_cassettes.wire import events, forms
 
+CONVERTING_REMOVES = "A converted copy lacks it."
+
 _SECRET_NAME = re.compile(r"(?:secret|passw(?:or)?d|passcode|token|(?:api|access|secret).?key|auth)$", re.IGNORECASE)
 _HARMLESS_NAME = re.compile("page|next|prev|continu|cursor|sync|resum|progress|client.*token|idempot", re.IGNORECASE)
 _OPAQUE = re.compile(rf"(?=\D*\d)[\w.~+/=-]{{{SHORTEST},}}")
@@ -119,7 +121,7 @@ def _in_texts(steps: tuple[int, ...], host: str, saved: _Texts, clean: _Texts, d
         before = saved.get((where, at), "")
         if before != text and _REMOVED in text and _was_real(where, before, text):
             kinds = _kinds(before)
-            problem = f"a credential{f' ({kinds})' if kinds else ''}. `samerun convert` removes it."
+            problem = f"a credential{f' ({kinds})' if kinds else ''}. {CONVERTING_REMOVES}"
             yield LintFinding("credential", steps, host, _place(where, at), problem)
         if (mark := hash((where, at, text))) not in done:  # a conversation repeats its history in every request
             done.add(mark)

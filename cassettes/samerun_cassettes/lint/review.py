@@ -31,6 +31,11 @@ class Review(Struct, frozen=True):
                 by_host[finding.host] += finding.rules
         return exposed.hidden(spell_rules(dict(by_host))) if by_host else ""
 
+    @property
+    def to_convert(self) -> list[Path]:
+        """The files that hold a credential which samerun removes."""
+        return list(dict.fromkeys(path for path, one in self.findings if exposed.CONVERTING_REMOVES in one.problem))
+
     def lines(self) -> Iterator[str]:
         for path, finding in self.findings:
             place = finding.host

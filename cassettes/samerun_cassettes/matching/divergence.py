@@ -27,6 +27,18 @@ class Sent(Struct, frozen=True):
         return cls(headers, b64encode(body).decode(), "base64") if text is None else cls(headers, text)
 
 
+class Suggestion(Struct, frozen=True):
+    """A command of samerun's that the remedy speaks of. Only a session knows the file and the agent for its `line`."""
+
+    name: Literal["replay", "learn", "doctor"]
+    options: tuple[str, ...] = ()
+    line: str = ""
+
+
+def replay_with(*options: str) -> Suggestion:
+    return Suggestion("replay", options)
+
+
 class Divergence(Struct, frozen=True, kw_only=True):
     kind: Kind
     step: int
@@ -39,7 +51,8 @@ class Divergence(Struct, frozen=True, kw_only=True):
     differences: tuple[Difference, ...] = ()
     more_differences: int = 0  # found, and not among those
     cause: Cause = "content"
-    remedy: str
+    remedy: str  # a line of advice, and below it any rule to paste
+    commands: tuple[Suggestion, ...] = ()
     summary: str
     sent: Sent | None = None
 

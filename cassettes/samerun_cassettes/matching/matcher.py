@@ -20,14 +20,15 @@ from samerun_cassettes.config import Config
 from samerun_cassettes.defaults import newest
 from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import Change
-from samerun_cassettes.matching import allowances, misses, played, timing
+from samerun_cassettes.matching import allowances, circumstances, misses, onward, played, timing
 from samerun_cassettes.matching.bindings import Bindings, echoes_bound
-from samerun_cassettes.matching.divergence import Divergence, Sent
+from samerun_cassettes.matching.divergence import Divergence, Sent, replay_with
 from samerun_cassettes.matching.header_notes import HeaderNotes
 from samerun_cassettes.matching.keys import Key, Keyer, keys_of
 from samerun_cassettes.matching.shared import SharedCalls
 from samerun_cassettes.matching.timeline import timeline
 from samerun_cassettes.model import Call, Cassette, Message, Request, Shared, header
+from samerun_cassettes.noise import side_traffic
 from samerun_cassettes.noise.echoes import Echoes
 from samerun_cassettes.privacy.credentials import Scrubber
 from samerun_cassettes.protocols.mcp import is_listening
@@ -59,6 +60,7 @@ class Matcher:
         self.echoes = Echoes(cassette)
         self.played: set[int] = set()
         self.is_starting = False  # the agent is a service that has not been sent its first request
+        self.working_folder = ""  # the agent's, where that is known
         self._shared = SharedCalls(cassette)
         self._headers = HeaderNotes(config, cassette.run)
         self._asked: dict[int, Request | None] = {}
@@ -66,6 +68,7 @@ class Matcher:
         self._scrubber = Scrubber(config)
         # An old run that has been exported since lacks what the newest defaults remove, too.
         self._stricter = None if config.defaults is newest() else Scrubber(config.under(newest()))
+        self._harmless_paths: dict[str, dict[str, bool]] = {}  # by host
         self._heard = Counter[int]()
         self._said: dict[int, list[Message]] = {}
         self._by_host: defaultdict[str, list[Key]] = defaultdict(list)
@@ -126,13 +129,14 @@ class Matcher:
         if (rules := self.config.rules(request)).optional and rules.answer:
             return Skip()
         shown = self._stricter.request(request) if self._stricter else request
-        asked = misses.Asked(shown, host, form.digest(), len(self.played) + 1)
+        way_on = self._onward(shown, host, self._request(nearest[1]).path if nearest else "")
+        asked = misses.Asked(shown, host, form.digest(), len(self.played) + 1, way_on)
         hint = misses.hint(request, (self.cassette.calls[step - 1] for step in sorted(self.played)))
         if nearest:
             _, step, changes = nearest
             changes = self._without_newer_secrets(changes, self._request(step), as_recorded)
             found = misses.changed(asked, self.keys[step - 1], changes, self._body(step).value, hint, self.echoes)
-            return replace(found, cause="timing", remedy=timing.REMEDY) if self._is_timing(step, form) else found
+            return self._with_circumstance(found, step, form, changes)
         return misses.unrecorded(asked, self._by_host, hint)
 
     def take_place(self, request: Request, found: Divergence, fits: Callable[[Request], bool]) -> int | None:
@@ -153,7 +157,7 @@ class Matcher:
         asked = misses.Asked(
             request, self._keyer.host(request), self._keyer.form(request).digest(), len(self.played) + 1
         )
-        return misses.unrecorded(asked, self._by_host, "")
+        return misses.unrecorded(asked, self._by_host, None)
 
     def as_stored(self, request: Request) -> Request:
         """With no credential, and with the recording's values for those that are bound."""
@@ -233,13 +237,15 @@ class Matcher:
     def out_of_order(self, step: int, missing: int) -> Divergence:
         expected = self._keyer.form(self._request(missing))
         changes = differences.between(expected, self._keyer.form(self._request(step)))
-        return misses.out_of_order(self.keys[step - 1], self._request(step), self.keys[missing - 1], expected, changes)
+        found = misses.out_of_order(self.keys[step - 1], self._request(step), self.keys[missing - 1], expected, changes)
+        return self._if_cached(found, [missing]) or found
 
     def unused(self) -> Divergence | None:
         """The first recorded call, or message, that the agent has not sent."""
         unmade = [span.step for span in self.spans if not (span.skipped or span.optional or span.step in self.played)]
         if unmade:
-            return misses.unused(self.keys[unmade[0] - 1], self._request(unmade[0]), len(unmade), "recorded call")
+            found = misses.unused(self.keys[unmade[0] - 1], self._request(unmade[0]), len(unmade), "recorded call")
+            return self._if_cached(found, unmade) or found
         for step in sorted(
             span.step for span in self.spans if span.said and not span.shared and span.step in self.played
         ):
@@ -249,6 +255,30 @@ class Matcher:
             if unsent > 0:
                 return misses.unused(self.keys[step - 1], self._request(step), unsent, "recorded message")
         return None
+
+    def _onward(self, request: Request, host: str, recorded_path: str) -> onward.Onward:
+        if host not in self._harmless_paths:
+            recorded = (self._request(key.step) for key in self._by_host.get(host, ()))
+            self._harmless_paths[host] = onward.harmless_paths(recorded)
+        return onward.past(request, host, self._harmless_paths[host], recorded_path)
+
+    def _with_circumstance(self, found: Divergence, step: int, form: Form, changes: Sequence[Change]) -> Divergence:
+        """What else explains a changed request, if anything does."""
+        if self._is_timing(step, form):
+            return replace(found, cause="timing", remedy=timing.REMEDY, commands=(replay_with("--pace"),))
+        path = self._request(step).path
+        is_first = not any(self._request(earlier).path == path for earlier in self.played)
+        bodies = self._body(step).value, form.body.value
+        return (
+            circumstances.other_folder(found, changes, self.working_folder)
+            or circumstances.missing_turns(found, *bodies, self.cassette.outcome, is_first=is_first)
+            or found
+        )
+
+    def _if_cached(self, found: Divergence, unmade: Sequence[int]) -> Divergence | None:
+        if not all(side_traffic.may_be_cached(self._request(step)) for step in unmade):
+            return None
+        return misses.cached(found, [onward.glob_of(self._request(step), self.keys[step - 1].host) for step in unmade])
 
     def _is_timing(self, step: int, form: Form) -> bool:
         host = self.keys[step - 1].host

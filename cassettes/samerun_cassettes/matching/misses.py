@@ -1,6 +1,7 @@
 """Words each kind of divergence, with only the remedies that fit it."""
 
 import json
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,14 +14,17 @@ from samerun_cassettes.config import host_matches
 from samerun_cassettes.defaults import newest, providers
 from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import Change
-from samerun_cassettes.matching.divergence import Divergence, Sent
+from samerun_cassettes.matching.divergence import Divergence, Sent, Suggestion, replay_with
 from samerun_cassettes.matching.keys import Key
+from samerun_cassettes.matching.onward import Onward, glob_of
 from samerun_cassettes.model import Call, Request
+from samerun_cassettes.noise import side_traffic
 from samerun_cassettes.noise.echoes import Echoes
 from samerun_cassettes.noise.remedy import explain
 from samerun_cassettes.words import counted
 
 _MOST_SHOWN = 20
+_AN_ANSWER = "answer: {status: 200, json: {}}"
 
 
 class Asked(NamedTuple):
@@ -30,10 +34,16 @@ class Asked(NamedTuple):
     host: str
     hash: str
     step: int
+    onward: Onward | None = None
 
     @property
     def sent(self) -> Sent:
         return Sent.of(self.request.headers, self.request.body)
+
+
+class Hint(NamedTuple):
+    remedy: str
+    commands: tuple[Suggestion, ...] = ()
 
 
 def _brief(request: Request | Form) -> str:
@@ -54,24 +64,34 @@ def _listed(changes: Sequence[Change]) -> dict[str, Any]:
 
 
 def _explained(
-    key: Key, path: str, changes: Sequence[Change], body: Any, echoes: Echoes | None, prefix: str = ""
+    key: Key,
+    path: str,
+    changes: Sequence[Change],
+    body: Any,
+    echoes: Echoes | None,
+    onward: Onward | None,
+    prefix: str = "",
 ) -> dict[str, Any]:
-    cause, remedy, changes = explain(
-        key.host, changes, body, path, lambda value: bool(echoes and echoes.has(value, key.step))
-    )
-    fields = _listed(changes)
+    def is_echoed(value: str) -> bool:
+        return bool(echoes and echoes.has(value, key.step))
+
+    why = explain(key.host, changes, body, path, is_echoed, onward.advice if onward else "")
+    commands = [onward.command] if onward and why.is_real else []
+    if why.may_be_noise:
+        commands.append(Suggestion("learn"))
+    fields = _listed(why.changes)
     summary = prefix + fields["differences"][0].sentence()
     if len(changes) > 1:
         at_least = "at least " if len(changes) >= differences.MOST else ""
         summary += f" (and {at_least}{counted(len(changes) - 1, 'more difference')})"
-    return fields | {"cause": cause, "remedy": remedy, "summary": summary}
+    return fields | {"cause": why.cause, "remedy": why.remedy, "commands": tuple(commands), "summary": summary}
 
 
-def hint(request: Request, played: Iterable[Call]) -> str:
+def hint(request: Request, played: Iterable[Call]) -> Hint | None:
     """What else could have made an unchanged agent send this request, if anything is known to."""
     for glob, (library, way) in newest().cached_downloads.items():
         if host_matches(glob, request.host, request.path):
-            return f"{library} downloads this once, and had it cached in the recording. In the replay, {way}."
+            return Hint(f"{library} downloads this once, and had it cached in the recording. In the replay, {way}.")
     refreshes = b"refresh_token" in request.body
     for call in played:
         is_same_service = call.request.host == request.host and (refreshes or call.request.path == request.path)
@@ -79,20 +99,21 @@ def hint(request: Request, played: Iterable[Call]) -> str:
         if b"token" in answer and (
             field := next((name for name in providers.EXPIRY_FIELDS if name.encode() in answer), "")
         ):
-            return (
+            return Hint(
                 f"The likely cause is an expired token: an earlier answer from {request.host} has `{field}`, and the "
                 "agent asks for a new one. Replay with --clock recorded. Where that cannot hold the agent's clock, "
-                "convert the cassette to YAML and move that expiry into the future."
+                "convert the cassette to YAML and move that expiry into the future.",
+                (replay_with("--clock", "recorded"),),
             )
-    return ""
+    return None
 
 
 def changed(
-    asked: Asked, key: Key, changes: Sequence[Change], body: Any, hint: str, echoes: Echoes | None = None
+    asked: Asked, key: Key, changes: Sequence[Change], body: Any, hint: Hint | None, echoes: Echoes | None = None
 ) -> Divergence:
-    fields = _explained(key, asked.request.path, changes, body, echoes)
+    fields = _explained(key, asked.request.path, changes, body, echoes, asked.onward)
     if hint and fields["cause"] == "content":
-        fields["remedy"] = hint
+        fields |= hint._asdict()
     return Divergence(
         kind="changed", hash=asked.hash, recorded_hash=key.hash, sent=asked.sent, **_place(key, asked.request), **fields
     )
@@ -110,38 +131,44 @@ def changed_message(
     was, now = (body.value if body else differences.ABSENT for body in (recorded, replayed))
     changes = changes or [Change("body", (), was, now)]
     fields = _explained(
-        key, request.path, changes, recorded and recorded.value, echoes, f"in the agent's message {number}, "
+        key, request.path, changes, recorded and recorded.value, echoes, None, f"in the agent's message {number}, "
     )
-    if not fields["remedy"].startswith("Only "):
-        fields["remedy"] = "If the change is meant, record again."
     old, new = (Form("", "", {}, {}, body).digest() if body else None for body in (recorded, replayed))
     return Divergence(kind="changed", hash=new, recorded_hash=old, **_place(key, request), **fields)
 
 
-def _unknown_host_remedy(host: str, recorded_hosts: Iterable[str]) -> str:
-    name = host.rsplit(":", 1)[0]
-    if name != host and any(other.rsplit(":", 1)[0] == name for other in recorded_hosts):
+def _for_new_call(asked: Asked, recorded_hosts: Iterable[str]) -> Hint:
+    host, onward = asked.host, asked.onward
+    name, is_unknown = host.rsplit(":", 1)[0], host not in recorded_hosts
+    if is_unknown and name != host and any(other.rsplit(":", 1)[0] == name for other in recorded_hosts):
         rule = _add_rule(f"{name}:*", "as: tools.local")
-        return f"The recording called {name} on another port. If it is one service, {rule}"
-    return f"Record again, or let it through with --live {host}. If it is telemetry, {_add_rule(host, 'skip: true')}"
+        return Hint(f"The recording called {name} on another port. If it is one service, {rule}")
+    remedy = "If the new call is meant, record again"
+    if_telemetry = f" If it is telemetry, {_add_rule(host, 'skip: true')}" if is_unknown else ""
+    if onward and onward.flag == "--live":
+        return Hint(f"{remedy}, or {onward.advice}.{if_telemetry}", (onward.command,))
+    if not onward or (is_unknown and side_traffic.is_named_as_side(asked.request)):
+        return Hint(f"{remedy}.{if_telemetry}")
+    if is_unknown:
+        remedy = f"If it is telemetry, give its host `skip: true`. {remedy}"
+    rule = _add_rule(glob_of(asked.request, host), _AN_ANSWER)
+    return Hint(f"{remedy}, or {onward.advice}. For the stub's answer, first {rule}", (onward.command,))
 
 
-def unrecorded(asked: Asked, by_host: Mapping[str, Sequence[Key]], hint: str) -> Divergence:
+def unrecorded(asked: Asked, by_host: Mapping[str, Sequence[Key]], hint: Hint | None) -> Divergence:
     keys, what = by_host.get(asked.host, ()), _brief(asked.request)
     place = _place(Key(asked.step, asked.host, keys[-1].index + 1 if keys else 1, ""), asked.request)
     if keys:
         summary = f"the recording has {counted(len(keys), 'call')} to this host, and {what} is call {len(keys) + 1}"
-        remedy = f"If the new call is meant, record again, or go on with `samerun replay --live {asked.host}`."
     else:
         summary = f"the recorded run never called this host ({what})"
-        remedy = _unknown_host_remedy(asked.host, by_host)
     return Divergence(
         kind="extra" if keys else "unknown-host",
         hash=asked.hash,
         recorded_hash=None,
         summary=summary,
-        remedy=hint or remedy,
         sent=asked.sent,
+        **(hint or _for_new_call(asked, by_host))._asdict(),
         **place,
     )
 
@@ -166,24 +193,40 @@ def unused(key: Key, request: Request, number: int, noun: str) -> Divergence:
         recorded_hash=key.hash,
         summary=f"the agent ended with {counted(number, noun)} unused, from {_brief(request)} on",
         remedy="If the agent is meant to stop early, add --allow-unused.",
+        commands=(replay_with("--allow-unused"),),
         **_place(key, request),
     )
 
 
+def cached(found: Divergence, unmade: Iterable[str]) -> Divergence:
+    """For recorded calls that an agent makes only now and then. `unmade` has each by its HOST/PATH."""
+    rules = "\n".join(f"  {json.dumps(glob)}: {{optional: true}}" for glob in dict.fromkeys(unmade))
+    remedy = (
+        "The agent did without a download or a check for updates, so it likely had the answer cached this time. "
+        f"To let it ask or not, add this to samerun.yaml:\nhosts:\n{rules}"
+    )
+    return replace(found, cause="cached", remedy=remedy, commands=())
+
+
 def stand_in(found: Divergence, sources: Sequence[str]) -> Divergence:
-    """For a miss that would have gone live. `sources` are the hosts whose replayed answers gave a stand-in."""
+    """For a miss that would have gone live. `sources` are the HOST/PATH whose replayed answers gave a stand-in."""
     remedy = "Give the agent the real one: in its environment, in a file outside the workspace, or by --trigger-header."
+    flags = [word for source in sources[:3] for word in ("--live", source)]
     if sources:
-        flags = " ".join(f"--live {host}" for host in sources[:3])
-        remedy = f"It came from {words.listed(sources)}. Add {flags}, so that it is fetched for real."
-    summary = f"the call to {found.host} has a stand-in for a credential, and so was not sent live"
+        remedy = f"It came from {words.listed(sources)}. Add {shlex.join(flags)}, so that it is fetched for real."
     return replace(
-        found, kind="stand-in", differences=(), more_differences=0, cause="content", summary=summary, remedy=remedy
+        found,
+        kind="stand-in",
+        differences=(),
+        more_differences=0,
+        cause="content",
+        summary=f"the call to {found.host} has a stand-in for a credential, and so was not sent live",
+        remedy=remedy,
+        commands=(replay_with(*flags),) if flags else (),
     )
 
 
 def no_stub(found: Divergence) -> Divergence:
-    rule = _add_rule(found.host, "answer: {status: 200, json: {}}")
-    return replace(
-        found, remedy=f"--stub covers this call, but the recording has no answer at its position. To give one, {rule}"
-    )
+    rule = _add_rule(found.host, _AN_ANSWER)
+    remedy = f"--stub covers this call, but the recording has no answer at its position. To give one, {rule}"
+    return replace(found, remedy=remedy, commands=())

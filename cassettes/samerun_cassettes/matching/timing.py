@@ -7,6 +7,8 @@ then has nothing that the recording lacks: it has more or fewer of the results, 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from samerun_cassettes.matching.circumstances import TURN_FIELDS
+
 REMEDY = (
     "The likely cause is timing: the agent had several calls open at once, and this request has only what the "
     "recording has, in another order or batch. Replay with --pace, which answers at the recorded speed. "
@@ -30,7 +32,7 @@ def is_regrouped(expected: Any, replayed: Any, later: Iterable[Any]) -> bool:
     """Of canonical bodies. `later` is those of the calls that are yet to be played."""
     if not (isinstance(expected, dict) and isinstance(replayed, dict)):
         return False
-    turns = {"messages", "contents", "input"}
+    turns = set(TURN_FIELDS)
     if _settings(expected, turns) != _settings(replayed, turns):
         return False
     were, are = list(_texts(expected)), list(_texts(replayed))

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from samerun_cassettes.config import Config
-from samerun_cassettes.defaults import providers
+from samerun_cassettes.config import Config, host_matches
+from samerun_cassettes.defaults import newest, providers
 from samerun_cassettes.model import Call, Request
 from samerun_cassettes.syntax import jsontext
 
@@ -15,6 +15,7 @@ _REPORTS = re.compile(
     r"|statsig|sentry|posthog|datadoghq|rgstr)(?![a-z])"
 )
 _ASKS = re.compile(r"(?<![a-z])(?:flags?|features?|eval|experiments?|updates?|latest|version|settings|hello)(?![a-z])")
+_UPDATES = re.compile(r"(?<![a-z])(?:updates?|latest|versions?|releases?|dist-tags|pypi)(?![a-z])")
 _LONGEST_RECEIPT = 64
 
 
@@ -56,3 +57,15 @@ def are_repeats(calls: Sequence[Call]) -> bool:
 def tells_nothing(call: Call) -> bool:
     """Whether the answer is a failure or a mere receipt, so that a skipped call's empty answer does as well."""
     return call.failed or (call.response is not None and len(call.response.body) <= _LONGEST_RECEIPT)
+
+
+def is_named_as_side(request: Request) -> bool:
+    return Route(request.host, request.method, request.path).is_named_as_side
+
+
+def may_be_cached(request: Request) -> bool:
+    """Whether it is a GET that is named like a check for updates, or is one of the known downloads."""
+    if request.method != "GET" or is_work(request):
+        return False
+    is_download = any(host_matches(glob, request.host, request.path) for glob in newest().cached_downloads)
+    return is_download or bool(_UPDATES.search(f"{request.host}{request.path}".lower()))

@@ -46,8 +46,11 @@ def _entry_of(name: str) -> names.StoredFile | None:
 def _refuse_expired(name: str, config: Config) -> None:
     entry = _entry_of(name)
     if entry and entry.is_expired(config):
-        twin = "; `samerun ls` gives its shape twin while that lives" if entry.tier == "full" else ""
-        raise CassetteError(f"cannot read {name}: it expired at {names.iso(entry.expires(config))}{twin}")
+        message = f"cannot read {name}: it expired at {names.iso(entry.expires(config))}"
+        if entry.tier != "full":
+            raise CassetteError(message)
+        twins = ("ls", _store_of(name), "--tier", "shape")
+        raise CassetteError(f"{message}; its store lists its shape twin while that lives", suggests=twins)
 
 
 def load(data: bytes, name: str, config: Config | None, identity: Path | None) -> Cassette:
@@ -69,7 +72,7 @@ def _encrypted(path: Path) -> bytes | None:
 
 def read(name: str, config: Config, identity: Path | None, *, as_saved: bool = False) -> Cassette:
     """One cassette, from a file or an s3:// object. `as_saved` leaves in any credentials that it holds."""
-    cassette = _read(_spelled(name), config, identity, as_saved)
+    cassette = replace(_read(_spelled(name), config, identity, as_saved), source=name)
     if not (cassette.outcome and cassette.outcome.packs):
         return cassette
     calls, missing = CallList(cassette.calls, limits.PARTS), []
@@ -92,7 +95,7 @@ def read(name: str, config: Config, identity: Path | None, *, as_saved: bool = F
                 call = replace(call, at=round(max(pack.at + (call.at or 0.0), 0.0), 6), shared="overlap")
             calls.append(call)
     outcome = replace(cassette.outcome, lost=lost, packs=tuple(missing))
-    return Cassette(cassette.run, calls, outcome, min(filter(None, expiries), default=None))
+    return replace(cassette, calls=calls, outcome=outcome, expires=min(filter(None, expiries), default=None))
 
 
 def _beside(name: str, pack: Pack) -> str:
@@ -100,8 +103,11 @@ def _beside(name: str, pack: Pack) -> str:
     entry = names.parse(f"shared/{pack.name}")
     if not entry or entry.tier != "shared":
         raise CassetteError("it is not the name of a pack")
-    store = (name if name.startswith(S3) else os.path.realpath(name)).rsplit("/", 2)[0]
-    return f"{store}/{entry.key}"
+    return f"{_store_of(name)}/{entry.key}"
+
+
+def _store_of(name: str) -> str:
+    return (name if name.startswith(S3) else os.path.realpath(name)).rsplit("/", 2)[0]
 
 
 def _read(name: str, config: Config, identity: Path | None, as_saved: bool) -> Cassette:
@@ -113,7 +119,7 @@ def _read(name: str, config: Config, identity: Path | None, as_saved: bool) -> C
 def _fetch(name: str, scrubbing: Config | None, identity: Path | None) -> Cassette:
     if name.startswith(S3):
         if is_many(name):
-            raise CassetteError(f"{name} is a store, not one cassette; `samerun ls {name}` lists its cassettes")
+            raise CassetteError(f"{name} is a store, not one cassette; pick one from its list", suggests=("ls", name))
         from samerun_cassettes.store.bucket import Bucket
 
         folder, _, key = name.rpartition("/")

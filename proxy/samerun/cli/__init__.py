@@ -16,7 +16,8 @@ from typing import Any
 import click
 
 from samerun.platforms import why_unsupported
-from samerun.reports.terminal import say, warn
+from samerun.reports import command_lines
+from samerun.reports.terminal import say, show, warn
 from samerun_addons.engine.patches import leave_out_unused
 from samerun_cassettes.errors import SamerunError, reason
 
@@ -52,11 +53,22 @@ class _Commands(click.Group):
         name = cmd_name.replace("-", "_")
         return getattr(import_module(f"samerun.cli.{name}"), name) if cmd_name in (*COMMANDS, *_UNLISTED) else None
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command:
+            command_lines.remember(ctx, command, arguments)
+        return name, command, arguments
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except SamerunError as error:
             say(str(error), "red")
+            if error.suggests:
+                name, file, *options = error.suggests
+                show((command_lines.line(name, command_lines.as_argument(file), *options), "bold"), err=True)
             ctx.exit(error.exit_code)
         except KeyboardInterrupt:
             ctx.exit(130)

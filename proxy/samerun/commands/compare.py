@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from samerun.commands.explaining import agent_run, error_of, report_of
-from samerun.reports import files
+from samerun.reports import command_lines, files
 from samerun.reports.findings import position_of
 from samerun.reports.report import AgentRun, CassetteReport, Comparison, FindingKey
 from samerun.reports.result import WENT_LIVE
@@ -90,30 +89,21 @@ def _not_reproduced(replayed: Verdict) -> str:
     return f"the baseline {where}{how}{recorded}, so nothing is proved"
 
 
-def _flags(settings: Settings) -> list[str]:
-    """The options that another command needs to run the same service. A header's value may be a secret."""
-    flags = []
-    if trigger := settings.trigger:
-        host = f"[{trigger.host}]" if ":" in trigger.host else trigger.host
-        flags += ["--trigger", f"{'https' if trigger.tls else 'http'}://{host}:{trigger.port}"]
-        for name, _ in trigger.headers:
-            flags += ["--trigger-header", f"{name}: VALUE"]
-    for port in settings.allowed_ports:
-        flags += ["--allow-port", str(port)]
-    if settings.before:
-        flags += ["--before", "COMMAND"]
-    return flags
-
-
-def _go_on(name: str, replayed: Verdict, candidate: Sequence[str], settings: Settings) -> str:
+def _go_on(name: str, replayed: Verdict, candidate: Sequence[str]) -> str:
     found = replayed.result.divergence
     assert found
     if found.kind in ("blocked", "stand-in"):
         return f"in the candidate, {found.summary}. {found.remedy}"
-    rest = [*_flags(settings), "--", *candidate]
-    live = shlex.join(["samerun", "replay", name, "--live", found.host, *rest])
-    fork = shlex.join(["samerun", "fork", name, "--at", str(found.step), "-o", "fork.cassette", *rest])
-    return f"the candidate asked something new at {position_of(found)}. Go on with one of:\n    {live}\n    {fork}"
+    new = f"the candidate asked something new at {position_of(found)}"
+    way = next((one.options for one in found.commands if one.options[:1] in (("--live",), ("--stub",))), None)
+    if way and "/" in way[1]:  # a path is a recorded value, which a note may not hold
+        way = (
+            ("--stub", f"{found.method} {way[1].split()[-1].partition('/')[0]}/*") if found.kind == "changed" else None
+        )
+    if not way:
+        return f"{new}; --show-values gives the remedy"
+    line = command_lines.line("replay", command_lines.as_argument(name), *way, agent=candidate)
+    return f"{new}. Go on with:\n    {line}"
 
 
 def _not_strict(replayed: Verdict) -> str:
@@ -168,7 +158,7 @@ def _entry(
     elif first == "needs-expect":
         verdict, note = first, _NEEDS_EXPECT
     elif second == "diverged":
-        note = _go_on(name, shown, arms.candidate, settings)
+        note = _go_on(name, shown, arms.candidate)
     elif second == "stopped-early":
         made = f"{shown.result.played} of {shown.result.recorded}"
         ended = "answered" if shown.result.answer else "exited 0"

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from samerun.agent.command import with_labels
 from samerun.commands import record
 from samerun.commands.outputs import refuse_same_file
+from samerun.commands.telling import Teller
 from samerun.reports import terminal, uncaptured
 from samerun.session import clock, reach
 from samerun.session.session import Program, Session
@@ -42,28 +44,33 @@ def run(
     new = clock.forked(new, branch.trunk, settings)
     new = replace(new, process=replace(new.process, commands=reach.commands_of(config, parent.process)))
     recording = Recording(target, new, config)
+    teller = Teller()
     try:
         session = Session(branch.trunk, Program(command), config, settings, forking=Forking(branch, recording))
-        verdict = session.in_foreground()
+        verdict = session.in_foreground(teller.diverged)
     except BaseException:
         recording.discard()
         raise
 
-    from samerun.reports.result import print_result  # not before the agent has started
-
     result = verdict.result
     if result.divergence or result.error:
         recording.discard()
-        if result.divergence and result.divergence.kind == "unused":
-            result = replace(result, divergence=replace(result.divergence, remedy="Fork at an earlier step."))
-        print_result(result)
+        if (found := result.divergence) and any("--allow-unused" in one.options for one in found.commands):
+            result = replace(result, divergence=replace(found, remedy="Fork at an earlier step.", commands=()))
+        teller.ended(result)
         terminal.say(f"the run did not reach the fork, so {target} is not written", "red")
         return result.status
     terminal.warn(result.warnings)  # which name any MCP server
     terminal.warn(uncaptured.of_recording([one for one in verdict.outcome.uncaptured if one.kind != "mcp"]))
     counts = f"replayed {counted(result.played, 'call')}, and sent {result.live_calls} live"
     terminal.say("; ".join(filter(None, [f"forked at step {branch.step}: {counts}", result.reach()])))
-    record.finish(recording, target, verdict.outcome, result.ending() if result.answer else "")
+    record.finish(
+        recording,
+        target,
+        verdict.outcome,
+        with_labels(command, parent.labels),
+        result.ending() if result.answer else "",
+    )
     if result.exit_code is None:
         return 1 if verdict.failed else 0
     return result.exit_code

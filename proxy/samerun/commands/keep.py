@@ -31,7 +31,7 @@ def run(proxy: str, run_id: str) -> str:
     finally:
         connection.close()
     if response.status == 202:
-        return f"the proxy has been asked for run {run_id!r}, and is writing it; `samerun ls` shows when it is kept"
+        return f"the proxy has been asked for run {run_id!r}, and is writing it; the store lists it once it is kept"
     if response.status != 200:
         raise SamerunError(f"cannot keep run {run_id!r}: {answer.get('error', response.status)}")
     if not answer.get("kept"):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from samerun.agent import environment
 from samerun.agent.command import with_labels
 from samerun.agent.launch import LaunchOptions
-from samerun.reports import terminal, uncaptured
+from samerun.reports import command_lines, terminal, uncaptured
 from samerun.reports.real_effects import EffectWatcher
 from samerun.session import clock, reach
 from samerun.session.foreground import running_in_foreground
@@ -20,10 +20,12 @@ from samerun_cassettes.workspace import Workspace
 if TYPE_CHECKING:
     from samerun_addons.recording.recorder import Sink
 
-NO_CALLS = (
-    "no calls were recorded. If the agent made some, they came from a static or Go program that ignores HTTPS_PROXY, "
-    "from a daemon such as docker, or with interception off; `samerun doctor -- COMMAND` finds out"
-)
+
+def no_calls_note(command: Sequence[str], fate: str = "") -> str:
+    return (
+        f"no calls were recorded{fate}. If the agent made some, they came from a static or Go program that ignores "
+        f"HTTPS_PROXY, from a daemon such as docker, or with interception off; {command_lines.to_ask_doctor(command)}"
+    )
 
 
 def run(
@@ -46,7 +48,7 @@ def run(
         if not recording.calls:
             recording.discard()
         raise
-    finish(recording, target, outcome)
+    finish(recording, target, outcome, command)
     return outcome.exit_code or 0
 
 
@@ -73,12 +75,13 @@ def record_into(
         recorder = Recorder(sink if has_workspace else effects, config)
         exited = agent.serve(recorder, Policy(config, has_way_out=agent.has_way_out))
     recorder.stop()
-    terminal.warn([*exited.notes, *recorder.notes, *exited.left_running_note("whose later calls are not recorded")])
+    terminal.warn([*exited.notes, command_lines.to_ask_doctor(command)] if exited.untrusted else exited.notes)
+    terminal.warn([*recorder.notes, *exited.left_running_note("whose later calls are not recorded")])
     terminal.warn([*uncaptured.of_recording(exited.attempts.uncaptured), *effects.notes])
     return Outcome(exited.exit_code, exited.exit_code != 0, uncaptured=exited.attempts.uncaptured)
 
 
-def finish(recording: Recording, target: Path, outcome: Outcome, ending: str = "") -> None:
+def finish(recording: Recording, target: Path, outcome: Outcome, command: Sequence[str], ending: str = "") -> None:
     """`ending` says how a run ended that has no exit code."""
     written = recording.finish(outcome)
     if recording.forbidden_by:
@@ -87,7 +90,7 @@ def finish(recording: Recording, target: Path, outcome: Outcome, ending: str = "
         lost = counted(len(recording.losses), "call")
         terminal.warn([f"the recording is incomplete: {lost} could not be recorded ({recording.losses[0]})"])
     elif not recording.calls:
-        terminal.warn([NO_CALLS if written else f"{NO_CALLS}. {target} is left as it was"])
+        terminal.warn([no_calls_note(command, "" if written else f", and {target} is left as it was")])
     if written:
         calls = counted(recording.calls, "call")
         ending = ending or f"the agent exited {outcome.exit_code}"

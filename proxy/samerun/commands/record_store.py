@@ -46,7 +46,7 @@ def run(
         writer.close(_STORING)
         monitor.close()
     if not draft.tally.calls:
-        terminal.warn([record.NO_CALLS])
+        terminal.warn([record.no_calls_note(command)])
     if not receipt.done() or receipt.result().dropped:
         raise SamerunError(f"the run was to be kept, but could not be written to {location} or to the spool")
     if lost := receipt.result().lost:

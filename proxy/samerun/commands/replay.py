@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from samerun.commands.outputs import refuse_same_file
+from samerun.commands.telling import Teller
 from samerun.reports import files as reports
 from samerun.reports import terminal
 from samerun.session.session import Program, Session
@@ -36,12 +37,10 @@ def run(
     if revises and cassette.run.tier == "shape":
         raise SamerunError("a shape holds filler, so -o cannot make a cassette of it with --live or --stub")
     settings = settings._replace(keep_played=output is not None, revises=revises or bool(report and may_leave))
-    verdict = Session(cassette, Program(command), config, settings).in_foreground()
-
-    from samerun.reports.result import print_result  # not before the agent has started
-
+    teller = Teller()
+    verdict = Session(cassette, Program(command), config, settings).in_foreground(teller.diverged)
     result = verdict.result
-    print_result(result)
+    teller.ended(result)
     if report:
         from samerun.commands.explaining import report_of
         from samerun.reports import replay_file

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from samerun.commands.explaining import entry_of
-from samerun.reports import terminal
+from samerun.reports import command_lines, terminal
 from samerun.reports.report import CassetteReport, FindingKey
 from samerun.reports.summary import Summary
 from samerun.session.session import Program
@@ -48,10 +48,12 @@ def _may_get_further(entry: CassetteReport, settings: Settings, config: Config) 
 
 def why_not_writable(name: str, cassette: Cassette) -> str:
     if stored.parse(name):
-        return "it lies in a store, which is never written to; take it out with `samerun convert`"
-    if cassette.run.tier == "shape":
+        why = "it lies in a store, which is never written to"
+    elif cassette.run.tier == "shape":
         return "it is a shape, which holds filler"
-    return rewriting.why_not(Path(name))
+    else:
+        why = rewriting.why_not(Path(name))
+    return why and f"{why}; make a cassette of it with: {command_lines.to_convert(name, '.cassette')}"
 
 
 def _dry_count(runner: SuiteRunner, due: Sequence[CassetteReport], settings: Settings, config: Config) -> str:

@@ -141,7 +141,8 @@ def divergence_lines(found: Divergence) -> list[list[terminal.Span]]:
             lines.append([(f"  and {counted(more, 'more difference')}; --report has the whole request", "dim")])
     advice, *rule = found.remedy.split("\n")
     lines += [[("  cause: ", "dim"), (found.cause, None)], [("  remedy: ", "dim"), (advice, None)]]
-    return lines + [[(line, "bold")] for line in rule]  # a rule is not indented, so that it can be pasted
+    pasted = [*rule, *[command.line for command in found.commands if command.line]]
+    return lines + [[(line, "bold")] for line in pasted]  # not indented, so that it can be pasted
 
 
 def departure_lines(result: Result, told: Sequence[Difference] = ()) -> list[list[terminal.Span]]:

@@ -128,7 +128,7 @@ def print_run(cassette: Cassette, config: Config) -> None:
             _print_brief(step, str(step.number), width)
     if overlap := len(cassette.calls) - len(steps):
         what = f"and {counted(overlap, 'call')} with no run id, from step {len(steps) + 1}: this run's and others'"
-        terminal.show((f"{what}. `samerun replay -o` writes the run with only its own.", "dim"))
+        terminal.show((f"{what}. A replay with -o writes the run with only its own.", "dim"))
 
 
 def _lines(text: str) -> str:

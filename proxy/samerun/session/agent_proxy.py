@@ -18,7 +18,7 @@ from samerun_cassettes.words import listed
 _GARBLED = "the agent sent the proxy something that is not valid HTTP; it was refused, and is no part of the run"
 _GAVE_UP = (
     "a client gave up on its first call while samerun's proxy was still loading, which is no fault of the agent's; "
-    "give that call a longer timeout, or replay with `samerun test`, which loads the proxy before the agent starts"
+    "give that call a longer timeout, or replay with the `test` command, which loads the proxy before the agent starts"
 )
 
 Meanwhile = Callable[["asyncio.Future[int]", Watch], Awaitable[None]]
@@ -34,10 +34,7 @@ class AgentExit(NamedTuple):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        untrusted = tuple(
-            f"a client gave up on samerun's certificate for {host}; `samerun doctor -- COMMAND` says what to set"
-            for host in self.untrusted[:3]
-        )
+        untrusted = tuple(f"a client gave up on samerun's certificate for {host}" for host in self.untrusted[:3])
         if self.gave_up:
             untrusted = (_GAVE_UP, *untrusted)
         return (_GARBLED, *untrusted) if self.garbled else untrusted

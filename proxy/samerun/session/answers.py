@@ -55,7 +55,7 @@ def difference(cassette: Cassette, turn: int, recorded: Call, replayed: Call, co
     last = len(cassette.outcome.turns) if cassette.outcome else 1
     key = Key(_step_after(cassette, turn), keyer.host(request), turn or last, hashes[0])
     asked = misses.Asked(request, key.host, hashes[1], key.step)
-    found = misses.changed(asked, key, changes or [differences.Change("body", (), was, now)], old.value, "")
+    found = misses.changed(asked, key, changes or [differences.Change("body", (), was, now)], old.value, None)
     shown = (*status, *(found.differences if changes else ()))
     remedy = "Every call matched, so the service's own code or local inputs changed its answer."
     if replayed.error:
@@ -63,9 +63,13 @@ def difference(cassette: Cassette, turn: int, recorded: Call, replayed: Call, co
     elif now in (401, 403):
         remedy = "A cassette holds no credentials. Give the service one with --trigger-header 'NAME: VALUE'."
         remedy += " If it takes a token of today's for one from the future, add --clock real."
-    is_fresh = not status and found.cause in ("timestamp", "random-id")
+    is_fresh = (
+        not status and found.cause in ("timestamp", "random-id", "order") and "\n" in found.remedy
+    )  # it has a rule
     which = f"answer to turn {turn} of {last}" if turn else "answer"
     summary = f"in the service's {which}, {shown[0].sentence()}"
     answer = Scrubber(config.for_run(cassette.run)).call(replayed).response
     sent = Sent.of(answer.headers, answer.body) if answer else None
-    return replace(found, differences=shown, summary=summary, sent=sent, remedy=found.remedy if is_fresh else remedy)
+    return replace(
+        found, differences=shown, summary=summary, sent=sent, commands=(), remedy=found.remedy if is_fresh else remedy
+    )

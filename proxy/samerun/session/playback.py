@@ -6,6 +6,7 @@ The addon is the policy for misses: a strict replay, one with live hosts, or a f
 from collections.abc import Callable
 
 from samerun.reports.result import MOST_SHOWN, Result, ResultVerdict
+from samerun.session import folders
 from samerun.session.settings import Forking, Settings
 from samerun_addons.refusals import describe
 from samerun_addons.replaying.replayer import Replay
@@ -28,7 +29,7 @@ def addon_for(
         from samerun_addons.replaying.fork import Fork
 
         return Fork(forking.branch, forking.sink, config, settings.grace)
-    return Replay(
+    replay = Replay(
         cassette,
         config,
         grace=settings.grace,
@@ -40,6 +41,8 @@ def addon_for(
         on_divergence=on_divergence or (lambda divergence: None),
         on_match=on_match or (lambda step, request: None),
     )
+    replay.matcher.working_folder = folders.seen().working  # a session may know better
+    return replay
 
 
 def result_so_far(replay: Replay) -> Result:

@@ -12,7 +12,7 @@ from samerun.intercept.attempts import Address, Attempts
 from samerun.reports import uncaptured
 from samerun.reports.result import Result
 from samerun_cassettes.config import Config
-from samerun_cassettes.matching.divergence import Divergence
+from samerun_cassettes.matching.divergence import Divergence, Suggestion, replay_with
 from samerun_cassettes.model import Request, Uncaptured
 from samerun_cassettes.words import listed
 
@@ -41,13 +41,17 @@ def _cause(address: Address, noted: Sequence[Uncaptured]) -> tuple[str, str]:
         return f"went round the proxy, perhaps from {suspects}", remedy
     return (
         "went round the proxy",
-        f"If it is HTTP, `samerun doctor -- COMMAND` says how to record it. If it is a database, {allow}.",
+        f"If it is HTTP, the doctor says how to record it. If it is a database, {allow}.",
     )
 
 
 def _divergence(blocked: list[Address], step: int, noted: Sequence[Uncaptured]) -> Divergence:
     first = blocked[0]
     cause, remedy = _cause(first, noted)
+    is_http = Uncaptured("connection", str(first.plain)) not in noted
+    commands = [Suggestion("doctor")] if is_http else []
+    if first.is_local:
+        commands.append(replay_with("--allow-port", str(first.port)))
     return Divergence(
         kind="blocked",
         step=step,
@@ -58,6 +62,8 @@ def _divergence(blocked: list[Address], step: int, noted: Sequence[Uncaptured]) 
         hash=None,
         recorded_hash=None,
         summary=f"the seal blocked a connection to {listed(map(str, blocked))}, which {cause}",
+        cause="bypass",
+        commands=tuple(commands),
         remedy=f"{remedy} "
         f"If the run does not need it, add this to samerun.yaml:\nhosts:\n  {json.dumps(str(first))}: {{skip: true}}",
     )

@@ -12,6 +12,7 @@ from samerun.agent.command import with_labels
 from samerun.agent.launch import Agent, Launcher, LaunchOptions, RunError
 from samerun.intercept.commands import placeholders
 from samerun.session import clock, folders, reach
+from samerun.session.advice import Advice
 from samerun.session.files import Files
 from samerun.session.foreground import running_in_foreground
 from samerun.session.settings import Forking, Settings
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from samerun.session.verdict import Verdict
     from samerun_addons.engine.server import Engine
     from samerun_addons.replaying.replayer import Replay
+    from samerun_cassettes.matching.divergence import Divergence
 
 
 class Program(NamedTuple):
@@ -56,6 +58,8 @@ class Session:
         if settings.trigger:
             _require_ingress(cassette)
         self._command = with_labels(program.command, cassette.run.labels)
+        # From another folder, as in `bisect`, the same command line would run another agent.
+        self._advice = Advice("" if program.folder else cassette.source, program.command, self._command)
         self._options = LaunchOptions(
             folder=program.folder,
             variables=tuple(
@@ -69,8 +73,11 @@ class Session:
             library=reach.for_replay(cassette, settings, config),
         )
 
-    def in_foreground(self) -> "Verdict":
-        """The agent has samerun's own input, output and signals, and starts before the proxy is imported."""
+    def in_foreground(self, tell: Callable[["Divergence"], None] = lambda found: None) -> "Verdict":
+        """The agent has samerun's own input, output and signals, and starts before the proxy is imported.
+
+        `tell` is given the divergence at once, if a request is refused.
+        """
         settings = self._settings
         if settings.before:
             from samerun.session import before
@@ -90,6 +97,7 @@ class Session:
         ):
             files.check_started()
             supervisor = self._supervisor(self._addon(), files, foreground.agent, was_taken, None)
+            supervisor.tell_at_once(tell)
             exited = foreground.serve(supervisor.replay, supervisor.policy(), supervisor.watch)
             return files.finish(supervisor.verdict(exited))
 
@@ -138,11 +146,13 @@ class Session:
         from samerun.session.supervisor import Supervisor
 
         replay.matcher.bindings.pair_folders(folders.pairs(self._cassette.run, self._options, files.stage))
+        replay.matcher.working_folder = str(files.stage.folder) if files.stage else folders.seen(self._options).working
         return Supervisor(
             replay,
             agent,
             self._config,
             self._settings,
+            self._advice,
             port_was_taken=was_taken,
             timeout=timeout,
             is_fork=bool(self._forking),

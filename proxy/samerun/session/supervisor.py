@@ -7,6 +7,7 @@ is taken then, and what the service asks while it is being stopped is no part of
 import asyncio
 import signal
 import time
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -14,18 +15,21 @@ from samerun.agent.launch import Agent
 from samerun.intercept.attempts import Attempts
 from samerun.intercept.policy import Policy
 from samerun.intercept.watch import Watch
+from samerun.reports import command_lines
 from samerun.reports.result import Result
-from samerun.session import clock, leftovers, playback, seal_findings
+from samerun.session import causes, clock, leftovers, playback, seal_findings
+from samerun.session.advice import Advice
 from samerun.session.agent_proxy import AgentExit
 from samerun.session.ports import relaying
 from samerun.session.settings import Settings, Trigger
 from samerun.session.verdict import Verdict
 from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.config import Config
+from samerun_cassettes.matching.divergence import Divergence
 
 STOPPING = 5.0  # seconds between SIGTERM and SIGKILL
 
-_NOTHING_CAME = "no request reached the proxy; if the agent made some, `samerun doctor -- COMMAND` says why"
+_NOTHING_CAME = "no request reached the proxy"
 _KEPT_RETRYING = "the agent kept retrying the request that diverged, so samerun stopped it"
 
 
@@ -36,6 +40,7 @@ class Supervisor:
         agent: Agent,
         config: Config,
         settings: Settings,
+        advice: Advice,
         *,
         port_was_taken: bool,
         timeout: float | None,
@@ -43,6 +48,7 @@ class Supervisor:
     ) -> None:
         self.replay = replay
         self._agent, self._config, self._settings = agent, config, settings
+        self._advice = advice
         self._port_was_taken, self._timeout = port_was_taken, timeout
         self._is_fork = is_fork  # which is a new run, and need not do as the recording did
         self._timed_out = self._kept_retrying = False
@@ -94,7 +100,23 @@ class Supervisor:
             notes += [clock.refused_note(*one) for one in list(self.replay.unauthorized.items())[:3]]
         for port in sorted(self._refused_ports):
             notes.append(f"the agent tried the allowed port {port}, but nothing listens there on this machine")
-        return verdict._replace(result=replace(verdict.result, warnings=(*verdict.result.warnings, *notes)))
+        result = causes.with_cause(verdict.result, self.replay.matcher, exited.attempts.uncaptured, exited.untrusted)
+        found = result.divergence
+        needs_doctor = (exited.untrusted or _NOTHING_CAME in notes) and not (found and causes.DOCTOR in found.commands)
+        # A warning holds no recorded value, so a command that takes labels has its doctor only in a remedy.
+        if needs_doctor and list(self._advice.command) == list(self._advice.filled):
+            notes.append(command_lines.to_ask_doctor(self._advice.command))
+        found = found and self._advice.completed(found)
+        return verdict._replace(result=replace(result, divergence=found, warnings=(*result.warnings, *notes)))
+
+    def tell_at_once(self, tell: Callable[[Divergence], None]) -> None:
+        """Of a request that is refused. The agent may go on for long after it."""
+
+        def diverged(found: Divergence) -> None:
+            if found.kind != "unused":  # whose cause is known only with the verdict
+                tell(self._advice.completed(found))
+
+        self.replay.on_divergence = diverged
 
     def _heard_nothing(self) -> bool:
         replay = self.replay

@@ -210,7 +210,7 @@ def test_a_busy_moment_is_stored_once_for_all_its_failures(service, samerun, tmp
     stored = sources.find([str(tmp_path / "store")], Config())[0]
     assert "6 calls with no run id" in samerun("show", stored).stdout
     shutil.copy(stored, tmp_path / "copied.cassette")
-    assert "use `samerun convert`" in samerun("show", "copied.cassette").stderr
+    assert "convert it there" in samerun("show", "copied.cassette").stderr
     assert samerun("convert", stored, "whole.cassette").returncode == 0
     assert len(sources.read(str(tmp_path / "whole.cassette"), Config(), None).calls) == 6
 
