@@ -29,6 +29,7 @@ HTTP = "mitmproxy.proxy.layers.http"
         (patches._take_any_name, "mitmproxy.net.http.url.parse_authority"),
         (patches._take_hints_and_trailers, f"{HTTP}._http1.ChunkedReader"),
         (patches._outlive_goaway, f"{HTTP}.Http2Client"),
+        (patches._bound_buffers, f"{HTTP}.Http2Server"),
         (patches.tune_embedded, "mitmproxy.http.MessageData"),
     ],
 )
@@ -42,8 +43,8 @@ def test_a_patch_whose_target_is_gone_names_it(monkeypatch, patch, target):
     ("patch", "owner", "name"),
     [
         (patches._outlive_goaway, "h2.connection.H2Connection", "_frame_dispatch_table"),
-        (patches.tune_embedded, "mitmproxy.proxy.server.ConnectionHandler", "max_conns"),
-        (patches.tune_embedded, "mitmproxy.proxy.server.TimeoutWatchdog", "timeout"),
+        (patches._bound_buffers, f"{HTTP}._http2.Http2Client", "our_stream_id"),
+        (patches._bound_buffers, f"{HTTP}._http_h2.BufferedH2Connection", "stream_buffers"),
     ],
 )
 def test_an_attribute_that_is_no_longer_set_is_missed(monkeypatch, patch, owner, name):

@@ -10,7 +10,8 @@ from mitmproxy.proxy.layers import tcp, tls
 
 from samerun_addons.engine import own
 from samerun_addons.engine.heads import Target
-from samerun_addons.engine.http import CHALLENGE, Http, Setup, caller_of
+from samerun_addons.engine.http import CHALLENGE, NO_ROOM, Http, Setup, caller_of
+from samerun_addons.engine.pressure import Pressure
 from samerun_addons.exchange import Caller
 from samerun_cassettes.hosts import in_ascii
 
@@ -21,9 +22,10 @@ _CONNECT = b"CONNECT "
 
 
 class ConnectLayer(layer.Layer):
-    def __init__(self, context: Context, setup: Setup) -> None:
+    def __init__(self, context: Context, setup: Setup, pressure: Pressure | None = None) -> None:
+        """In mitmdump, which has the sockets, there is no `pressure`."""
         super().__init__(context)
-        self._setup = setup
+        self._setup, self.pressure = setup, pressure
         self._seen = b""
         self._target = setup.origin
         self._caller: Caller | None = None
@@ -33,6 +35,11 @@ class ConnectLayer(layer.Layer):
         self._inner: layer.Layer | None = None
         self._broken = False
         self.http: Http | None = None
+
+    @property
+    def has_asked(self) -> bool:
+        """Whether the client has been given a tunnel, or has finished the head of a request."""
+        return self._caller is not None or bool(self.http and self.http.has_had_request)
 
     def handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         if self._broken:
@@ -69,12 +76,17 @@ class ConnectLayer(layer.Layer):
         if not self._setup.admits(self._caller):
             yield from self._refuse("407 Proxy Authentication Required\r\n" + ": ".join(CHALLENGE))
             return
+        if self._setup.is_full:
+            yield from self._refuse(f"503 {NO_ROOM}")
+            return
         self._target, self._seen = Target(in_ascii(request.host), request.port, tls=False), b""
         self.context.server.address = (self._target.host, request.port)
         yield commands.SendData(self.context.client, b"HTTP/1.1 200 Connection established\r\n\r\n")
         if ip := self._setup.own_server(self._target):
             self.context.server.address = (own.MARK + ip, request.port)
             self._inner = tcp.TCPLayer(self.context, ignore=True)
+            if self.pressure:
+                self.pressure.is_tunnel = True
             yield from self._inner.handle_event(events.Start())
             if rest:
                 yield from self._inner.handle_event(events.DataReceived(self.context.client, rest))
@@ -85,11 +97,13 @@ class ConnectLayer(layer.Layer):
         target, seen = self._target, self._seen
         if target and self._caller and seen[0] == _TLS_HANDSHAKE:
             self._inner = secure = tls.ClientTLSLayer(self.context)
-            secure.child_layer = self.http = Http(self.context, self._setup, target._replace(tls=True), self._caller)
+            secure.child_layer = self.http = Http(
+                self.context, self._setup, target._replace(tls=True), self._caller, self.pressure
+            )
         elif seen[:3].isalpha():
             if seen.startswith(_HTTP2):
                 self.context.client.alpn = b"h2"
-            self._inner = self.http = Http(self.context, self._setup, target, self._caller)
+            self._inner = self.http = Http(self.context, self._setup, target, self._caller, self.pressure)
         else:
             yield from self._refuse("400 Bad Request")
             return
@@ -99,7 +113,7 @@ class ConnectLayer(layer.Layer):
 
     def _refuse(self, status: str) -> layer.CommandGenerator[None]:
         self._broken = True
-        if not status.startswith("407"):
+        if not status.startswith(("407", "503")):
             self._setup.on_garbled()
         answer = f"HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
         yield commands.SendData(self.context.client, answer.encode())

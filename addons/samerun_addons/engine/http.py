@@ -15,7 +15,9 @@ from mitmproxy.proxy.layers import http as proto
 from mitmproxy.proxy.layers.http import _events
 
 from samerun_addons.engine import own, patches
+from samerun_addons.engine.buffers import TOO_LONG, Window
 from samerun_addons.engine.heads import Target, request_headers
+from samerun_addons.engine.pressure import Pressure
 from samerun_addons.engine.stream import Stream
 from samerun_addons.exchange import Addon, Caller, Exchange, reply
 from samerun_addons.upstream import Upstream
@@ -25,6 +27,7 @@ from samerun_cassettes.model import Headers, Request
 patches.mend_protocols()
 
 CHALLENGE = ("proxy-authenticate", 'Basic realm="samerun"')
+NO_ROOM = "Too Many Connections"
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Setup:
     origin: Target | None = None  # if set, this is a reverse proxy for that service
     tunnel: Target | None = None  # if set, the connection is taken as if it had begun with a CONNECT to there
     own_servers: own.OwnServers | None = None
+    is_full: bool = False  # if set, there was no room for this client, so only the proxy's own routes are served
+    on_full: Callable[[], None] = lambda: None  # a client or a call has been refused for want of descriptors
     on_accept: Callable[[], None] = lambda: None  # a client has connected, and has not been answered yet
     on_untrusted: Callable[[str], None] = lambda host: None  # a client gave up on the certificate for this host
     on_garbled: Callable[[], None] = lambda: None  # a client sent something that is not valid HTTP, and got a 400
@@ -75,28 +80,39 @@ class _Refusal:
 
 
 class Http(proto.HttpLayer):
-    def __init__(self, context: Context, setup: Setup, target: Target | None, caller: Caller | None) -> None:
+    def __init__(
+        self, context: Context, setup: Setup, target: Target | None, caller: Caller | None, pressure: Pressure | None
+    ) -> None:
         """Inside a tunnel, the target and the caller are those of its CONNECT."""
         super().__init__(context, proto.HTTPMode.regular)
         self._setup, self._target, self._caller = setup, target, caller
+        self._pressure, self.has_had_request = pressure, False
+        if pressure:
+            pressure.http = self
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         if isinstance(event, events.ConnectionEvent) and event.connection not in self.connections:
             return
         # What one event sends goes out as one write, and only after the watchers have heard all of it.
         batch: list[commands.SendData] = []
-        for command in super()._handle_event(event):
+        for command in self._open_window(event) if isinstance(event, Window) else super()._handle_event(event):
             if batch and not (isinstance(command, commands.SendData) and command.connection is batch[0].connection):
                 yield commands.SendData(batch[0].connection, b"".join([part.data for part in batch]))
                 batch.clear()
             if isinstance(command, commands.SendData):
                 batch.append(command)
                 continue
-            if isinstance(command, commands.Log) and "Bad HTTP request line" in command.message:
+            if isinstance(command, commands.Log) and (
+                "Bad HTTP request line" in command.message or command.message == TOO_LONG
+            ):
                 self._setup.on_garbled()  # mitmproxy has answered it, and no stream is made
             yield command
         if batch:
             yield commands.SendData(batch[0].connection, b"".join([part.data for part in batch]))
+
+    def _open_window(self, window: Window) -> layer.CommandGenerator[None]:
+        if window.sender.connected and window.sender in self.connections:
+            yield from self.event_to_child(self.connections[window.sender], window)
 
     @property
     def owed_since(self) -> float | None:
@@ -128,6 +144,7 @@ class Http(proto.HttpLayer):
 
     def _open(self, head: _events.RequestHeaders) -> Stream:
         request, setup = head.request, self._setup
+        self.has_had_request = True
         caller = self._caller or caller_of(self.context, request)
         proxy = Target(*self.context.client.sockname[:2], tls=False)
         target = self._target or (
@@ -140,6 +157,8 @@ class Http(proto.HttpLayer):
             setup.on_garbled()
         elif not (direct or self._target or setup.admits(caller)):
             addon = _Refusal(407, "Proxy Authentication Required", (CHALLENGE,))
+        elif setup.is_full and not direct:
+            addon = _Refusal(503, NO_ROOM)
         elif not (self._target or target.tls) and (ip := setup.own_server(target)):
             addon, upstream = own.PassOn(), own.way_to(ip)
         headers = request_headers(request, target)
@@ -147,7 +166,7 @@ class Http(proto.HttpLayer):
         asked = Request(request.method, target.url(path if path.startswith("/") else f"/{path}"), headers)
         return Stream(
             self.context, head, request=asked, target=target, caller=caller, direct=direct, proxied=proxied,
-            addon=addon, upstream=upstream,
+            addon=addon, upstream=upstream, pressure=self._pressure,
         )  # fmt: skip
 
 

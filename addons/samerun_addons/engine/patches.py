@@ -5,7 +5,6 @@
 | Before mitmproxy is imported | `leave_out_unused` | samerun's own commands |
 | As `http` is imported | `mend_protocols` | the embedded engine and mitmdump |
 | As `server` is imported | `tune_embedded` | the embedded engine |
-| For each client | `lift_limits` | the embedded engine |
 
 The first must not load mitmproxy, and every command imports this file, so each function imports what it patches.
 """
@@ -21,13 +20,11 @@ from samerun_cassettes.errors import SamerunError
 
 if TYPE_CHECKING:
     from mitmproxy.connection import Connection
-    from mitmproxy.proxy.server import ConnectionHandler
 
 _HTTP = "mitmproxy.proxy.layers.http"
 # mitmproxy names their classes in annotations, in `isinstance`, and on the way to QUIC, which `connect` never takes.
 _UNUSED = ("mitmproxy.options", "mitmproxy.proxy.layers.dns", f"{_HTTP}._http3", "mitmproxy.proxy.layers.quic")
 _REFUSED_STREAM = 7
-_NEVER = 10**9
 
 retiring: "WeakSet[Connection]" = WeakSet()  # connections whose service takes no new request on them
 
@@ -87,6 +84,7 @@ def mend_protocols() -> None:
     _take_any_name()
     _take_hints_and_trailers()
     _outlive_goaway()
+    _bound_buffers()
 
 
 def _take_any_path() -> None:
@@ -233,8 +231,25 @@ def _outlive_goaway() -> None:
     proto.Http2Client = Http2Client  # type: ignore[attr-defined]
 
 
+def _bound_buffers() -> None:
+    """mitmproxy takes a head of any length, and over HTTP/2 all that a peer can send. See `buffers`."""
+    _require(_HTTP, "Http1Server", "Http1Client", "Http2Server", "Http2Client")
+    _require(f"{_HTTP}._http1", "Http1Connection.stream_id", "Http1Connection.state", "Http1Connection.done")
+    _require(f"{_HTTP}._http2", "Http2Client.our_stream_id", "Http2Client.their_stream_id", "Http2Client.stream_queue")
+    _require(
+        f"{_HTTP}._http_h2", "BufferedH2Connection.stream_buffers", "BufferedH2Connection.acknowledge_received_data"
+    )
+    from mitmproxy.proxy.layers import http as proto
+
+    from samerun_addons.engine.buffers import Http1Buffers, Http2Buffers
+
+    for bounds, names in (Http1Buffers, ("Http1Server", "Http1Client")), (Http2Buffers, ("Http2Server", "Http2Client")):
+        for name in names:
+            setattr(proto, name, type(name, (bounds, getattr(proto, name)), {}))
+
+
 def tune_embedded() -> None:
-    """Silences mitmproxy and speeds it up. Also checks what `leave_out_unused` and `lift_limits` change."""
+    """Silences mitmproxy and speeds it up. Also checks what `leave_out_unused` changes."""
     import logging
     from importlib.machinery import PathFinder
 
@@ -243,21 +258,9 @@ def tune_embedded() -> None:
     for name in _UNUSED:
         if not PathFinder.find_spec(name, import_module(name.rpartition(".")[0]).__path__):
             raise _misfit(name)
-    _require("mitmproxy.proxy.server", "ConnectionHandler.max_conns", "ConnectionHandler.layer")
-    _require("mitmproxy.proxy.server", "ConnectionHandler.timeout_watchdog", "TimeoutWatchdog.timeout")
 
     logging.getLogger("mitmproxy").addHandler(logging.NullHandler())  # its messages quote traffic
     logging.getLogger("mitmproxy").propagate = False
     if __debug__:  # mitmproxy then checks the type of every field of every message, which is slow
         _require("mitmproxy.http", "MessageData.__post_init__")
         http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
-
-
-def lift_limits(handler: "ConnectionHandler") -> None:
-    from asyncio import Semaphore
-    from collections import defaultdict
-
-    # A provider may be silent for longer than mitmproxy's ten minutes. TCP keep-alive finds dead clients.
-    handler.timeout_watchdog.timeout = _NEVER
-    # mitmproxy allows five connections to a service, which would stall an HTTP/2 client's sixth stream.
-    handler.max_conns = defaultdict(lambda: Semaphore(sys.maxsize))

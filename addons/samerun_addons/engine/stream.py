@@ -1,7 +1,8 @@
 """One request as a mitmproxy layer, in place of mitmproxy's own stream, which goes upstream when a hook fails.
 
 The layer never pauses. What an addon asks for is queued as commands, and the queue is drained at the end of the event
-being handled; if none is, a pending `SamerunWaitHook` is completed to make one.
+being handled; if none is, a pending `SamerunWaitHook` is completed to make one. Only a long answer of the addon's own
+stays in the queue: it goes out in bursts, as fast as the agent takes them.
 
 A stream has three states, which move on their own: an answer may begin, or even end, while the request still arrives.
 
@@ -44,6 +45,7 @@ from mitmproxy.proxy.layers.http import _events
 from samerun_addons import refusals
 from samerun_addons.engine.ending import Ending
 from samerun_addons.engine.heads import Target, fields_of, headers_of, phrase_of
+from samerun_addons.engine.pressure import Pressure
 from samerun_addons.engine.route import route
 from samerun_addons.exchange import Addon, Caller, Watcher
 from samerun_addons.upstream import Upstream
@@ -53,11 +55,12 @@ from samerun_cassettes.protocols import grpc
 # mitmproxy 12 names the ways to end a stream; 11 has numbers for them.
 _KILL: Any = _events.ErrorCode.KILL if hasattr(_events, "ErrorCode") else 444
 _CANCEL: Any = _events.ErrorCode.CANCEL if hasattr(_events, "ErrorCode") else 499
+_BURST = 1 << 20  # bytes
 
 
 @dataclass
 class SamerunWaitHook(commands.StartHook):  # type: ignore[no-untyped-call]
-    """Is completed when the future is. It also keeps mitmproxy's idle timeout off a held connection."""
+    """Is completed when the future is. It also keeps mitmdump's idle timeout off a held connection."""
 
     future: "asyncio.Future[None]"
 
@@ -77,15 +80,19 @@ class Stream(layer.Layer):
         proxied: bool,
         addon: Addon,
         upstream: Upstream,
+        pressure: Pressure | None,
     ) -> None:
         self.context, self.request, self.caller = context, request, caller
         self.direct, self.proxied = direct, proxied
         self.answered = False
         self.server: Connection | None = None
         self._id, self.head, self.target = head.stream_id, head, target
-        self._addon, self._upstream = addon, upstream
+        self._addon, self._upstream, self._pressure = addon, upstream, pressure
         self._watchers: list[Watcher] = []
-        self._out: deque[commands.Command] = deque()
+        self._out: deque[commands.Command | None] = deque()  # None ends a burst
+        self._burst = 0  # bytes of the addon's own that have been queued since one ended
+        self._room: asyncio.Future[None] | None = None  # what the next burst waits for
+        self._held_bytes = 0
         self._held: list[Any] | None = []  # the request's events, until they have somewhere to go or never will
         self._wait: asyncio.Future[None] | None = None
         self._trailers: Headers = ()
@@ -103,8 +110,14 @@ class Stream(layer.Layer):
     def handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         if self._stage != "closed" and not (self._ending and self._holds_back(event, self._ending)):
             self._take(event)
-        while self._out:
-            yield self._out.popleft()
+        if self._room and self._room.done():
+            self._room = None
+        while self._out and not self._room:
+            if command := self._out.popleft():
+                yield command
+            elif self._pressure:
+                self._room = self._pressure.room(self._id)
+                yield self._without_pausing(SamerunWaitHook(self._room))
         if self._stage == "closed" or self._source == "service" or self._wait:
             return
         if self._stage == "asked" or self.head.request.is_http2:  # the addon may speak next, with no event to wake us
@@ -114,8 +127,13 @@ class Stream(layer.Layer):
     @property
     def owed_since(self) -> float | None:
         """When the request was whole, if it is HTTP/1 and more of a plain answer may come."""
-        is_owed = self._stage == "asked" and self._answer == "open" and not self.head.request.is_http2
-        return self._asked_at if is_owed else None
+        is_owed = self._room or (self._stage == "asked" and self._answer == "open")
+        return self._asked_at if is_owed and not self.head.request.is_http2 else None
+
+    @property
+    def waiting_for_service(self) -> int:
+        """Bytes of a forwarded request that wait for a connection."""
+        return self._held_bytes if self._source == "service" and self._held else 0
 
     def watch(self, watcher: Watcher) -> None:
         self._watchers.append(watcher)
@@ -155,7 +173,10 @@ class Stream(layer.Layer):
     def send(self, data: bytes) -> None:
         if data and self._stage != "closed" and self._answer != "finished":
             self._tell(lambda watcher: watcher.response_data(data))
-            self._to_agent(_events.ResponseData(self._id, data))
+            if self._source == "service":
+                self._to_agent(_events.ResponseData(self._id, data))
+            else:
+                self._send_in_bursts(data)
 
     def finish(self, trailers: Headers = ()) -> None:
         if self._stage == "closed" or self._answer == "finished":
@@ -209,6 +230,7 @@ class Stream(layer.Layer):
         if isinstance(event, _events.ResponseData):
             self.send(event.data)
         elif isinstance(event, _events.RequestData):
+            self._held_bytes += len(event.data)
             self._to_service(event)
             self._tell(lambda watcher: watcher.request_data(event.data))
         elif isinstance(event, _events.RequestHeaders):
@@ -303,6 +325,16 @@ class Stream(layer.Layer):
 
     def _to_agent(self, event: _events.HttpEvent) -> None:
         self._queue(proto.SendHttp(event, self.context.client))
+
+    def _send_in_bursts(self, data: bytes) -> None:
+        """The rest of a long answer waits here, uncopied, for the agent to take what it has been sent."""
+        for start in range(0, len(data), _BURST):
+            if self._burst >= _BURST:
+                self._burst = 0
+                self._out.append(None)
+            part: Any = data if len(data) <= _BURST else memoryview(data)[start : start + _BURST]
+            self._burst += len(part)
+            self._to_agent(_events.ResponseData(self._id, part))
 
     def _to_service(self, event: _events.HttpEvent) -> None:
         if self.server is None:

@@ -45,14 +45,19 @@ def _send(exchange: Exchange, answer: RouteAnswer) -> None:
 
 
 class _Body(Watcher):
-    def __init__(self, whole: Callable[[bytes], None]) -> None:
-        self._data, self._whole = b"", whole
+    def __init__(self, whole: Callable[[bytes], None], too_long: Callable[[], None]) -> None:
+        """One of the two is called, once. The engine holds a request's body until it is answered."""
+        self._data, self._whole, self._too_long = b"", whole, too_long
 
     def request_data(self, data: bytes) -> None:
-        self._data = (self._data + data)[: _LONGEST_BODY + 1]
+        if len(self._data) <= _LONGEST_BODY:
+            self._data += data
+            if len(self._data) > _LONGEST_BODY:
+                self._too_long()
 
     def request_end(self) -> None:
-        self._whole(self._data)
+        if len(self._data) <= _LONGEST_BODY:
+            self._whole(self._data)
 
 
 class Control:
@@ -81,7 +86,13 @@ class Control:
         if (exchange.request.method, exchange.request.path) == ("POST", command_events.PATH):
             self._open_commands(exchange)
         else:
-            exchange.watch(_Body(start))
+            exchange.watch(_Body(start, lambda: self._refuse_long(exchange)))
+
+    def _refuse_long(self, exchange: Exchange) -> None:
+        if self._admits(exchange):
+            _send(exchange, refusal(413, f"the body is past the limit of {_LONGEST_BODY} bytes"))
+        else:
+            _send(exchange, refusal(401, _GIVE_TOKEN))
 
     def _open_commands(self, exchange: Exchange) -> None:
         """Its body lasts as long as its client, so it is answered first."""
@@ -108,8 +119,6 @@ class Control:
             path, run_id = f"/runs/ID/{found[2]}", ids.bounded(unquote(found[1], errors="backslashreplace"))
         if path != "/health" and not self._admits(exchange):
             return refusal(401, _GIVE_TOKEN)
-        if len(body) > _LONGEST_BODY:
-            return refusal(413, f"the body is past the limit of {_LONGEST_BODY} bytes")
         if route := self._routes.get(f"{method} {path}"):
             return await route(run_id, body)
         is_known = any(key.partition(" ")[2] == path for key in self._routes)
