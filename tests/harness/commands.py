@@ -61,10 +61,10 @@ class Commands:
     def __init__(self, folder, way_out):
         self.folder, self._way_out, self._started = folder, way_out, []
 
-    def start(self, *arguments, env=None, **options):
+    def start(self, *arguments, env=None, under=(), **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         process = subprocess.Popen(
-            [SAMERUN, *map(str, arguments)],
+            [*under, SAMERUN, *map(str, arguments)],
             cwd=self.folder,
             env=os.environ | self._way_out | (env or {}),
             start_new_session=True,

@@ -16,6 +16,7 @@ import ctypes
 import errno
 import json
 import os
+import resource
 import signal
 import socket
 import sys
@@ -38,6 +39,7 @@ class Setup(TypedDict):
     ports: "list[int]"
     control: str  # the name of the library's socket, if the agent has the library
     mounts: "mounts.Mounts | None"
+    descriptors: "int | None"  # the soft limit to go back to
     parent: "int | None"  # the process that the agent must not outlive
 
 
@@ -48,6 +50,9 @@ def prepare(setup: Setup, channel: "socket.socket | None") -> None:
         seal.enter(channel, setup["ports"], setup["control"])
     if setup["mounts"]:
         mounts.enter(setup["mounts"])
+    if setup["descriptors"] is not None:
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (setup["descriptors"], hard))
     if setup["parent"] is not None:
         _end_with(setup["parent"])  # last, since a change of credentials would undo it
 

@@ -13,7 +13,7 @@ from typing import IO, Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from samerun.agent import child, environment, seal
+from samerun.agent import child, environment, limits, seal
 from samerun.agent.library import Plan, Wiring
 from samerun.agent.mounts import Mounts
 from samerun.agent.seal import LibrarySockets, Seal
@@ -172,6 +172,7 @@ class Launcher(Struct, frozen=True):
             ports=list(options.ports),
             control=wiring.control,
             mounts=options.mounts,
+            descriptors=limits.raise_descriptors(),
             parent=parent if self.own_group else None,  # in samerun's own group, what kills that reaches the agent
         )
 

@@ -82,4 +82,5 @@ class Preloader(ForkServer, frozen=True):
         setup = self._setup(arguments, wiring, options, parent.pid)
         # It has the rest, and what its imports set.
         setup["variables"] = environment.wired(wiring, self.trusted, options.library, dict(options.variables))
+        setup["descriptors"] = None
         return parent.fork(setup, output, channel)

@@ -5,7 +5,7 @@ This process lives as long as the agent, often as a container's first. It loads 
 
 import asyncio
 import os
-import resource
+import socket
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +22,8 @@ from samerun.intercept.watch import Watch
 from samerun.reports import terminal
 from samerun.session import reach
 from samerun.threads import in_thread
+from samerun_addons.sockets import descriptors
+from samerun_addons.sockets.accepting import Acceptor
 from samerun_addons.upstream import Upstream
 from samerun_cassettes.config import Config
 
@@ -37,9 +39,6 @@ def run(remote: Remote, ca: Path, command: Sequence[str], config: Config, interc
     agent = launcher.start(command, None, LaunchOptions(library=plan))
     # Only the agent is told, as without samerun: it stops its own workers and tools, in its own order.
     signals.pass_on(agent, ended := threading.Event(), to_group=False)
-    with suppress(OSError, ValueError):  # each of the agent's connections takes two descriptors here
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     return asyncio.run(_serve(agent, ended, remote, way_out, config))
 
 
@@ -71,12 +70,14 @@ async def _serve(agent: Agent, ended: threading.Event, remote: Remote, way_out: 
     if commands and watch.interceptor:
         watch.interceptor.handlers[KIND] = commands.take
 
-    async def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        watch.catch_up()  # the agent may have only just begun to listen where it now calls
-        with suppress(asyncio.CancelledError):  # Python 3.11 would print it
-            await delivery.serve(reader, writer)
+    serving: set[asyncio.Task[None]] = set()
 
-    server = await asyncio.start_server(accept, sock=agent.listener, backlog=4096)
+    def accept(client: socket.socket) -> None:
+        watch.catch_up()  # the agent may have only just begun to listen where it now calls
+        serving.add(task := asyncio.create_task(delivery.take(client)))
+        task.add_done_callback(serving.discard)
+
+    server = Acceptor(agent.listener, accept, descriptors.warning(_warn))
     exit_code = await in_thread(lambda: _exit_code(agent))
     ended.set()
     if commands and reporter:

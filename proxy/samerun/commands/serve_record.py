@@ -3,12 +3,10 @@
 import asyncio
 import gc
 import os
-import resource
 import socket
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +22,7 @@ from samerun_addons.engine.server import Engine
 from samerun_addons.fleet.control import RouteAnswer
 from samerun_addons.fleet.recorder import FleetRecorder, Ingress
 from samerun_addons.fleet.router import address_of
+from samerun_addons.sockets import descriptors
 from samerun_addons.upstream import Upstream
 from samerun_cassettes.config import Config, seconds
 from samerun_cassettes.errors import SamerunError
@@ -66,8 +65,6 @@ def _tune() -> None:
     memory.keep_giving_back()
     gc.freeze()
     gc.set_threshold(20_000)
-    with suppress(ValueError, OSError):  # each client takes two descriptors
-        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
 
 async def _tick(recorder: FleetRecorder, every: float) -> None:
@@ -104,14 +101,17 @@ async def _serve(
     monitor, config = worker.monitor, worker.config
     folder = worker.started.result().folder
     recorder = FleetRecorder(worker, config, settings.run_by, endpoint.token, listener.getsockname()[1], metrics)
+    on_full = descriptors.warning(lambda note: monitor.error("client", note))
     engine, entrances = Engine(certificate.parent, Upstream()), []
     for ingress, url in ingresses:
         origin = target_of(url)
         is_local = address_of(origin.host) == "loopback"  # which no other proxy could reach
         way = Engine(certificate.parent, Upstream(serving.without_proxies())) if is_local else engine
-        entrances.append(await way.listen(ingress, Ingress(recorder, origin.host, origin.port), origin=origin))
+        entrances.append(
+            await way.listen(ingress, Ingress(recorder, origin.host, origin.port), origin=origin, on_full=on_full)
+        )
         monitor.say(f"ingress on {serving.url_of(ingress)} for {origin.url('')}")
-    proxy = await engine.listen(listener, recorder, token=endpoint.token, on_untrusted=untrusted)
+    proxy = await engine.listen(listener, recorder, token=endpoint.token, on_untrusted=untrusted, on_full=on_full)
     _tune()
     ticking = asyncio.create_task(_tick(recorder, min(max(seconds(config.store.idle) / 4, 0.02), 1)))
     waits = f"in {folder}" if folder else "in memory"

@@ -13,6 +13,7 @@ from samerun.reports.report import CassetteReport
 from samerun.reports.result import Result, print_divergence, print_result
 from samerun.session import playback
 from samerun.session.settings import Settings
+from samerun_addons.sockets import descriptors
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.divergence import Divergence
@@ -57,7 +58,8 @@ def run(
     async def listen() -> None:
         from samerun_addons.engine.server import Engine  # once the port is open, so that clients can queue
 
-        listening = await Engine(certificate.parent).listen(listener, replay, token=endpoint.token)
+        on_full = descriptors.warning(lambda note: terminal.warn([note]))
+        listening = await Engine(certificate.parent).listen(listener, replay, token=endpoint.token, on_full=on_full)
         terminal.say(f"replaying {source} at {serving.url_of(listener)}; clients trust {certificate}")
         await serving.until_stopped()
         await listening.close()

@@ -17,6 +17,7 @@ from samerun_addons.fleet.control import Control, RouteAnswer, json_answer, refu
 from samerun_addons.fleet.replayer import FleetReplayer
 from samerun_addons.refusals import describe
 from samerun_addons.replaying.replayer import Replay
+from samerun_addons.sockets import descriptors
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.divergence import Divergence
@@ -127,7 +128,10 @@ def run(
     server.addon.control = Control({"POST /runs/ID/end": server.end}, endpoint.token, listener.getsockname()[1])
 
     async def listen() -> None:
-        listening = await Engine(certificate.parent).listen(listener, server.addon, token=endpoint.token)
+        on_full = descriptors.warning(server.monitor.say)
+        listening = await Engine(certificate.parent).listen(
+            listener, server.addon, token=endpoint.token, on_full=on_full
+        )
         reporting = asyncio.create_task(server.keep_reporting())
         server.monitor.say(f"replaying {store} at {serving.url_of(listener)}; clients trust {certificate}")
         await serving.until_stopped()

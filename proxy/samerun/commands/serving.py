@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from samerun.agent import environment
+from samerun.agent import environment, limits
 from samerun_addons.tls import authority
 from samerun_cassettes.errors import SamerunError, reason
 
@@ -96,6 +96,7 @@ class Endpoint(NamedTuple):
                 "set SAMERUN_TOKEN, which clients give as the password in the proxy URL, or pass --open"
             )
         certificate = authority.ensure(self.ca_dir or environment.user_certificate().parent)
+        limits.raise_descriptors()
         # From here a signal waits for `until_stopped`: a client that sees the port open may send one at once.
         signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
         return bind(*self.address), certificate

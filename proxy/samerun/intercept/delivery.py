@@ -1,7 +1,7 @@
 """Takes an attached agent's HTTP to a remote proxy, or round it when that cannot be done.
 
 A connection comes in one of two ways: the library turned it (`deliver`), or its client obeys the proxy variables,
-which name a port of this process (`serve`). Either way it gets a tunnel of its own, asked for with a CONNECT. So the
+which name a port of this process (`take`). Either way it gets a tunnel of its own, asked for with a CONNECT. So the
 proxy sees one client, and has shown that it is up and takes the token before any of the request is sent. Until then
 the request can still go straight to its service. TLS is never opened here.
 """
@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 from samerun.intercept.attempts import Address, Attempts
 from samerun.intercept.relay import Streams, relay
 from samerun.intercept.remote import Remote
+from samerun_addons.sockets import outgoing
 from samerun_addons.upstream import Destination, Upstream
 from samerun_cassettes.errors import reason
 
@@ -38,7 +39,7 @@ def _refusal(status: str) -> bytes:
 
 
 async def _tunnel(proxy: Address, target: Address, authorization: str) -> Streams:
-    reader, writer = await asyncio.open_connection(*proxy)
+    reader, writer = await outgoing.streams(*proxy)
     try:
         login = f"proxy-authorization: {authorization}\r\n" if authorization else ""
         writer.write(f"CONNECT {target} HTTP/1.1\r\nhost: {target}\r\n{login}\r\n".encode())
@@ -73,21 +74,23 @@ class Delivery:
     async def deliver(self, client: socket.socket, seen: bytes, destination: Destination) -> None:
         loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
         reader.feed_data(seen)
-        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         transport, protocol = await loop.connect_accepted_socket(lambda: asyncio.StreamReaderProtocol(reader), client)
         with closing(asyncio.StreamWriter(transport, protocol, reader, loop)) as writer:
             target = Address(destination.host, destination.port)
             exact = Address(destination.pinned or target.host, target.port)
             if destination.is_proxy and (self._remote.is_only_way or self._is_the_proxy(target, exact)):
-                await self.serve(reader, writer)
+                await self._serve(reader, writer)
                 return
             service = None
             if self._is_for_proxy(target, exact) and await self._can_be_named(destination):
                 service = await self._through_proxy(target, "")
-            await relay((reader, writer), service or await asyncio.open_connection(*exact))
+            await relay((reader, writer), service or await outgoing.streams(*exact))
 
-    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def take(self, client: socket.socket) -> None:
         """Is the proxy of a client that obeys the variables."""
+        await self._serve(*await asyncio.open_connection(sock=client))
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(*_BROKEN):
             head = await reader.readuntil(_BLANK)
             line = _REQUEST_LINE.match(head)
@@ -133,9 +136,8 @@ class Delivery:
         if not is_proxy:
             if pinned in ("", host):
                 return True
-            with suppress(OSError, ValueError):
-                found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
-                if any(address[0] == pinned for *_, address in found):
+            with suppress(OSError):
+                if any(address[0] == pinned for _, address in await outgoing.addresses(host, port)):
                     return True
         target = Address(host, port)
         if target not in self._warned and len(self._warned) < _MOST_WARNINGS:
@@ -174,4 +176,4 @@ class Delivery:
         is_near = target.is_local or not self._remote.takes(target.host) or self._is_the_proxy(target)
         if hop and hop.scheme == "http" and not is_near and not self._is_the_proxy(Address(*hop.address)):
             return await _tunnel(Address(*hop.address), target, hop.authorization)
-        return await asyncio.open_connection(*target)
+        return await outgoing.streams(*target)

@@ -25,7 +25,8 @@ from samerun.agent.seal import LibrarySockets
 from samerun.intercept.attempts import Address, Attempts
 from samerun.intercept.messages import Control, Message, addresses_in
 from samerun.intercept.policy import WEB_PORTS, Policy
-from samerun.intercept.redirects import Deliver, Redirects, Turned, abandon, connect
+from samerun.intercept.redirects import Deliver, Redirects, Turned, abandon
+from samerun_addons.sockets.outgoing import connect
 
 _FIRST_CONNECTION = 0.25  # seconds for which the agent waits to hear whether a service on an unusual port refuses
 

@@ -14,6 +14,7 @@ from samerun.intercept.attempts import AddressBook
 from samerun.intercept.messages import Message, addresses_in
 from samerun.intercept.policy import Policy
 from samerun.intercept.taps import asks_for_address, dns_answer, has_search_domain, question_of
+from samerun_addons.sockets import outgoing
 
 _ADDRESS = "127.83.82.53"  # by which connections.c knows an answer from here
 _PATIENCE = 10.0  # seconds for the real server; the resolver has its own, shorter timeouts
@@ -79,7 +80,7 @@ class Names:
         if not (self._policy.has_way_out and asks_for_address(question)) or has_search_domain(name):
             return False
         try:
-            await asyncio.get_running_loop().getaddrinfo(name.encode("latin-1"), None)
+            await outgoing.addresses(name.encode("latin-1"))
         except OSError:
             return True
         return False

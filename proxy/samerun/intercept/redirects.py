@@ -13,8 +13,9 @@ from dataclasses import dataclass
 
 from samerun.intercept.attempts import Address, Attempts
 from samerun.intercept.policy import WEB_PORTS, Policy
-from samerun.intercept.relay import Streams, relay
+from samerun.intercept.relay import relay
 from samerun.intercept.sniffing import LONGEST, Opening, sniff
+from samerun_addons.sockets import outgoing
 from samerun_addons.upstream import Destination
 
 _SILENCE = 0.2  # seconds
@@ -32,17 +33,6 @@ class Turned:
     service: "asyncio.Task[socket.socket] | None" = None
 
 
-async def connect(ip: str, port: int) -> socket.socket:
-    sock = socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET)
-    try:
-        sock.setblocking(False)
-        await asyncio.get_running_loop().sock_connect(sock, (ip, port))
-    except BaseException:
-        sock.close()
-        raise
-    return sock
-
-
 def abandon(service: "asyncio.Task[socket.socket] | None") -> None:
     if service and not service.cancel() and not service.cancelled() and not service.exception():
         service.result().close()
@@ -55,11 +45,6 @@ async def _readable(sock: socket.socket) -> None:
         await ready.wait()
     finally:
         loop.remove_reader(descriptor)
-
-
-async def _streams(sock: socket.socket) -> Streams:
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return await asyncio.open_connection(sock=sock)
 
 
 class Redirects:
@@ -135,7 +120,7 @@ class Redirects:
         async def reach() -> socket.socket:
             if self._attempts.book.is_made_up(turned.ip):
                 raise ConnectionRefusedError
-            return await connect(turned.ip, turned.address.port)
+            return await outgoing.connect(turned.ip, turned.address.port)
 
         turned.service = turned.service or asyncio.create_task(reach())
         return turned.service
@@ -148,7 +133,7 @@ class Redirects:
             return
         if address.port not in WEB_PORTS:  # which many services may share
             self.is_http.setdefault((turned.ip, address.port), False)
-        service = await _streams(await self._service(turned))
+        service = await asyncio.open_connection(sock=await self._service(turned))
         turned.service = None
         service[1].write(seen)
-        await relay(await _streams(client), service)
+        await relay(await asyncio.open_connection(sock=client), service)

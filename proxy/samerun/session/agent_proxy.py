@@ -13,6 +13,7 @@ from samerun.session import leftovers
 from samerun.threads import in_thread
 from samerun_addons.engine.server import Engine, Listening
 from samerun_addons.exchange import Addon
+from samerun_addons.sockets import descriptors
 from samerun_cassettes.words import listed
 
 _GARBLED = "the agent sent the proxy something that is not valid HTTP; it was refused, and is no part of the run"
@@ -31,12 +32,15 @@ class AgentExit(NamedTuple):
     attempts: Attempts
     left_running: dict[int, str]
     gave_up: bool = False  # whether a client tired of waiting for the proxy to load
+    was_full: bool = False  # whether a client was turned away for want of descriptors
 
     @property
     def notes(self) -> tuple[str, ...]:
         untrusted = tuple(f"a client gave up on samerun's certificate for {host}" for host in self.untrusted[:3])
         if self.gave_up:
             untrusted = (_GAVE_UP, *untrusted)
+        if self.was_full:
+            untrusted = (descriptors.shortage(), *untrusted)
         return (_GARBLED, *untrusted) if self.garbled else untrusted
 
     def left_running_note(self, fate: str) -> list[str]:
@@ -54,7 +58,7 @@ async def serve_agent(
 ) -> AgentExit:
     """If this is cancelled or fails, the agent is killed. `meanwhile` is given the future of its exit code."""
     untrusted: dict[str, None] = {}
-    garbled, gave_up = asyncio.Event(), asyncio.Event()
+    garbled, gave_up, full = asyncio.Event(), asyncio.Event(), asyncio.Event()
     ended = in_thread(lambda: _exit_code(agent))
     watch = Watch(agent, policy, lambda *connection: listening.adopt(*connection))
     commands = None
@@ -72,6 +76,7 @@ async def serve_agent(
         on_untrusted=untrusted.setdefault,
         on_garbled=garbled.set,
         on_gave_up=gave_up.set,
+        on_full=full.set,
     )
     try:
         if meanwhile:
@@ -87,4 +92,6 @@ async def serve_agent(
         if commands:
             await commands.close()
         agent.close()
-    return AgentExit(exit_code, tuple(untrusted), garbled.is_set(), watch.attempts, left_running, gave_up.is_set())
+    return AgentExit(
+        exit_code, tuple(untrusted), garbled.is_set(), watch.attempts, left_running, gave_up.is_set(), full.is_set()
+    )

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from samerun.agent import limits
 from samerun.agent.launch import RunError
 from samerun.session.output import end_of, quoted_end
 
@@ -15,6 +16,8 @@ from samerun.session.output import end_of, quoted_end
 @contextmanager
 def running(command: str, folder: Path | None, option: str = "--before") -> Iterator["subprocess.Popen[bytes]"]:
     """The block waits for the process. One that is still running afterwards is killed, with all that it started."""
+    if (descriptors := limits.raise_descriptors()) is not None:
+        command = f"ulimit -Sn {descriptors}; {command}"
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             command, shell=True, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True

@@ -16,6 +16,7 @@ from samerun_addons import refusals
 from samerun_addons.exchange import Exchange, Watcher
 from samerun_addons.fleet import command_events
 from samerun_addons.fleet.command_events import LONGEST_DATA, Event, Head, Named, Opened, Passed
+from samerun_addons.sockets import outgoing
 from samerun_cassettes import limits
 from samerun_cassettes.errors import reason
 from samerun_cassettes.model import Headers, Request
@@ -159,7 +160,7 @@ class Reporter:
         address, authorization = self._remote.address, self._remote.authorization()
         login = f"proxy-authorization: {authorization}\r\n" if authorization else ""
         head = f"POST {command_events.PATH} HTTP/1.1\r\nhost: {address}\r\n{login}transfer-encoding: chunked\r\n\r\n"
-        reader, writer = await asyncio.open_connection(*address)
+        reader, writer = await outgoing.streams(*address)
         try:
             writer.write(head.encode())
             try:
