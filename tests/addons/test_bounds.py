@@ -111,7 +111,7 @@ def test_a_call_for_which_no_descriptor_is_left_fails_alone_and_all_are_given_ba
         async with proxy.client(httpx.AsyncClient, http2=True) as client:
             await client.get("https://tool.test/first")  # so that the others share its connection
             calls = [asyncio.create_task(client.get("https://tool.test/held")) for _ in range(3)]
-            await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.to_thread(until, lambda: full)
             release.set()
             return await asyncio.gather(*calls, return_exceptions=True)
 

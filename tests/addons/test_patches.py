@@ -12,9 +12,8 @@ import httpx
 import pytest
 
 from samerun_addons.engine import patches
-from samerun_addons.recording.recorder import Recorder
-from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
+from tests.addons.test_back_pressure import Forwarder
 from tests.clients.http2 import Http2Service
 
 ROOT = Path(__file__).parents[2]
@@ -94,7 +93,7 @@ def test_every_package_that_the_product_imports_is_declared():
 def test_a_bad_request_line_is_reported_as_garbled(proxies):
     garbled = []
     with (
-        proxies.serving(Recorder(None, Config()), on_garbled=lambda: garbled.append(True)) as proxy,
+        proxies.serving(Forwarder(), on_garbled=lambda: garbled.append(True)) as proxy,
         socket.create_connection(("127.0.0.1", proxy.port), 20) as connection,
     ):
         connection.sendall(b"GET a b c d\r\n\r\n")

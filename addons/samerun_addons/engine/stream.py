@@ -127,7 +127,7 @@ class Stream(layer.Layer):
     @property
     def owed_since(self) -> float | None:
         """When the request was whole, if it is HTTP/1 and more of a plain answer may come."""
-        is_owed = self._room or (self._stage == "asked" and self._answer == "open")
+        is_owed = self._out or (self._stage == "asked" and self._answer == "open")
         return self._asked_at if is_owed and not self.head.request.is_http2 else None
 
     @property

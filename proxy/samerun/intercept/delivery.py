@@ -79,7 +79,7 @@ class Delivery:
             target = Address(destination.host, destination.port)
             exact = Address(destination.pinned or target.host, target.port)
             if destination.is_proxy and (self._remote.is_only_way or self._is_the_proxy(target, exact)):
-                await self._serve(reader, writer)
+                await self.serve(reader, writer)
                 return
             service = None
             if self._is_for_proxy(target, exact) and await self._can_be_named(destination):
@@ -88,9 +88,10 @@ class Delivery:
 
     async def take(self, client: socket.socket) -> None:
         """Is the proxy of a client that obeys the variables."""
-        await self._serve(*await asyncio.open_connection(sock=client))
+        await self.serve(*await asyncio.open_connection(sock=client))
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """The same, for a client whose streams are open already."""
         with closing(writer), suppress(*_BROKEN):
             head = await reader.readuntil(_BLANK)
             line = _REQUEST_LINE.match(head)
