@@ -4,6 +4,7 @@ It has to be quick on a text that has none. A name is told by its end, and `re` 
 So the text is searched backward, with every byte that may end a name made a quote.
 """
 
+import heapq
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -28,6 +29,7 @@ from samerun_cassettes.wire import forms
 
 _CLOSERS = b"\"'=>:"
 _AS_QUOTES = bytes.maketrans(_CLOSERS, b'"' * len(_CLOSERS)).lower()
+_WINDOW = 256 * 1024
 _ESCAPED_LETTER = re.compile(rb"\\u00(?:[46][1-9a-fA-F]|[357][0-9aA]|5[fF]|2[dD])")
 _ESCAPED_NAME = re.compile(rb'"((?:[\w-]|\\{1,8}+u00[2-7][0-9a-fA-F]){1,80}+)(?=\\*+")')
 _ESCAPE = re.compile(rb"\\++u00(..)")
@@ -53,6 +55,12 @@ def _any_of(words: Iterable[str]) -> str:
     for first, group in groupby(sorted(set(words), reverse=True), lambda word: word[:1]):
         branches.append(re.escape(first) + _any_of([word[1:] for word in group]) if first else "")
     return branches[0] if len(branches) == 1 else f"(?:{'|'.join(branches)})"
+
+
+def _escaped_names(data: bytes) -> Iterator[tuple[int, int, bytes]]:
+    for found in _ESCAPED_NAME.finditer(data):
+        if b"\\" in found[1]:
+            yield *found.span(1), _ESCAPE.sub(lambda escape: bytes([int(escape[1], 16)]), found[1])
 
 
 class Named:
@@ -83,14 +91,12 @@ class Named:
     def in_text(self, data: bytes) -> Iterator[Found]:
         done = 0
         sure: dict[bytes, bool] = {}
-        candidates = sorted(self._candidates(data))
-        names = {name.lower() for _, _, name in candidates}
-        in_queries = {name.lower() for _, end, name in candidates if data[end : end + 1] == b"="}
-        if any(name.endswith(self._listed) for name in names) or any(
-            name.endswith(self._listed_in_queries) for name in in_queries
-        ):
-            yield from self._positions.in_text(data)
+        candidates, has_listed = self._candidates(data), False
+        if _ESCAPED_LETTER.search(data):
+            candidates = heapq.merge(candidates, _escaped_names(data))
         for start, end, name in candidates:
+            if not has_listed and (has_listed := self._is_listed(name.lower(), data[end : end + 1])):
+                yield from self._positions.in_text(data)
             secrecy = self._names.secrecy(name)
             if start < done or secrecy is Secrecy.NONE:
                 continue
@@ -100,16 +106,20 @@ class Named:
                 done = found.end
                 yield found._replace(stand_in=BASE64_PLACEHOLDER) if self._names.holds_base64(name) else found
 
-    def _candidates(self, data: bytes) -> Iterator[tuple[int, int, bytes]]:
-        for found in self._backward.finditer(data.translate(_AS_QUOTES)[::-1]):
-            start, end = len(data) - found.end(), len(data) - found.start(1)
-            if data[start - 1 : start] == b"\\" and (escape := _LEADING_ESCAPE.match(data, start)):
-                start = escape.end()
-            yield start, end, data[start:end]
-        if _ESCAPED_LETTER.search(data):
-            for found in _ESCAPED_NAME.finditer(data):
-                if b"\\" in found[1]:
-                    yield *found.span(1), _ESCAPE.sub(lambda escape: bytes([int(escape[1], 16)]), found[1])
+    def _is_listed(self, name: bytes, closer: bytes) -> bool:
+        return name.endswith(self._listed) or (closer == b"=" and name.endswith(self._listed_in_queries))
+
+    def _candidates(self, data: bytes) -> Iterable[tuple[int, int, bytes]]:
+        """In order. A long text is taken a window at a time, each of which ends with a quote, and so cuts no name."""
+        low = 0
+        while low < len(data):
+            high = data.find(b'"', low + _WINDOW) + 1 or len(data)
+            for found in reversed([*self._backward.finditer(data[low:high].translate(_AS_QUOTES)[::-1])]):
+                start, end = high - found.end(), high - found.start(1)
+                if data[start - 1 : start] == b"\\" and (escape := _LEADING_ESCAPE.match(data, start)):
+                    start = escape.end()
+                yield start, end, data[start:end]
+            low = high
 
     def _values(self, data: bytes, start: int, end: int, secrecy: Secrecy) -> Iterator[Found]:
         """The credentials that follow the name from `start` to `end`."""

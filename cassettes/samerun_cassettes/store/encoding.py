@@ -2,6 +2,7 @@
 
 A run that is past the limits of one file is split. Its cassette holds the first part and names the others, which lie
 in `shared/`, and `sources.read` joins them. A shape has only the first part, and counts the rest as lost.
+It does the same with a call that would take a recorder too long, or too much memory, to shape.
 """
 
 import io
@@ -20,6 +21,8 @@ from samerun_cassettes.store.names import Kind, StoredFile
 
 _SHORT = 64 * 1024  # up to here the best compression costs under ten milliseconds, and saves 4%
 _MOST_ESCAPING = 8  # a byte takes up to six in a file, and the outcome has to fit too
+_MOST_SHAPED_VALUES = 500_000  # in one call; each takes about 20 microseconds and 250 bytes
+_MOST_SHAPED_BYTES = 24 * limits.MIB
 _LEVELS = {"full": 19, "shape": 12, "shared": 19}
 
 
@@ -30,9 +33,9 @@ class Encoded(NamedTuple):
 
 
 class _Some(Sequence[Call]):
-    """A stretch of a run's calls, which may lie on disk. A slice would bring them all into memory."""
+    """Some of a run's calls, which may lie on disk. A slice would bring them all into memory."""
 
-    def __init__(self, calls: Sequence[Call], indexes: range) -> None:
+    def __init__(self, calls: Sequence[Call], indexes: Sequence[int]) -> None:
         self._calls, self._indexes = calls, indexes
 
     def __len__(self) -> int:
@@ -40,7 +43,15 @@ class _Some(Sequence[Call]):
 
     def __getitem__(self, index: Any) -> Any:
         chosen = self._indexes[index]
-        return _Some(self._calls, chosen) if isinstance(chosen, range) else self._calls[chosen]
+        return self._calls[chosen] if isinstance(chosen, int) else _Some(self._calls, chosen)
+
+    def __iter__(self) -> Iterator[Call]:
+        return map(self._calls.__getitem__, self._indexes)  # which holds on to none of them
+
+
+def _can_be_shaped(call: Call) -> bool:
+    bodies = [call.request.body, call.response.body if call.response else b"", *[one.data for one in call.messages]]
+    return size_of(call) <= _MOST_SHAPED_BYTES and sum([body.count(b",") for body in bodies]) <= _MOST_SHAPED_VALUES
 
 
 def _parts(calls: Sequence[Call]) -> list[range]:
@@ -82,10 +93,14 @@ class FileEncoder:
             yield Encoded(name, data, 0)
             lost += left_out
             packs.append(Pack(name.key.partition("/")[2], 0.0, tuple(range(1, len(steps) - left_out + 1)), True))
+        own: Sequence[int] = first
+        if tier == "shape":
+            own = [index for index in first if _can_be_shaped(cassette.calls[index])]
+            lost += len(first) - len(own)
         outcome = cassette.outcome
         if outcome:
             outcome = replace(outcome, lost=outcome.lost + lost, packs=(*packs, *outcome.packs))
-        data, left_out = self.data(Cassette(cassette.run, _Some(cassette.calls, first), outcome), tier)
+        data, left_out = self.data(Cassette(cassette.run, _Some(cassette.calls, own), outcome), tier)
         yield Encoded(entry, data, (outcome.lost if outcome else lost) + left_out)
 
     def data(self, cassette: Cassette, tier: Kind) -> tuple[bytes, int]:

@@ -52,6 +52,12 @@ def decoded(response: Response, chunks: Sequence[bytes], *, keep: bool) -> tuple
     return replace(response, body=b"".join(plain), coded=coded), plain
 
 
+def _spell(chunks: Sequence[bytes], body: bytes) -> bool:
+    """Whether the chunks together are the body. To join them would take its size in memory once more."""
+    starts = list(accumulate(map(len, chunks), initial=0))
+    return starts[-1] == len(body) and all(map(body.startswith, chunks, starts))
+
+
 def _as_it_came(response: Response) -> list[list[bytes]] | None:
     """The coded bytes that go with each piece. None if there are none, or they are not those of this body."""
     coded = response.coded
@@ -63,7 +69,7 @@ def _as_it_came(response: Response) -> list[list[bytes]] | None:
         left, plain = codings.decode(response.headers, chunks)
     except LimitError:
         return None
-    if _names(left) or b"".join(chunks) != coded.data or b"".join(plain) != response.body:
+    if _names(left) or b"".join(chunks) != coded.data or not _spell(plain, response.body):
         return None
     if not response.pieces:
         return [chunks]

@@ -58,12 +58,15 @@ class Ended(msgspec.Struct, tag=True, array_like=True):
 Record = Begun | Called | Ended
 
 _DECODER: "msgspec.msgpack.Decoder[Record]" = msgspec.msgpack.Decoder(Record)
+_ENCODER = msgspec.msgpack.Encoder()
 _CALLED = msgspec.msgpack.Decoder(Called)
 
 
-def framed(record: Record) -> bytes:
-    body = msgspec.msgpack.encode(record)
-    return _FRAME.pack(len(body), zlib.crc32(body)) + body
+def framed(record: Record) -> bytearray:
+    frame = bytearray(_FRAME.size)
+    _ENCODER.encode_into(record, frame, _FRAME.size)  # in place, since a call may be large
+    _FRAME.pack_into(frame, 0, len(frame) - _FRAME.size, zlib.crc32(memoryview(frame)[_FRAME.size :]))
+    return frame
 
 
 class Journal(Protocol):
@@ -71,14 +74,14 @@ class Journal(Protocol):
 
     size: int
 
-    def append(self, frame: bytes) -> int:
+    def append(self, frame: bytearray) -> int:
         """Gives the frame's position."""
 
     def call_at(self, position: int) -> Call: ...
 
     def records(self) -> Iterator[Record]: ...
 
-    def fill(self, frames: Iterable[bytes]) -> None:
+    def fill(self, frames: Iterable[bytearray]) -> None:
         """Writes the whole journal, or nothing."""
 
     def mark(self, suffix: str) -> None: ...
@@ -93,8 +96,8 @@ class InMemory:
         self._frames: list[bytes] = []
         self.size = 0
 
-    def append(self, frame: bytes) -> int:
-        self._frames.append(frame)
+    def append(self, frame: bytearray) -> int:
+        self._frames.append(bytes(frame))  # which has no room to spare
         self.size += len(frame)
         return len(self._frames) - 1
 
@@ -104,8 +107,8 @@ class InMemory:
     def records(self) -> Iterator[Record]:
         return (_DECODER.decode(memoryview(frame)[_FRAME.size :]) for frame in self._frames)
 
-    def fill(self, frames: Iterable[bytes]) -> None:
-        self._frames = list(frames)
+    def fill(self, frames: Iterable[bytearray]) -> None:
+        self._frames = list(map(bytes, frames))
         self.size = sum(map(len, self._frames))
 
     def mark(self, suffix: str) -> None:
@@ -123,7 +126,7 @@ class OnDisk:
     def __init__(self, folder: Path, token: str, size: int = 0) -> None:
         self._stem, self._suffix, self.size = f"{folder}/{token}", RUN, size
 
-    def append(self, frame: bytes) -> int:
+    def append(self, frame: bytearray) -> int:
         descriptor = os.open(self._stem + self._suffix, os.O_WRONLY | os.O_CREAT, 0o600)
         try:
             done = 0
@@ -151,9 +154,11 @@ class OnDisk:
                 is_first = file.tell() == _FRAME.size + size
                 if is_first and msgspec.msgpack.decode(body, type=_AnyBegun).version > VERSION:
                     raise NewerJournalError
-                yield _DECODER.decode(body)
+                record = _DECODER.decode(body)
+                del body  # it may be large
+                yield record
 
-    def fill(self, frames: Iterable[bytes]) -> None:
+    def fill(self, frames: Iterable[bytearray]) -> None:
         try:
             with open(os.open(self._stem + DRAFT, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
                 size = sum(map(file.write, frames))

@@ -11,9 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from samerun_cassettes.config import Config, Secrets
+from samerun_cassettes.defaults import newest
 from samerun_cassettes.formats import files, lines
 from samerun_cassettes.matching.matcher import Hit, Matcher
 from samerun_cassettes.model import Cassette, Outcome, Run
+from samerun_cassettes.privacy import named
 from samerun_cassettes.privacy.credentials import Scrubber, scrubbed, shown
 from samerun_cassettes.privacy.environment import environment_of
 from samerun_cassettes.wire import events
@@ -280,3 +282,10 @@ def test_a_file_loses_its_credentials_and_each_is_counted_once(environment):
     data = f"\0# was {ONE}\nACME_TOKEN={ONE}\nDB_PASSWORD=hunter2\nGH=ghp_{OTHER}\nPORT=80\n".encode()
     clean = f"\0# was {GONE}\nACME_TOKEN={GONE}\nDB_PASSWORD={GONE}\nGH={GONE}\nPORT=80\n".encode()
     assert (scrubber.file(data), scrubber.file(clean), scrubber.removed) == (clean, clean, 3)
+
+
+def test_a_name_is_found_wherever_it_lies_among_the_windows_of_a_long_text(monkeypatch):
+    text = b'{"note": "plain", "db_password": "hunter2hunter2", "url": "/a?client_secret=s3cr3tvalue&b=1"}'
+    for size in range(1, len(text) + 1):
+        monkeypatch.setattr(named, "_WINDOW", size)
+        assert {one.value for one in named.named_of(newest()).in_text(text)} == {b"hunter2hunter2", b"s3cr3tvalue"}
