@@ -61,8 +61,8 @@ MUTATIONS = {
     "a divergence exits 99": (f"{PROXY}/reports/result.py", "return FINDING", "return 0", "proxy/test_replay.py"),
     "a recording is scrubbed": (
         f"{CASSETTES}/recording.py",
-        "call = self._scrubber.call(call)",
-        "pass",
+        "lines.line_of(step, scrubber.call(call))",
+        "lines.line_of(step, call)",
         "proxy/test_record.py",
     ),
     "a late key goes from early calls": (

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from samerun_cassettes.aside import WORTH_IT, Aside
+from samerun_cassettes.call_list import size_of
 from samerun_cassettes.config import Config
 from samerun_cassettes.defaults import newest
 from samerun_cassettes.errors import CassetteError, LimitError, reason
@@ -38,13 +40,19 @@ def new_run(
     )
 
 
+def _scrubbed_line(scrubber: Scrubber, step: int, call: Call) -> tuple[Scrubber, bytes]:
+    return scrubber, lines.line_of(step, scrubber.call(call))
+
+
 class Recording:
-    def __init__(self, target: Path, run: Run, config: Config, draft_in: Path | None = None) -> None:
-        """`draft_in` is for a target whose folder the agent must not see change."""
+    def __init__(
+        self, target: Path, run: Run, config: Config, draft_in: Path | None = None, aside: Aside | None = None
+    ) -> None:
+        """`draft_in` is for a target whose folder the agent must not see change. `aside` takes large calls."""
         self.calls = 0
         self.losses: list[str] = []
         self.forbidden_by = ""  # a host of tier `none` that the run has called
-        self._target, self._config = target, config
+        self._target, self._config, self._aside = target, config, aside
         self._scrubber = Scrubber(config.for_run(run))
         self._known_at_first: int | None = None
         self._write_error: OSError | None = None
@@ -75,13 +83,16 @@ class Recording:
         self.asked(call.request)
         if self.forbidden_by:
             return
-        call = self._scrubber.call(call)
-        if self._known_at_first is None:
-            self._known_at_first = len(self._scrubber.values)
         try:
             if self._write_error:  # the stream has a hole in it, and nothing after that could be read
                 raise self._write_error
-            self._writer.add(step, call)
+            if self._aside and size_of(call) > WORTH_IT:
+                self._scrubber, line = self._aside.run(_scrubbed_line, self._scrubber, step, call)
+            else:
+                _, line = _scrubbed_line(self._scrubber, step, call)
+            if self._known_at_first is None:
+                self._known_at_first = len(self._scrubber.values)
+            self._writer.add_line(line)
             self._writer.flush()
             self.calls += 1
         except LimitError as error:

@@ -1,28 +1,15 @@
 """The record addon: forwards everything, and hands each finished call to a run."""
 
 from collections.abc import Callable
-from typing import Protocol
 
 from samerun_addons import refusals, run_id
 from samerun_addons.exchange import Exchange, Watcher, reply
 from samerun_addons.recording.capture import Capture
+from samerun_addons.recording.sink import Sink, SinkQueue
 from samerun_addons.recording.spacing import Spacer
 from samerun_cassettes.config import Config
-from samerun_cassettes.model import Call, Headers, Request
+from samerun_cassettes.model import Headers, Request
 from samerun_cassettes.privacy import tiers
-
-
-class Sink(Protocol):
-    def asked(self, request: Request) -> None:
-        """A host's tier holds for the run even if the call is skipped or lost, since its answer may be in a prompt."""
-
-    def skipped(self, request: Request, status: int | None) -> None:
-        """Tells of a skipped call that `keep_if` covers: as it starts, and again with its status."""
-
-    def add(self, step: int, call: Call) -> None: ...
-
-    def lose(self, why: str) -> None: ...
-
 
 Skipped = Callable[[Request, int | None], None]
 
@@ -44,8 +31,8 @@ class Recorder:
     may_connect = True
 
     def __init__(self, sink: Sink, config: Config) -> None:
-        self._sink, self._config = sink, config
-        self._capture = Capture(sink.lose)
+        self._sink, self._config = SinkQueue(sink), config
+        self._capture = Capture(self._sink.lose)
         self._spacer = Spacer(lambda: len(self._capture.open))
 
     def open(self, exchange: Exchange) -> None:
@@ -61,7 +48,7 @@ class Recorder:
         if tiers.is_restricted(tiers.of_host(rules)):
             self._sink.asked(exchange.request)
         if not rules.skip:
-            self._capture.watch(exchange, lambda step, raw: self._sink.add(step, raw.decoded()))
+            self._capture.watch(exchange, self._sink.add)
             if rules.order != "any":
                 exchange.space_end(self._spacer.ticket())
         elif self._config.keep_rules(exchange.request):
@@ -79,3 +66,4 @@ class Recorder:
 
     def stop(self) -> None:
         self._capture.stop()
+        self._sink.finish()

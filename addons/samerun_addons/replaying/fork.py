@@ -6,7 +6,8 @@ service's start-up. Afterwards they are live like any other.
 """
 
 from samerun_addons.exchange import Exchange
-from samerun_addons.recording.recorder import Recorder, Sink
+from samerun_addons.recording.recorder import Recorder
+from samerun_addons.recording.sink import Sink
 from samerun_addons.replaying.incoming import IncomingCall
 from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes import routes

@@ -6,6 +6,7 @@ Invariants:
 - A flushed call can be read whatever happens to the writer afterwards.
 """
 
+import itertools
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -60,6 +61,17 @@ def _check_sizes(line: int, total: int) -> None:
         raise LimitError(f"the run expands past the limit of {limits.CASSETTE // limits.MIB} MiB")
 
 
+def _json(record: msgspec.Struct) -> bytes:
+    line = msgspec.json.encode(record)
+    jsontext.check_values(line)
+    return line
+
+
+def line_of(step: int, call: Call) -> bytes:
+    """For `Writer.add_line`. Raises LimitError."""
+    return _json(entries.entry_of(call, step))
+
+
 class Writer:
     def __init__(self, file: IO[bytes], run: Run, level: int = 3, size: int = 0) -> None:
         """`size` is about how long the run is, if that is known to be short. It sizes the compressor's tables."""
@@ -68,35 +80,34 @@ class Writer:
         self._zstd = zstandard.ZstdCompressor(compression_params=settings).compressobj()
         self._file = file
         self._crc = self._size = self._calls = 0
-        self._line(
-            _First(
-                entries.VERSION,
-                run.id,
-                run.time,
-                run.tier,
-                run.labels,
-                run.parent,
-                run.defaults,
-                entries.process_entry(run),
-                run.workspace,
-            )
+        first = _First(
+            entries.VERSION,
+            run.id,
+            run.time,
+            run.tier,
+            run.labels,
+            run.parent,
+            run.defaults,
+            entries.process_entry(run),
+            run.workspace,
         )
+        self._line(_json(first))
 
-    def _line(self, record: msgspec.Struct) -> None:
-        opened = msgspec.json.encode(record)[:-1]
+    def _line(self, line: bytes, reserved: int = 0) -> None:
+        opened = memoryview(line)[:-1]  # the CRC goes before the closing brace
         size = len(opened) + _SUFFIX_SIZE
-        # Calls stop short of the limit, so that the outcome still fits.
-        reserved = limits.LINE if isinstance(record, entries.CallEntry) else 0
         _check_sizes(size, self._size + size + 1 + reserved)
-        jsontext.check_values(opened)
         self._size += size + 1
         self._crc = zlib.crc32(opened, self._crc)
-        self._file.write(self._zstd.compress(opened + _SUFFIX % self._crc + b"\n"))
+        self._file.write(self._zstd.compress(opened) + self._zstd.compress(_SUFFIX % self._crc + b"\n"))
 
     def add(self, step: int, call: Call) -> None:
         """Raises LimitError, having written nothing, for a call that could not be read back."""
+        self.add_line(line_of(step, call))
+
+    def add_line(self, line: bytes) -> None:
         limits.check_calls(self._calls + 1)
-        self._line(entries.entry_of(call, step))
+        self._line(line, reserved=limits.LINE)  # calls stop short of the limit, so that the outcome still fits
         self._calls += 1
 
     def flush(self) -> None:
@@ -105,7 +116,7 @@ class Writer:
 
     def end(self, outcome: Outcome | None) -> None:
         if outcome is not None:
-            self._line(_Last(entries.outcome_entry(outcome)))
+            self._line(_json(_Last(entries.outcome_entry(outcome))))
         self._file.write(self._zstd.flush())
         self._file.flush()
 
@@ -120,9 +131,10 @@ def write(file: IO[bytes], cassette: Cassette, level: int = 9, size: int = 0) ->
 def write_what_fits(file: IO[bytes], cassette: Cassette, level: int = 9, size: int = 0) -> int:
     """Leaves out any call that is past a limit, and counts it as lost. Gives how many those are."""
     writer, lost = Writer(file, cassette.run, level, size), 0
-    for step, call in enumerate(cassette.calls, 1):
+    # A call that lies on disk is let go once it is an entry, so that a large one is not in memory three times.
+    for entry in map(entries.entry_of, cassette.calls, itertools.count(1)):
         try:
-            writer.add(step, call)
+            writer.add_line(_json(entry))
         except LimitError:
             lost += 1
     writer.end(cassette.outcome and replace(cassette.outcome, lost=cassette.outcome.lost + lost))

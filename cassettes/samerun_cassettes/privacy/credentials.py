@@ -2,8 +2,10 @@
 
 import base64
 import re
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -31,6 +33,7 @@ class Scrubber:
     def __init__(self, config: Config, run: Run | None = None) -> None:
         """Given a `run` that is a shape, it spares the filler, which looks like a key under a name such as `token`."""
         self._has_filler = run is not None and run.tier == "shape"
+        self._config = config
         self.defaults, secrets = config.defaults, config.secrets
         self._positions = positions.positions_of(config.defaults)
         self._headers = config.defaults.secret_headers | {name.lower() for name in secrets.headers}
@@ -43,6 +46,11 @@ class Scrubber:
         self.short_values: set[bytes] = set()
         self.finders = Finders(config.defaults) if config.defaults.secret_rules else None
         self._removed: set[int] = set()  # a hash of each value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process is given what it has learned, and builds its finders anew."""
+        built = ("defaults", "finders", "_positions", "_patterns")
+        return Scrubber, (self._config,), {name: value for name, value in vars(self).items() if name not in built}
 
     @property
     def removed(self) -> int:
@@ -258,7 +266,7 @@ class Scrubber:
 
     def _count(self, values: list[bytes]) -> None:
         self._removed.update(
-            hash(value) for value in values if PLACEHOLDER not in value and value != stand_ins.BASE64_PLACEHOLDER
+            zlib.crc32(value) for value in values if PLACEHOLDER not in value and value != stand_ins.BASE64_PLACEHOLDER
         )
 
 

@@ -11,6 +11,7 @@ from samerun.reports import command_lines, terminal, uncaptured
 from samerun.reports.real_effects import EffectWatcher
 from samerun.session import clock, reach
 from samerun.session.foreground import running_in_foreground
+from samerun_cassettes.aside import Aside
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Outcome
 from samerun_cassettes.recording import Recording, new_run
@@ -18,7 +19,7 @@ from samerun_cassettes.words import counted
 from samerun_cassettes.workspace import Workspace
 
 if TYPE_CHECKING:
-    from samerun_addons.recording.recorder import Sink
+    from samerun_addons.recording.sink import Sink
 
 
 def no_calls_note(command: Sequence[str], fate: str = "") -> str:
@@ -41,13 +42,16 @@ def run(
     is_seen = folder and target.resolve().is_relative_to(folder.resolve())
     draft_in = environment.user_certificate().parent if is_seen else None
     process = reach.with_commands(clock.of_recording(), config)
-    recording = Recording(target, new_run(labels, process=process, workspace=workspace), config, draft_in)
+    aside = Aside()
+    recording = Recording(target, new_run(labels, process=process, workspace=workspace), config, draft_in, aside)
     try:
         outcome = record_into(recording, command, config, intercept, has_workspace=bool(workspace))
     except BaseException:
         if not recording.calls:
             recording.discard()
         raise
+    finally:
+        aside.close()
     finish(recording, target, outcome, command)
     return outcome.exit_code or 0
 

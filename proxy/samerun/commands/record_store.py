@@ -14,6 +14,7 @@ from samerun.session import clock, reach
 from samerun.spool.draft import Bounds
 from samerun.spool.monitor import Monitor
 from samerun.spool.writer import SpoolWriter
+from samerun_cassettes.aside import Aside
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.store.base import StoreError
@@ -37,7 +38,7 @@ def run(
     if isinstance(store, Folder):
         with suppress(StoreError):  # the agent runs all the same, and the uploader says what is wrong
             store.create()
-    writer = SpoolWriter(store, config, monitor, labels, spool, Bounds())
+    writer = SpoolWriter(store, config, monitor, labels, spool, Bounds(), Aside())
     try:
         draft = writer.begin(os.urandom(8).hex(), reach.with_commands(clock.of_recording(), config), workspace)
         outcome = record.record_into(draft, command, config, intercept, has_workspace=bool(workspace))

@@ -7,7 +7,7 @@ from samerun_cassettes.model import Call, Request
 from samerun_cassettes.words import clip, listed
 
 if TYPE_CHECKING:
-    from samerun_addons.recording.recorder import Sink
+    from samerun_addons.recording.sink import Sink
 
 # Most answers are told by this alone to call no tool.
 _MAY_CALL = re.compile(rb"tool_use|toolUse|tool_call|function_call|functionCall|shell_call|patch_call")

@@ -13,7 +13,7 @@ from samerun_cassettes.model import Headers
 from samerun_cassettes.routes import Route
 
 if TYPE_CHECKING:
-    from samerun_addons.recording.recorder import Sink
+    from samerun_addons.recording.sink import Sink
     from samerun_cassettes.forking import Branch
 
 

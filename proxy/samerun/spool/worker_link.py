@@ -14,7 +14,6 @@ Either may wait for ever, and the event loop waits for neither.
 import itertools
 import pickle
 import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import Future
@@ -28,10 +27,10 @@ from samerun.spool.jobs import Conclude, Job, Revise, Write
 from samerun.spool.messages import Answer, AskStatus, Failed, Ready, Start, Status, Stop, Task, ToWorker
 from samerun.spool.monitor import Monitor
 from samerun_addons.fleet.archive import OverlapCall, Receipt
+from samerun_cassettes.aside import python_running
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError, reason
 
-_COMMAND = (sys.executable, "-I" if sys.flags.isolated else "-P", "-m", "samerun.spool.worker")
 _LONGEST_PAUSE = 8.0  # before the next worker. It doubles while each dies sooner than this
 _LAST_WORDS = 2.0  # seconds past its deadline in which a worker may still report
 
@@ -40,7 +39,9 @@ class _Worker:
     """One process, and what it owes."""
 
     def __init__(self) -> None:
-        self.process = subprocess.Popen(_COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.process = subprocess.Popen(
+            python_running("samerun.spool.worker"), stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
         assert self.process.stdin and self.process.stdout
         self.jobs: IO[bytes] = self.process.stdin
         self.replies: IO[bytes] = self.process.stdout

@@ -40,6 +40,7 @@ from samerun_addons.fleet.archive import INGRESS_STEP, OverlapCall, Receipt
 from samerun_addons.recording.raw_call import RawCall
 from samerun_addons.refusals import describe
 from samerun_cassettes import ingress, limits
+from samerun_cassettes.aside import WORTH_IT, Aside
 from samerun_cassettes.call_list import size_of
 from samerun_cassettes.config import Config, seconds
 from samerun_cassettes.errors import LimitError, reason
@@ -60,6 +61,10 @@ def _why(error: Exception) -> str:
     return f"cannot write to the spool: {reason(error)}" if isinstance(error, OSError) else describe(error)
 
 
+def _scrubbed_frame(scrubber: Scrubber, step: int, call: Call) -> tuple[Scrubber, bytearray]:
+    return scrubber, framed(Called(step, scrubber.call(call)))
+
+
 class SpoolWriter(Intake):
     def __init__(
         self,
@@ -69,10 +74,14 @@ class SpoolWriter(Intake):
         labels: dict[str, str],
         folder: Path | None,
         bounds: Bounds,
+        aside: Aside | None = None,
     ) -> None:
-        """Raises SamerunError. Takes over whatever an earlier recorder left in the spool."""
+        """Raises SamerunError. Takes over whatever an earlier recorder left in the spool.
+
+        `aside` takes large calls, for a writer in a process that forwards.
+        """
         super().__init__(config, monitor, labels, bounds)
-        self._bounds = bounds
+        self._bounds, self._aside = bounds, aside
         file_encoder = FileEncoder(config)
         self.spool = directory.Spool(directory.home_of(store, folder))
         self.on_disk = tiers.may_wait_on_disk(config) and not self.spool.problem
@@ -114,6 +123,8 @@ class SpoolWriter(Intake):
         self._thread.join(patience)
         if self._thread.is_alive():
             self.monitor.error("spool", "the spool did not take the last calls before the recorder stopped")
+        elif self._aside:
+            self._aside.close()
         self.encoder.close(deadline)
         self.uploader.close(deadline)
         if self.uploader.waiting:
@@ -192,13 +203,16 @@ class SpoolWriter(Intake):
         assert spooled.scrubber
         if step == INGRESS_STEP:
             spooled.answer_failed = self.config.ingress.fails(call.response, dropped=False)
-        call = spooled.scrubber.call(call)
-        if spooled.known_at_first is None:
-            spooled.known_at_first = len(spooled.scrubber.values)
-        if step == INGRESS_STEP:
+            call = spooled.scrubber.call(call)
             labels = ingress.labels_of(self.config.ingress.labels, call.request)
             spooled.run = replace(spooled.run, labels=spooled.run.labels | labels)
-        frame = framed(Called(step, call))
+            frame = framed(Called(step, call))
+        elif self._aside and size_of(call) > WORTH_IT:
+            spooled.scrubber, frame = self._aside.run(_scrubbed_frame, spooled.scrubber, step, call)
+        else:
+            _, frame = _scrubbed_frame(spooled.scrubber, step, call)
+        if spooled.known_at_first is None:
+            spooled.known_at_first = len(spooled.scrubber.values)
         self._make_room(len(frame))
         if not spooled.journal.size:
             self._append(spooled.journal, framed(begun(spooled.scrubber.run(spooled.run))))
@@ -359,7 +373,7 @@ class SpoolWriter(Intake):
         self.room.take(notes.size)
         return notes
 
-    def _append(self, notes: Journal, frame: bytes) -> None:
+    def _append(self, notes: Journal, frame: bytearray) -> None:
         notes.append(frame)
         self.room.take(len(frame))
 
