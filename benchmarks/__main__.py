@@ -19,6 +19,8 @@ ROWS = ("replay", "calls", "stream", "suite", "conversation", "scale", "startup"
 # What live traffic notices. Each is a module in `rows`, like those above.
 TRAFFIC = (
     "replay",
+    "large_calls",
+    "load",
 )  # fmt: skip
 CHART = ROOT / "docs" / "images" / "performance.svg"
 

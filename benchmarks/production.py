@@ -6,7 +6,8 @@
 
 A run is six calls over TLS: model, tool, model, tool, tool, model. Each prompt repeats the history. Its text is
 sentences drawn from Python's own documentation, so no two runs are alike. Of the 30% that fail, half end on a 500, and
-half see only 200s and report the failure. Prints JSON, and exits 1 if a check fails.
+half see only 200s and report the failure. CPU and memory are those of all the proxy's processes together.
+Prints JSON, and exits 1 if a check fails.
 """
 
 import argparse
@@ -31,6 +32,7 @@ from pydoc_data.topics import topics
 
 from cryptography.hazmat.primitives import serialization
 
+from benchmarks.proxies import cpu, family, peak_memory, resident
 from samerun_addons.tls import authority
 from samerun_addons.tls.certificates import Signer
 from samerun_cassettes.config import Config
@@ -122,6 +124,24 @@ def serve_services(listener, pem):
         await (await asyncio.start_server(serve, sock=listener, ssl=context, backlog=1024)).serve_forever()
 
     asyncio.run(main())
+
+
+@contextmanager
+def services(folder):
+    """Gives their port, and the certificate that they are trusted by."""
+    trusted, signer, pem = authority.ensure(folder / "real"), Signer(folder / "real"), serialization.Encoding.PEM
+    key = signer.host_key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    (folder / "host.pem").write_bytes(key + signer.certificate((MODEL, TOOL)).public_bytes(pem))
+    with socket.create_server(("127.0.0.1", 0), backlog=4096) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        arguments = (listener, folder / "host.pem")
+        process = multiprocessing.get_context("fork").Process(target=serve_services, args=arguments, daemon=True)
+        process.start()
+        try:
+            yield listener.getsockname()[1], trusted
+        finally:
+            process.kill()
+            process.join()
 
 
 class Fleet:
@@ -226,15 +246,6 @@ class Fleet:
         return time.perf_counter() - started
 
 
-def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def megabytes(pid, field):
-    return round(int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6)
-
-
 def gauge(port, name):
     with socket.create_connection(("127.0.0.1", port)) as link:
         link.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
@@ -306,11 +317,12 @@ class Bench:
         if kind == "direct":
             fleet = Fleet(self.port, self.trusted)
             return speed(fleet, fleet.drive(range(runs), at_once))
-        with self.proxy(kind, store) as (process, fleet):
-            before, memory = cpu_seconds(process.pid), {}
+        with self.proxy(kind, store) as (process, fleet), peak_memory(process.pid) as peak:
+            pids, memory = family(process.pid), {}  # the one that forwards comes first
+            before = cpu(pids), cpu(pids[:1])
 
             def sample():
-                memory[min(4 * len(fleet.progress) // runs, 3)] = megabytes(process.pid, "VmRSS")
+                memory[min(4 * len(fleet.progress) // runs, 3)] = round(resident(pids) / 1e6)
 
             figures = speed(fleet, fleet.drive(range(runs), at_once, sample))
             if kind == "record":
@@ -319,9 +331,10 @@ class Bench:
                 figures |= {"settled_s": round(time.perf_counter() - started, 1)}
                 figures |= {"dropped": gauge(fleet.proxy, "dropped_total")}
             return figures | {
-                "cpu_ms_a_call": round((cpu_seconds(process.pid) - before) / len(fleet.latencies) * 1e3, 2),
+                "cpu_ms_a_call": round((cpu(pids) - before[0]) / len(fleet.latencies) * 1e3, 2),
+                "of_that_forwarding": round((cpu(pids[:1]) - before[1]) / len(fleet.latencies) * 1e3, 2),
                 "mb_at_each_quarter": list(memory.values()),
-                "peak_mb": megabytes(process.pid, "VmHWM"),
+                "peak_mb": round(peak[0] / 1e6),
             }
 
     def stored(self):
@@ -423,15 +436,8 @@ def main():
     parser.add_argument("--kill", action="store_true")
     parser.add_argument("--no-ids", action="store_true")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name, socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-        folder = Path(name)
-        trusted, signer, pem = authority.ensure(folder / "real"), Signer(folder / "real"), serialization.Encoding.PEM
-        key = signer.host_key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-        (folder / "host.pem").write_bytes(key + signer.certificate((MODEL, TOOL)).public_bytes(pem))
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        arguments = (listener, folder / "host.pem")
-        multiprocessing.get_context("fork").Process(target=serve_services, args=arguments, daemon=True).start()
-        bench, load = Bench(folder, listener.getsockname()[1], trusted), (options.runs, options.at_once)
+    with tempfile.TemporaryDirectory() as name, services(Path(name)) as (port, trusted):
+        bench, load = Bench(Path(name), port, trusted), (options.runs, options.at_once)
         if options.no_ids:
             figures, checks = bench.day_with_no_ids(*load)
         else:

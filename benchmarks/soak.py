@@ -22,11 +22,12 @@ from pathlib import Path
 
 import httpx
 
+from benchmarks.proxies import family, resident
 from tests.harness.commands import Commands
 from tests.harness.services import Services, Trust
 
 GROWTH_MB, GROWTH_DESCRIPTORS = 10, 10
-FAULT = re.compile(r"Traceback.*(?:\n .*)*\n?.*|.*internal error.*")
+FAULT = re.compile(r"Traceback.*(?:\n .*)*\n?.*|.*(?:internal error|another worker is started).*")
 MALFORMED = (
     b"\x00\xff" * 50,
     b"GET http://tool.test/ HTTP/1.1\r\ncontent-length: x\r\n\r\n",
@@ -85,8 +86,9 @@ class Clients:
 
 
 def usage(pid: int) -> tuple[float, int]:
-    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6, len(os.listdir(f"/proc/{pid}/fd"))
+    """Of the process and its worker together."""
+    pids = family(pid)
+    return resident(pids) / 1e6, sum(len(os.listdir(f"/proc/{one}/fd")) for one in pids)
 
 
 def main(minutes: float) -> int:
