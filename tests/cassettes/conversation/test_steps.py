@@ -5,9 +5,11 @@ import pytest
 
 from samerun_cassettes.config import Config
 from samerun_cassettes.conversation.overview import overview_of
+from samerun_cassettes.conversation.parts import Usage
 from samerun_cassettes.conversation.steps import steps_of
 from samerun_cassettes.formats import files
-from samerun_cassettes.model import Call, Request, Response
+from samerun_cassettes.model import Call, Message, Request, Response
+from samerun_cassettes.protocols import stdio
 
 ROOT = Path(__file__).parents[3]
 
@@ -92,6 +94,72 @@ def test_results_stand_beside_their_calls_whatever_their_order_and_name_the_step
         ("2", True, None),
     ]
     assert last.asked == ()
+
+
+@pytest.mark.parametrize(
+    ("urls", "sources"),
+    [
+        (["?city=Rome", "?city=Oslo"], [3, 2]),
+        (["?city=Oslo", "?city=Rome"], [2, 3]),
+        (["?id=1", "?id=2"], [None, None]),
+        (["?city=Rome"], [None, 2]),
+    ],
+)
+def test_parallel_calls_with_equal_answers_name_the_right_step_or_none(urls, sources):
+    uses, answer = [use("1", "Oslo"), use("2", "Rome")], {"weather": "light rain all day"}
+    results = [result(id, json.dumps(answer)) for id in "12"]
+    tools = [post(f"https://tool.test/{url}", {}, answer) for url in urls]
+    first, *_ = read(ask(["a"], uses), *tools, ask(["a", uses, results], "Wet."))
+    assert [line.source for line in first.answered] == sources
+
+
+def test_the_responses_api_over_a_websocket_is_a_conversation_with_tokens():
+    def round(asked, item, tokens):
+        done = {"status": "completed", "output": [item], "usage": {"input_tokens": tokens, "output_tokens": 5}}
+        yield "agent", {"type": "response.create", "model": "m", **asked}
+        yield "service", {"type": "response.created", "response": {"status": "in_progress", "output": []}}
+        yield "service", {"type": "response.output_item.done", "output_index": 0, "item": item}
+        yield "service", {"type": "response.completed", "response": done}
+
+    called = {"type": "function_call", "call_id": "1", "name": "weather", "arguments": '{"city":"Oslo"}'}
+    told = {"previous_response_id": "r1", "input": [{"type": "function_call_output", "call_id": "1", "output": "3"}]}
+    said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Cold."}]}
+    events = [*round({"input": "How is Oslo?"}, called, 10), *round(told, said, 30)]
+    messages = tuple(Message(sender, "text", json.dumps(event).encode()) for sender, event in events)
+    [step] = read(Call(Request("GET", "wss://model.test/v1/responses"), Response(101), messages=messages))
+    assert (step.kind, step.model, step.usage, step.messages, step.failed) == ("model", "m", Usage(40, 10), (), False)
+    assert [(line.part.content, line.result and line.result.text) for line in step.asked + step.answered] == [
+        ("How is Oslo?", None),
+        ('{"city":"Oslo"}', "3"),
+        ("Cold.", None),
+    ]
+
+
+SSE, GRPC = (("content-type", "text/event-stream"),), (("content-type", "application/grpc"),)
+GET, SOCKET = Request("GET", "https://tool.test/"), Request("GET", "wss://tool.test/")
+
+
+@pytest.mark.parametrize(
+    ("call", "failure"),
+    [
+        (Call(GET, None, "open"), "no answer"),
+        (Call(GET, None, "dropped"), "dropped"),
+        (Call(GET, Response(503)), "503"),
+        (Call(GET, Response(200), "dropped"), "200, cut short"),
+        (Call(GET, Response(200), "open"), "200, left open"),
+        (Call(GET, Response(200, SSE), "open"), ""),
+        (Call(SOCKET, Response(101), messages=(Message("service", "close", b"1011 broken"),)), "closed with 1011"),
+        (Call(SOCKET, Response(101), messages=(Message("agent", "close", b"1000 "),)), ""),
+        (
+            Call(Request("POST", GET.url, GRPC), Response(200, GRPC, trailers=(("grpc-status", "14"),))),
+            "gRPC status 14",
+        ),
+        (Call(stdio.run_request("git"), Response(200, SSE, stdio.framed(b'{"exit":128}'))), "exit 128"),
+        (Call(stdio.run_request("git"), stdio.EMPTY_ANSWER), ""),
+    ],
+)
+def test_a_call_fails_in_the_way_of_its_protocol(call, failure):
+    assert read(call)[0].failure == failure
 
 
 def test_a_result_finds_a_call_that_was_sent_back_under_another_id():
