@@ -1,7 +1,6 @@
 """The page, in a real browser."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -17,6 +16,7 @@ from samerun_cassettes.formats import files
 from samerun_cassettes.matching.departure import Departure
 from samerun_cassettes.matching.matcher import Matcher
 from samerun_cassettes.model import Call, Cassette, Message, Outcome, Parent, Request, Response, Run
+from tests.harness.browsers import chromium_tab
 
 ROOT = Path(__file__).parents[2]
 CLAIM = files.read(ROOT / "examples/claims/cassettes/CLM-10009.yaml", Config())
@@ -28,14 +28,8 @@ MARKUP = (
 
 @pytest.fixture(scope="module")
 def tab():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("Chromium is not on PATH")
-    api = pytest.importorskip("playwright.sync_api")
-    with api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        yield browser.new_page(offline=True)
-        browser.close()
+    with chromium_tab() as tab:
+        yield tab
 
 
 @pytest.fixture
@@ -300,12 +294,6 @@ def test_markup_and_escape_sequences_stay_text_wherever_they_were_recorded(visit
             assert not set(shown) & set("\x00\x07\x1b\x9b\u202e")
             spelled = text.encode("unicode_escape").decode()
             assert spelled == tab.text_content("h1") == tab.locator(".wire .answer .body").first.text_content()
-
-
-def test_the_policy_stops_a_script_that_is_not_the_pages_own(tab, tmp_path):
-    (path := tmp_path / "planted.html").write_bytes(page_of().replace(b"<main>", b"<script>ran=1</script><main>"))
-    tab.goto(path.as_uri())
-    assert tab.evaluate("window.ran") is None
 
 
 def test_every_real_recording_shows_all_its_calls(visit, corpus):

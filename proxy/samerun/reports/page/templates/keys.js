@@ -30,13 +30,22 @@ function unfold(element) {
   for (let fold = start.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
 }
 
+// A step has a guessed height until it comes near the view, so a jump moves its own target. Firefox does not always
+// make up for that, and the jump is therefore repeated for a few frames, or until the reader scrolls.
+let nextJump;
+function jumpTo(element, block, frames = 12) {
+  cancelAnimationFrame(nextJump);
+  element.scrollIntoView({ block });
+  if (frames) nextJump = requestAnimationFrame(() => jumpTo(element, block, frames - 1));
+}
+
 function go(element, block = "nearest") {
   if (!element) return;
   unfold(element);
   const handle = element.querySelector(":scope:is(.run, .step) > summary, :scope > .raw > summary") ?? element;
   handle.focus({ preventScroll: true });
   chosen = handle.closest(BLOCKS);
-  element.scrollIntoView({ block: element.offsetHeight > innerHeight - 150 ? "start" : block });
+  jumpTo(element, element.offsetHeight > innerHeight - 150 ? "start" : block);
 }
 
 // The nearest of the elements after (or before) the reader's place.
@@ -81,6 +90,7 @@ document.addEventListener("keydown", (event) => {
 for (const type of ["focusin", "pointerdown"]) {
   document.addEventListener(type, ({ target }) => (chosen = target.closest?.(BLOCKS) ?? chosen));
 }
+addEventListener("wheel", () => cancelAnimationFrame(nextJump), { passive: true });
 document.getElementById("theme").addEventListener("click", switchTheme);
 
 // A link is followed on its click too, since the address may already name its target.

@@ -128,8 +128,9 @@ async function showHit(number) {
   unmark();
   const marks = markIn(side ? element.querySelector(side) : element, pattern);
   const mark = marks[known] ?? marks.at(-1);
-  if (mark) unfold(mark);
-  mark?.scrollIntoView({ block: "center" });
+  if (!mark) return;
+  unfold(mark);
+  jumpTo(mark, "center");
 }
 
 function listHits(hits, calls) {
