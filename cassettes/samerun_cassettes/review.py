@@ -33,7 +33,8 @@ class Review(Struct, frozen=True):
 
 
 def tokens_compared(before: Usage, now: Usage) -> str:
-    return "" if before == now == Usage() else f"{spelling.tokens(now)}; before, {spelling.tokens(before)}"
+    was, is_now = ("not counted" if usage == Usage() else spelling.tokens(usage) for usage in (before, now))
+    return "" if before == now == Usage() else f"{is_now}; before, {was}"
 
 
 class _Story(NamedTuple):

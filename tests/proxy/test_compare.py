@@ -5,8 +5,9 @@ import shlex
 import pytest
 
 from tests.harness.commands import python
+from tests.harness.pages import Page
 
-# Each word is a path to fetch, an exit code, or `coin`, which exits 0 and 1 in turn.
+# Each word is a path to fetch, an exit code, a crash such as `1e`, or `coin`, which exits 0 and 1 in turn.
 AGENT = """
 import os, sys, urllib.request
 for word in sys.argv[1:]:
@@ -15,6 +16,8 @@ for word in sys.argv[1:]:
             sys.exit(file.write(b"x") and file.tell() % 2)
     if word.isdecimal():
         sys.exit(int(word))
+    if word[0].isdecimal():
+        raise ValueError(word)
     print(urllib.request.urlopen("http://tool.test/" + word).status, "did", word)
 """
 
@@ -59,6 +62,20 @@ def test_the_verdict_tells_a_fix_from_a_failure_that_did_not_come_back(
 def test_an_expectation_that_anything_meets_is_refused(samerun):
     done = compare(samerun, 1, "a b 1", "0", "--expect", ".*")
     assert (done.returncode, "confirm nothing" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("candidate", "reason", "code", "output"),
+    [("a 0", "its output does not match --expect", 0, "200 did a"), ("a 1e", "it exited 1", 1, "ValueError: 1e")],
+)
+def test_the_page_gives_the_reason_for_a_typo_in_the_pattern_or_a_crash(samerun, candidate, reason, code, output):
+    compare(samerun, 1, "a b 1", candidate, "--repeat=1", "--expect=ddi a", "--report=report.html")
+    page = Page(samerun.folder / "report.html")
+    note, pattern = page.texts("note")
+    assert (note.endswith(reason), pattern) == (True, "--expect 'ddi a'")
+    assert page.texts("command") == [shlex.join(python(AGENT, *words.split())) for words in ("a b 1", candidate)]
+    assert f"the agent exited {code}" in page.texts("agent")[1]
+    assert page.texts("output")[1].endswith(output)
 
 
 def test_the_page_shows_where_the_candidate_left_the_run(samerun):

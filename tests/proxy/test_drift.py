@@ -5,6 +5,7 @@ import gzip
 import pytest
 
 from tests.harness.commands import python
+from tests.harness.pages import Page
 
 KEY = "sk-test-0123456789abcdef"
 
@@ -90,6 +91,16 @@ def test_an_agent_that_puts_the_time_in_its_prompt_is_a_volatile_prompt(samerun,
         "a volatile prompt",
         [],
     )
+
+
+def test_with_no_allow_each_call_says_whether_it_was_compared_and_nothing_is_green_over_it(samerun, services):
+    services.routes["/"] = lambda handler: handler.reply(b"ok")
+    done = samerun("drift", samerun.cassette("https://tool.test/", post("https://pay.test/", {})), "--report=a.html")
+    page = Page(samerun.folder / "a.html")
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (0, "samerun: 1 cassette: 1 same where compared")
+    assert (page.texts("pill partial"), page.texts("pill good")) == (["same where compared"], [])
+    assert page.texts("tag") == ["same now", "not sent"]
+    assert "no --allow covers it" in page.texts("step unplayed")[0]
 
 
 @pytest.mark.parametrize("report", ["report.json", "report.html"])

@@ -33,7 +33,7 @@ def document(reports: Sequence[CassetteReport], summary: Sequence[str], *, value
         if fault:
             _add_lines(case, fault, lines, type=report.verdict, message=printable(report.note))
         elif any(lines):
-            _add_lines(case, "system-out", [report.verdict, *lines])
+            _add_lines(case, "system-out", [report.label, *lines])
         if report.warnings:
             _add_lines(case, "system-err", report.warnings)
     _add_lines(suite, "system-out", summary)

@@ -118,6 +118,20 @@ class CassetteReport(Struct, frozen=True):
         return (*self.review.request, *self.review.result) if self.review else ()
 
     @property
+    def unchecked(self) -> list[list[Probe]]:
+        """The calls that `drift` did not compare. Like calls with one reason are together."""
+        groups: dict[tuple[str, str, str], list[Probe]] = {}
+        for probe in self.probes or ():
+            if probe.why:
+                groups.setdefault((probe.state, probe.call, probe.why), []).append(probe)
+        return list(groups.values())
+
+    @property
+    def label(self) -> str:
+        """The verdict, for a person."""
+        return "same where compared" if (self.verdict, self.tone) == ("same", "partial") else self.verdict
+
+    @property
     def is_notable(self) -> bool:
         """Whether it is named however many are like it: an update that changed more than a request."""
         return bool(self.review and self.review.kind != "same-result")

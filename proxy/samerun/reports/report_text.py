@@ -1,9 +1,9 @@
 """The details of a cassette's report as lines of text, for a terminal or JUnit. They hold recorded values."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from samerun.reports.report import AgentRun, CassetteReport, Probe
+from samerun.reports.report import AgentRun, CassetteReport
 from samerun.reports.result import MOST_SHOWN, departure_text, difference_lines, divergence_text
 from samerun_cassettes.conversation import spelling
 from samerun_cassettes.diff.differences import Difference
@@ -32,19 +32,16 @@ def _agent(run: AgentRun, note: str) -> Iterator[str]:
         yield from (f"  {line}" for line in quoted)
 
 
-def _probes(probes: Sequence[Probe]) -> Iterator[str]:
-    passed_over: dict[tuple[str, str, str], list[str]] = {}
-    for probe in probes:
+def _probes(report: CassetteReport) -> Iterator[str]:
+    for probe in report.probes or ():
         for difference in probe.differences[:MOST_SHOWN]:
             first, *rest = _difference(difference)
             yield from (f"step {probe.step}, {probe.host}: {first.strip()}", *rest)
         if more := len(probe.differences[MOST_SHOWN:]):
             yield f"step {probe.step}, {probe.host}: and {counted(more, 'more difference')}, which --report lists"
-        if probe.why:
-            passed_over.setdefault((probe.state.replace("-", " "), probe.call, probe.why), []).append(str(probe.step))
-    for (state, call, why), numbers in passed_over.items():
-        noun = "steps" if len(numbers) > 1 else "step"
-        yield f"{state}: {noun} {clip(', '.join(numbers), 120)}, {call} ({why})"
+    for like in report.unchecked:
+        one, numbers = like[0], clip(", ".join(str(probe.step) for probe in like), 120)
+        yield f"{one.state.replace('-', ' ')}: {'steps' if like[1:] else 'step'} {numbers}, {one.call} ({one.why})"
 
 
 def details_of(report: CassetteReport) -> list[str]:
@@ -62,7 +59,7 @@ def details_of(report: CassetteReport) -> list[str]:
     for new in report.new_calls[: MOST_SHOWN * 4]:
         if new.departure.how == "live":
             lines.append(f"  step {new.step}: {new.departure.host} answered {spelling.status(new.call)}, live")
-    lines += _probes(report.probes or ())
+    lines += _probes(report)
     if report.divergence:
         lines += divergence_text(report.divergence)
     return lines

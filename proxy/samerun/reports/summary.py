@@ -27,7 +27,7 @@ def _table(findings: Sequence[Finding]) -> list[list[str]]:
 
 
 def print_entry(entry: CassetteReport, *, values: bool) -> None:
-    verdict = (entry.verdict, _COLOURS[entry.tone])
+    verdict = (entry.label, _COLOURS[entry.tone])
     terminal.show(verdict, f"  {entry.path}", f": {entry.note}" if entry.note else "", err=True)
     if values:
         for line in details_of(entry):
@@ -48,7 +48,7 @@ class Summary(NamedTuple):
         return 0 if all(entry.ok for entry in self.entries) else FINDING
 
     def line(self) -> str:
-        counts = Counter(entry.verdict for entry in self.entries)
+        counts = Counter(entry.label for entry in self.entries)
         verdicts = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
         found = len(findings_of(self.entries))
         parts = [

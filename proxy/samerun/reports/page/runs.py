@@ -7,6 +7,8 @@ calls that it did without come last.
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from samerun.reports import uncaptured
 from samerun.reports.page.lanes import Timeline, timeline_of
 from samerun.reports.page.raw import RawBodies
@@ -15,6 +17,7 @@ from samerun_cassettes.config import Config
 from samerun_cassettes.conversation.chapters import Chapter, chapters_of
 from samerun_cassettes.conversation.overview import Overview, overview_of
 from samerun_cassettes.conversation.steps import Step, steps_of
+from samerun_cassettes.diff.differences import Difference
 from samerun_cassettes.matching.departure import Departure
 from samerun_cassettes.model import Call, Cassette
 
@@ -33,7 +36,8 @@ class Card(NamedTuple):
     step: Step
     raw: int  # its number in the pack
     mark: Mark = Mark()
-    departures: Sequence[Departure] = ()
+    changes: Sequence[Difference] = ()  # of a call that left the recording, but for those that an earlier step has
+    changed_as: int | None = None  # that earlier step
     is_new: bool = False
     recorded_raw: int | None = None  # of the recorded call whose place it took
 
@@ -85,23 +89,27 @@ class _Layout:
         self._report, self._cassette, self._config, self._bodies = report, cassette, config, bodies
         self._new = {new.step: new.call for new in report.new_calls}
         self._departures = _departures(report)
+        self._first_with: dict[str, int] = {}  # the step that shows each change
         self._marks = _marks(report, [*range(1, len(cassette.calls) + 1), *self._new])
 
     def run(self) -> PageRun:
         report, cassette = self._report, self._cassette
         recorded = steps_of(cassette.calls, self._config, cassette.run.tier)
         steps, unplayed = recorded, []
+        overview = overview_of(cassette, recorded[: cassette.overlap_starts])
         if report.order:
             steps = steps_of(map(self._call, report.order), self._config, cassette.run.tier, report.order)
             made = set(report.order)
             unplayed = [step for step in recorded if step.number not in made]
+            # The outcome and the measures stay the recording's. The rest links to steps, so it has to tell of those shown.
+            overview = replace(overview_of(cassette, steps), measures=overview.measures)
         chapters = chapters_of(cassette.outcome, ((step, self._call(step.number)) for step in steps))
         if unplayed:
             chapters.append(Chapter("unplayed", "recorded, and not played", None, unplayed))
         # The times of new calls are the replay's, and do not fit the recording's.
         timed = () if report.order else cassette.calls
         return PageRun(
-            overview_of(cassette, recorded[: cassette.overlap_starts]),
+            overview,
             [*cassette.caveats, *uncaptured.of_recording(cassette.outcome.uncaptured if cassette.outcome else ())],
             timeline_of(timed, steps + unplayed, report.divergence) if steps else None,
             [(chapter, self._cards(chapter, turn)) for turn, chapter in enumerate(chapters, 1)],
@@ -126,8 +134,15 @@ class _Layout:
         raw = self._bodies.add(self._call(number), step, step.follows or name, name)
         if is_new and number <= len(self._cassette.calls):
             recorded_raw = self._bodies.add(self._cassette.calls[number - 1], None, name, "replaced")
-        departures = self._departures.get(number, ())
-        return Card(f"step{number}", str(number), step, raw, self._marks[number], departures, is_new, recorded_raw)
+        mark, (changes, changed_as) = self._marks[number], self._changes(number)
+        return Card(f"step{number}", str(number), step, raw, mark, changes, changed_as, is_new, recorded_raw)
+
+    def _changes(self, step: int) -> tuple[list[Difference], int | None]:
+        """An edited prompt is sent again with every turn, and is shown once."""
+        changes = [change for departure in self._departures.get(step, ()) for change in departure.differences]
+        firsts = [self._first_with.setdefault(repr(change), step) for change in changes]
+        new = [change for change, first in zip(changes, firsts, strict=True) if first == step]
+        return new, next((first for first in firsts if first != step), None)
 
 
 def run_of(report: CassetteReport, cassette: Cassette, config: Config, bodies: RawBodies) -> PageRun:
