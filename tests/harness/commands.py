@@ -80,9 +80,8 @@ class Commands:
         return subprocess.CompletedProcess(arguments, process.returncode, out, err)
 
     def shell(self, line):
-        """Runs a line as it would be pasted, with samerun on the PATH."""
-        path = {"PATH": f"{Path(SAMERUN).parent}:{os.environ['PATH']}"}
-        environment = os.environ | self._way_out | path
+        """Runs a line as it would be pasted."""
+        environment = os.environ | self._way_out
         return subprocess.run(
             ["bash", "-c", line], cwd=self.folder, env=environment, capture_output=True, text=True, timeout=180
         )

@@ -1,5 +1,6 @@
 """`samerun replay` and `samerun serve replay FILE`, as processes."""
 
+import html
 import json
 import re
 import socket
@@ -194,6 +195,13 @@ def test_every_edit_of_a_prompt_is_reported_and_no_other(samerun):
     assert sum(edit.get("left_out") or len(edit["text"]) for edit in kept) == len(new) > len(difference["replayed"])
     assert ("must never pay" in difference["recorded"], "may always pay" in difference["replayed"]) == (True, True)
     assert (found["sent"]["body"], json.loads(done.stdout[4:])["divergence"]["sent"]) == (body, None)
+    samerun("replay", cassette, "--report", "report.html", "--", *fetch(f"{A} {body}"))
+    page = (samerun.folder / "report.html").read_text()
+    assert [re.findall(f"<{tag}>(.*?)</{tag}>", page) for tag in ("del", "ins")] == [edits[::2], edits[1::2]]
+    assert json.loads(html.unescape(re.search(r'more sent.*?class="body">(.*?)</pre>', page, re.DOTALL)[1])) == {
+        "system": new
+    }
+    assert re.search(r'class="rule command">\S*samerun replay run.yaml --stub', page)
 
 
 def test_a_divergence_is_printed_at_once_and_an_agent_that_keeps_retrying_is_stopped(samerun):

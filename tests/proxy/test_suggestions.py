@@ -1,9 +1,11 @@
 """Each kind of command that samerun prints is pasted into a shell, and does what the report said."""
 
 import ast
+import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -14,8 +16,11 @@ import samerun_addons
 import samerun_cassettes
 from samerun import cli
 from samerun.reports import command_lines
-from tests.harness.commands import fetch, python
+from tests.harness.commands import SAMERUN, fetch, free_ports, python, until
 from tests.harness.seals import needs_seal
+from tests.proxy.production.test_expiry import HOUR, put
+from tests.proxy.test_departures import TOKEN, WITH_TOKEN
+from tests.proxy.test_trigger import incident, service
 
 A, B, PAY = "https://tool.test/a", "https://tool.test/b", "https://pay.test/refunds"
 CONFIG = "--config=my rules.yaml"
@@ -29,7 +34,9 @@ def paste(samerun):
     (samerun.folder / "my rules.yaml").write_text("hosts: {}")
 
     def paste(done, name):
-        lines = re.findall(rf"(?:^ *|: )(samerun {name} .*)", done.stderr, re.MULTILINE)
+        lines = re.findall(
+            rf"(?:^ *|: )(\S*samerun {name} (?:'[^']*'|\"[^\"]*\"|[^'\"\n])*)", done.stderr, re.MULTILINE
+        )
         assert len(lines) == 1, done.stderr
         return samerun.shell(lines[0])
 
@@ -79,6 +86,57 @@ def test_compare_suggests_a_stub_and_names_no_path(samerun, services, paste):
     done = samerun("compare", cassette, CONFIG, "--repeat=1", "--baseline", old, "--candidate", new)
     assert ("--stub 'POST pay.test/*'" in done.stderr, "fork" in done.stderr) == (True, False)
     assert (paste(done, "replay").returncode, services.seen) == (98, [])
+
+
+def test_a_service_keeps_its_trigger(samerun, services, paste):
+    (port,) = free_ports(1)
+    trigger = ["--trigger", f"localhost:{port}", "--before", "echo 'up' >> before.log"]
+    done = samerun("replay", incident(samerun), CONFIG, *trigger, "--", *service(port, "500 strays"))
+    pasted = paste(done, "replay")
+    assert ("/other" in [seen.path for seen in services.seen], "the service answered" in pasted.stderr) == (True, True)
+    assert (samerun.folder / "before.log").read_text() == "up\nup\n"
+
+
+def test_a_stand_in_is_fetched_for_real(samerun, services, paste):
+    services.routes["/token"] = lambda handler: handler.reply({"access_token": TOKEN})
+    samerun("record", CONFIG, "--", *python(WITH_TOKEN))
+    done = samerun("replay", "run.cassette", CONFIG, "--live=tool.test", "--", *python(WITH_TOKEN, "new"))
+    assert ("cause: stand-in" in done.stderr, paste(done, "replay").returncode) == (True, 98)
+    assert services.seen[-1].headers["authorization"] == f"Bearer {TOKEN}"
+
+
+def test_an_expired_token_gets_the_recorded_clock(samerun, paste):
+    login = {"request": {"url": A}, "response": {"json": {"access_token": "samerun-redacted", "expires_at": 1.6e9}}}
+    refreshing = python(
+        f"import json, time; from urllib.request import urlopen as get; ends = json.load(get({A!r}))['expires_at']; "
+        f"time.time() < ends or get({A!r})"
+    )
+    cassette = samerun.cassette(login, samerun=2, defaults=2, time="2020-01-01T00:00:00Z")
+    done = samerun("replay", cassette, CONFIG, "--clock=real", "--", *refreshing)
+    assert (done.returncode, paste(done, "replay").returncode) == (99, 0)
+
+
+def test_results_in_another_batch_get_the_recorded_pace(samerun, paste):
+    def asking(*texts, **times):
+        return posted(A, messages=[{"role": "user", "content": text} for text in texts]) | times
+
+    calls = [asking("a", at=0, took=0.02), asking("b", at=0.01, took=0.02), asking("a", "b", at=0.1, took=0)]
+    asked = [f"{A} {json.dumps(call['request']['json'])}" for call in (*calls[:2], asking("b", "a"))]
+    done = samerun("replay", samerun.cassette(*calls), CONFIG, "--grace=0.1", "--", *agent(*asked))
+    assert ("yaml --pace" in done.stderr, "played 2 of 3" in paste(done, "replay").stderr) == (True, True)
+
+
+def test_an_expired_run_leads_to_its_shape(samerun, paste):
+    expired, shape = put(samerun.folder / "a store", 2 * HOUR, HOUR), put(samerun.folder / "a store", 0, HOUR, "shape")
+    done = samerun("replay", expired, CONFIG, "--before", "true", "--", "true")
+    assert Path(shape).name in paste(done, "ls").stdout
+
+
+def test_serve_says_which_remedies_it_lacks_and_where_a_rule_goes(samerun, paste):
+    server = samerun.serve("replay", samerun.cassette(), CONFIG)
+    samerun.shell(f"curl -s --noproxy '' -x {server.url} -d 90 http://pay.test/refunds")
+    until(lambda: "for --stub, samerun has to start the agent" in server.log())
+    assert "add this to my rules.yaml:" in server.log()
 
 
 def test_an_agent_that_stops_early_is_allowed_to(samerun, paste):
@@ -140,6 +198,13 @@ def test_lint_suggests_a_copy_without_the_credential(samerun, paste):
     assert "k7f3q9x2" not in (samerun.folder / "run.clean.yaml").read_text()
 
 
+def test_an_update_suggests_a_cassette_for_a_file_that_it_cannot_write(samerun, paste):
+    vcr = f"interactions: [{{request: {{method: GET, uri: '{A}'}}, response: {{status: {{code: 200}}}}}}]"
+    (samerun.folder / "v c r.yaml").write_text(vcr)
+    done = samerun("test", "v c r.yaml", CONFIG, "--update", "--live=tool.test", "--", *agent(B))
+    assert (paste(done, "convert").returncode, (samerun.folder / "v c r.cassette").exists()) == (0, True)
+
+
 def test_a_flow_file_is_exported_as_the_error_says(samerun):
     from mitmproxy.io import FlowWriter
     from mitmproxy.test import tflow
@@ -188,6 +253,33 @@ def test_options_go_only_where_they_are_taken_and_as_they_were_typed():
         "samerun replay f --clock recorded --no-seal --grace 1e0 --allow-port 1 --allow-port 2"
     )
     assert spelled(["serve", "replay", "f", "--config", "c", "--pace"], "ls", "s") == "samerun ls s --config c"
+
+
+def test_an_option_is_not_given_twice_nor_one_whose_file_has_been_written():
+    given = ["replay", "f", "--live=a.test", "--live=b.test", "-o", "new", "--keep-workspace=kept", "--", "a"]
+    assert spelled(given, "replay", "f", "--live", "a.test") == "samerun replay f --live a.test --live b.test"
+
+
+def test_commands_that_replay_carry_every_option_that_they_share():
+    root = click.Context(cli.samerun)
+    metavars = {}
+    for name in ("replay", "learn", "test", "compare", "fork", "drift", "doctor", "show", "convert"):
+        for option in cli.samerun.get_command(root, name).params:
+            if isinstance(option, click.Option) and option.opts[-1] != "--output":
+                assert metavars.setdefault(option.opts[-1], option.metavar) == option.metavar, (name, option)
+
+
+def test_samerun_is_named_by_its_path_if_the_shell_would_not_find_it(monkeypatch, tmp_path):
+    def program(started, path):
+        monkeypatch.setattr(sys, "argv", [started])
+        monkeypatch.setenv("PATH", str(path))
+        return command_lines.line("ls").removesuffix(" ls")
+
+    assert (program(SAMERUN, Path(SAMERUN).parent), program("my env/samerun", tmp_path)) == (
+        "samerun",
+        "'my env/samerun'",
+    )
+    assert program("/lib/samerun/__main__.py", tmp_path).endswith(" -m samerun")
 
 
 def test_a_credential_is_left_to_a_variable(monkeypatch):

@@ -34,6 +34,11 @@ class Suggestion(Struct, frozen=True):
     options: tuple[str, ...] = ()
     line: str = ""
 
+    @property
+    def called(self) -> str:
+        """What the remedy calls it."""
+        return self.options[0] if self.options else self.name
+
 
 def replay_with(*options: str) -> Suggestion:
     return Suggestion("replay", options)

@@ -219,7 +219,7 @@ def stand_in(found: Divergence, sources: Sequence[str]) -> Divergence:
         kind="stand-in",
         differences=(),
         more_differences=0,
-        cause="content",
+        cause="stand-in",
         summary=f"the call to {found.host} has a stand-in for a credential, and so was not sent live",
         remedy=remedy,
         commands=(replay_with(*flags),) if flags else (),

@@ -20,6 +20,7 @@ from samerun.session.settings import Settings
 from samerun.session.suite import SuiteOptions, SuiteRunner, cassettes_in
 from samerun.session.verdict import Verdict
 from samerun_cassettes.config import Config
+from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.model import Cassette
 from samerun_cassettes.words import counted
 
@@ -89,21 +90,27 @@ def _not_reproduced(replayed: Verdict) -> str:
     return f"the baseline {where}{how}{recorded}, so nothing is proved"
 
 
+def _way_on(found: Divergence) -> tuple[str, ...]:
+    """The options that get a replay past it. A note may hold no recorded value, and so no path."""
+    way = next((one.options for one in found.commands if one.called in ("--live", "--stub", "--allow-port")), ())
+    if not any("/" in word for word in way):
+        return way
+    if found.kind != "changed":
+        return ()
+    host = way[1].split()[-1].partition("/")[0]
+    return "--stub", f"{found.method} {host}/*"
+
+
 def _go_on(name: str, replayed: Verdict, candidate: Sequence[str]) -> str:
     found = replayed.result.divergence
     assert found
+    what = f"the candidate asked something new at {position_of(found)}"
     if found.kind in ("blocked", "stand-in"):
-        return f"in the candidate, {found.summary}. {found.remedy}"
-    new = f"the candidate asked something new at {position_of(found)}"
-    way = next((one.options for one in found.commands if one.options[:1] in (("--live",), ("--stub",))), None)
-    if way and "/" in way[1]:  # a path is a recorded value, which a note may not hold
-        way = (
-            ("--stub", f"{found.method} {way[1].split()[-1].partition('/')[0]}/*") if found.kind == "changed" else None
-        )
-    if not way:
-        return f"{new}; --show-values gives the remedy"
+        what = f"in the candidate, {found.summary}"
+    if not (way := _way_on(found)):
+        return f"{what}; --show-values gives the remedy"
     line = command_lines.line("replay", command_lines.as_argument(name), *way, agent=candidate)
-    return f"{new}. Go on with:\n    {line}"
+    return f"{what}. Go on with:\n    {line}"
 
 
 def _not_strict(replayed: Verdict) -> str:

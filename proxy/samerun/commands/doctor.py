@@ -7,7 +7,7 @@ from samerun.agent import environment
 from samerun.doctor import advice
 from samerun.doctor.examine import examine
 from samerun.doctor.runtimes import runtime_of
-from samerun.reports import terminal
+from samerun.reports import command_lines, terminal
 from samerun.session import reach
 from samerun_cassettes.config import Config
 from samerun_cassettes.words import counted
@@ -29,7 +29,7 @@ def run(command: Sequence[str], config: Config, *, seal: bool, intercept: bool |
     for problem in found:
         terminal.say(problem.what, "red")
         for remedy in problem.remedies:
-            words, *pasted = remedy.split("\n")
+            words, *pasted = command_lines.with_config_file(remedy).split("\n")
             terminal.show(("  remedy: ", "dim"), words, err=True)
             for line in pasted:
                 terminal.show((f"    {line}", "bold"), err=True)

@@ -55,7 +55,7 @@ def run(
     result = verdict.result
     if result.divergence or result.error:
         recording.discard()
-        if (found := result.divergence) and any("--allow-unused" in one.options for one in found.commands):
+        if (found := result.divergence) and any(one.called == "--allow-unused" for one in found.commands):
             result = replace(result, divergence=replace(found, remedy="Fork at an earlier step.", commands=()))
         teller.ended(result)
         terminal.say(f"the run did not reach the fork, so {target} is not written", "red")

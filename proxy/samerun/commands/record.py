@@ -81,7 +81,8 @@ def record_into(
     recorder.stop()
     terminal.warn([*exited.notes, command_lines.to_ask_doctor(command)] if exited.untrusted else exited.notes)
     terminal.warn([*recorder.notes, *exited.left_running_note("whose later calls are not recorded")])
-    terminal.warn([*uncaptured.of_recording(exited.attempts.uncaptured), *effects.notes])
+    terminal.warn(map(command_lines.with_config_file, uncaptured.of_recording(exited.attempts.uncaptured)))
+    terminal.warn(effects.notes)
     return Outcome(exited.exit_code, exited.exit_code != 0, uncaptured=exited.attempts.uncaptured)
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from samerun.commands import serving
+from samerun.reports import command_lines, replay_file, terminal
 from samerun.reports import files as reports
-from samerun.reports import replay_file, terminal
 from samerun.reports.report import CassetteReport
 from samerun.reports.result import Result, print_divergence, print_result
 from samerun.session import playback
@@ -19,6 +19,8 @@ from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.model import Cassette, Run
 from samerun_cassettes.store import names, sources
+
+_OWN_REMEDIES = ("--allow-unused", "--pace")
 
 
 def run(
@@ -44,7 +46,9 @@ def run(
         return result
 
     def diverged(divergence: Divergence) -> None:
-        print_divergence(divergence)
+        print_divergence(replace(divergence, remedy=command_lines.with_config_file(divergence.remedy)))
+        if lacking := [one.called for one in divergence.commands if one.called not in _OWN_REMEDIES]:
+            terminal.say(f"for {' or '.join(lacking)}, samerun has to start the agent, which `serve` does not")
         try:
             write_report()  # before the agent has its 599, since whoever runs it may then kill this process
         except SamerunError as error:

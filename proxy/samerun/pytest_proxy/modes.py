@@ -93,6 +93,8 @@ class Replaying:
     def _advice(self, found: Divergence) -> str:
         if self._why_not_updated:
             return f"{self.name} is not updated: {self._why_not_updated}"
+        if found.cause == "cached":
+            return "Under pytest, samerun.yaml lies in the root folder."
         if found.kind == "unused":
             return "Under pytest, --samerun-update drops unused calls, and the marker takes allow_unused=True."
         return (

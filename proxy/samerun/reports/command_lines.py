@@ -7,14 +7,17 @@ A credential is never printed: a variable of the shell stands for it.
 import os
 import re
 import shlex
+import shutil
+import sys
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import click
 
 _GIVEN = "samerun.given"
-_OUTPUTS = ("--report", "--output", "--keep-workspace")  # another command would write something else there
+_OUTPUTS = ("--output", "--keep-workspace")  # these have been written, or mean something else to another run
+_WHERE_RULES_GO = re.compile(r"(?<=add this to )samerun\.yaml|(?<=add it to )samerun\.yaml")
 _NAMED = re.compile(r"([\w-]+(?:=|: *))?((?:Bearer |Basic )?)(.*)", re.DOTALL)
 
 
@@ -28,8 +31,13 @@ def remember(root: click.Context, command: click.Command, arguments: Sequence[st
     root.meta[_GIVEN] = _Given(command, list(arguments))
 
 
-def _given_options(root: click.Context) -> Iterator[tuple[str, str | None]]:
-    """Each option by its long name, with its value if it takes one."""
+class _GivenOption(NamedTuple):
+    flag: str  # its long name
+    value: str | None
+    metavar: str | None  # which tells `replay --before COMMAND` from `ls --before TIME`
+
+
+def _given_options(root: click.Context) -> Iterator[_GivenOption]:
     command, words = root.meta[_GIVEN].command, list(root.meta[_GIVEN].arguments)
     while isinstance(command, click.Group):
         command = command.commands[words.pop(0)]
@@ -37,9 +45,10 @@ def _given_options(root: click.Context) -> Iterator[tuple[str, str | None]]:
     for option in dict.fromkeys(one for one in order if isinstance(one, click.Option)):
         value = values[option.name]
         if option.is_flag:
-            yield (option.secondary_opts[0] if value is False else option.opts[-1]), None
+            yield _GivenOption(option.secondary_opts[0] if value is False else option.opts[-1], None, None)
         else:
-            yield from ((option.opts[-1], one) for one in (value if option.multiple else [value]))
+            for one in value if option.multiple else [value]:
+                yield _GivenOption(option.opts[-1], one, option.metavar)
 
 
 def _root() -> click.Context | None:
@@ -53,17 +62,36 @@ def _carried(name: str, own: Sequence[str]) -> Iterator[str]:
     if not (root and isinstance(root.command, click.Group) and (target := root.command.get_command(root, name))):
         return
     takes = {flag: option for option in target.params for flag in (*option.opts, *option.secondary_opts)}
-    for flag, value in _given_options(root):
-        if flag not in takes or (flag in _OUTPUTS and name != root.invoked_subcommand):
+    for flag, value, metavar in _given_options(root):
+        if flag not in takes or takes[flag].metavar != metavar or flag in _OUTPUTS:
             continue
-        if takes[flag].multiple or flag not in own:
+        if flag == "--report" and name != root.invoked_subcommand:  # which would replace it with another kind
+            continue
+        if flag not in own or (takes[flag].multiple and (flag, value or "") not in pairwise(own)):
             yield from (flag,) if value is None else (flag, value)
 
 
 def config_file() -> str:
     """The file in which a suggested rule belongs."""
     root = _root()
-    return (root and dict(_given_options(root)).get("--config")) or "samerun.yaml"
+    given = [one.value for one in _given_options(root) if one.flag == "--config"] if root else []
+    return given[0] if given and given[0] else "samerun.yaml"
+
+
+def with_config_file(advice: str) -> str:
+    """Advice is worded where `--config` is not known, so it says to add a rule to samerun.yaml."""
+    return _WHERE_RULES_GO.sub(lambda found: config_file(), advice, count=1)
+
+
+def _program() -> list[str]:
+    """`samerun`, unless the PATH has none or another one, as when an environment is not activated."""
+    started = sys.argv[0]
+    if started.endswith(os.path.join("samerun", "__main__.py")):
+        return [sys.executable, "-m", "samerun"]
+    on_path = shutil.which("samerun")
+    if os.path.basename(started) != "samerun" or (on_path and os.path.realpath(on_path) == os.path.realpath(started)):
+        return ["samerun"]
+    return [started]
 
 
 def _quoted(word: str) -> str:
@@ -90,7 +118,7 @@ def line(name: str, *arguments: str, agent: Sequence[str] = ()) -> str:
     from samerun_cassettes.config import Config
     from samerun_cassettes.privacy.credentials import Scrubber
 
-    scrubber, spelled = Scrubber(Config()), ["samerun", name, *map(_quoted, arguments)]
+    scrubber, spelled = Scrubber(Config()), [*map(_quoted, [*_program(), name, *arguments])]
     given = [*_carried(name, arguments), *(["--", *agent] if agent else [])]
     for before, word in zip(["", *given], given, strict=False):
         text = word.encode(errors="replace").decode()

@@ -23,8 +23,5 @@ class Advice(NamedTuple):
         return command_lines.line(suggestion.name, file, *suggestion.options, agent=self.command)
 
     def completed(self, found: "Divergence") -> "Divergence":
-        advice, newline, rule = found.remedy.partition("\n")
-        if advice.endswith(" samerun.yaml:"):
-            advice = f"{advice.removesuffix('samerun.yaml:')}{command_lines.config_file()}:"
         commands = tuple(replace(one, line=self._line(one)) for one in found.commands if self.source)
-        return replace(found, remedy=advice + newline + rule, commands=commands)
+        return replace(found, remedy=command_lines.with_config_file(found.remedy), commands=commands)

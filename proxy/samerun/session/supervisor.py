@@ -107,7 +107,8 @@ class Supervisor:
         if needs_doctor and list(self._advice.command) == list(self._advice.filled):
             notes.append(command_lines.to_ask_doctor(self._advice.command))
         found = found and self._advice.completed(found)
-        return verdict._replace(result=replace(result, divergence=found, warnings=(*result.warnings, *notes)))
+        warnings = tuple(command_lines.with_config_file(note) for note in (*result.warnings, *notes))
+        return verdict._replace(result=replace(result, divergence=found, warnings=warnings))
 
     def tell_at_once(self, tell: Callable[[Divergence], None]) -> None:
         """Of a request that is refused. The agent may go on for long after it."""
