@@ -15,7 +15,9 @@ import samerun as product
 import samerun_addons
 import samerun_cassettes
 from samerun import cli
+from samerun.commands import compare
 from samerun.reports import command_lines
+from tests.harness.calls import call, matcher, request
 from tests.harness.commands import SAMERUN, fetch, free_ports, python, until
 from tests.harness.seals import needs_seal
 from tests.proxy.production.test_expiry import HOUR, put
@@ -86,6 +88,11 @@ def test_compare_suggests_a_stub_and_names_no_path(samerun, services, paste):
     done = samerun("compare", cassette, CONFIG, "--repeat=1", "--baseline", old, "--candidate", new)
     assert ("--stub 'POST pay.test/*'" in done.stderr, "fork" in done.stderr) == (True, False)
     assert (paste(done, "replay").returncode, services.seen) == (98, [])
+
+
+def test_compare_neither_widens_live_nor_stubs_in_its_place():
+    found = matcher(call(f"{A}?q=a"), call(request(f"{B}/pay", "1"))).ask(request(f"{A}?q=b"))
+    assert (found.commands[0].options, compare._way_on(found)) == (("--live", "tool.test/a"), ())
 
 
 def test_a_service_keeps_its_trigger(samerun, services, paste):

@@ -129,7 +129,7 @@ class Matcher:
         if (rules := self.config.rules(request)).optional and rules.answer:
             return Skip()
         shown = self._stricter.request(request) if self._stricter else request
-        way_on = self._onward(shown, host, self._request(nearest[1]).path if nearest else "")
+        way_on = self._onward(shown, host, self._request(nearest[1]) if nearest else None)
         asked = misses.Asked(shown, host, form.digest(), len(self.played) + 1, way_on)
         hint = misses.hint(request, (self.cassette.calls[step - 1] for step in sorted(self.played)))
         if nearest:
@@ -256,11 +256,11 @@ class Matcher:
                 return misses.unused(self.keys[step - 1], self._request(step), unsent, "recorded message")
         return None
 
-    def _onward(self, request: Request, host: str, recorded_path: str) -> onward.Onward:
+    def _onward(self, request: Request, host: str, due: Request | None) -> onward.Onward:
         if host not in self._harmless_paths:
             recorded = (self._request(key.step) for key in self._by_host.get(host, ()))
             self._harmless_paths[host] = onward.harmless_paths(recorded)
-        return onward.past(request, host, self._harmless_paths[host], recorded_path)
+        return onward.past(request, host, self._harmless_paths[host], due)
 
     def _with_circumstance(self, found: Divergence, step: int, form: Form, changes: Sequence[Change]) -> Divergence:
         """What else explains a changed request, if anything does."""

@@ -16,7 +16,7 @@ from samerun_cassettes.diff import differences
 from samerun_cassettes.diff.differences import Change
 from samerun_cassettes.matching.divergence import Divergence, Sent, Suggestion, replay_with
 from samerun_cassettes.matching.keys import Key
-from samerun_cassettes.matching.onward import Onward, glob_of
+from samerun_cassettes.matching.onward import Onward
 from samerun_cassettes.model import Call, Request
 from samerun_cassettes.noise import side_traffic
 from samerun_cassettes.noise.echoes import Echoes
@@ -63,6 +63,10 @@ def _listed(changes: Sequence[Change]) -> dict[str, Any]:
     return {"differences": shown, "more_differences": len(changes) - len(shown)}
 
 
+def _to_answer(onward: Onward) -> str:
+    return f"For the stub's answer, first {_add_rule(onward.unanswered, _AN_ANSWER)}"
+
+
 def _explained(
     key: Key,
     path: str,
@@ -79,6 +83,8 @@ def _explained(
     commands = [onward.command] if onward and why.is_real else []
     if why.may_be_noise:
         commands.append(Suggestion("learn"))
+    if onward and onward.unanswered and why.is_real and "\n" not in why.remedy:
+        why = why._replace(remedy=f"{why.remedy} {_to_answer(onward)}")
     fields = _listed(why.changes)
     summary = prefix + fields["differences"][0].sentence()
     if len(changes) > 1:
@@ -151,8 +157,7 @@ def _for_new_call(asked: Asked, recorded_hosts: Iterable[str]) -> Hint:
         return Hint(f"{remedy}.{if_telemetry}")
     if is_unknown:
         remedy = f"If it is telemetry, give its host `skip: true`. {remedy}"
-    rule = _add_rule(glob_of(asked.request, host), _AN_ANSWER)
-    return Hint(f"{remedy}, or {onward.advice}. For the stub's answer, first {rule}", (onward.command,))
+    return Hint(f"{remedy}, or {onward.advice}. {_to_answer(onward)}", (onward.command,))
 
 
 def unrecorded(asked: Asked, by_host: Mapping[str, Sequence[Key]], hint: Hint | None) -> Divergence:

@@ -20,16 +20,16 @@ from samerun_cassettes.words import shared_start
 class Onward(NamedTuple):
     flag: Literal["--live", "--stub"]
     value: str
+    unanswered: str = ""  # the HOST/PATH that needs a rule, if the recording has no answer for the stub to give
 
     @property
     def advice(self) -> str:
-        if self.flag == "--live":
-            return f"go on from here with {shlex.join(self)}"
-        return f"go on from here with {shlex.join(self)}, which sends nothing"
+        advice = f"go on from here with {shlex.join(self.command.options)}"
+        return advice if self.flag == "--live" else f"{advice}, which sends nothing"
 
     @property
     def command(self) -> Suggestion:
-        return replay_with(*self)
+        return replay_with(self.flag, self.value)
 
 
 def _is_harmless(request: Request) -> bool:
@@ -56,12 +56,14 @@ def harmless_paths(recorded: Iterable[Request]) -> dict[str, bool]:
     return paths
 
 
-def past(request: Request, host: str, paths: Mapping[str, bool], recorded_path: str = "") -> Onward:
-    """`paths` is `harmless_paths` of the run's requests to that host. `recorded_path` is of the call that was due."""
+def past(request: Request, host: str, paths: Mapping[str, bool], due: Request | None) -> Onward:
+    """`paths` is `harmless_paths` of the run's requests to that host. `due` is the one that it differs from."""
     narrow, harmful = glob_of(request, host), [path for path, is_harmless in paths.items() if not is_harmless]
     if _is_harmless(request) and not any(host_matches(narrow, host, path) for path in harmful):
         return Onward("--live", narrow if harmful or not paths else _host_glob(host))
-    if recorded_path and not host_matches(narrow, host, recorded_path):  # a stub has to cover the answer that it gives
-        shared = request.path[: shared_start(request.path, recorded_path)].rpartition("/")[0]
+    if not due or due.method != request.method:
+        return Onward("--stub", f"{request.method} {narrow}", unanswered=narrow)
+    if not host_matches(narrow, host, due.path):  # a stub has to cover the answer that it gives
+        shared = request.path[: shared_start(request.path, due.path)].rpartition("/")[0]
         narrow = f"{_host_glob(host)}{path_glob(shared)}/*"
     return Onward("--stub", f"{request.method} {narrow}")

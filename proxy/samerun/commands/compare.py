@@ -95,10 +95,9 @@ def _way_on(found: Divergence) -> tuple[str, ...]:
     way = next((one.options for one in found.commands if one.called in ("--live", "--stub", "--allow-port")), ())
     if not any("/" in word for word in way):
         return way
-    if found.kind != "changed":
+    if way[0] != "--stub" or "\n" in found.remedy:  # a wider --live could pay, and a rule has to be read
         return ()
-    host = way[1].split()[-1].partition("/")[0]
-    return "--stub", f"{found.method} {host}/*"
+    return "--stub", f"{way[1].partition('/')[0]}/*"
 
 
 def _go_on(name: str, replayed: Verdict, candidate: Sequence[str]) -> str:

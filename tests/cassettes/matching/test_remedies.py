@@ -59,6 +59,12 @@ def test_live_is_offered_only_for_a_model_or_a_get(recorded, replayed, options):
     assert ("--live" in found.remedy, "--stub" in found.remedy) == (options[0] == "--live", options[0] == "--stub")
 
 
+def test_a_stub_for_another_method_comes_with_a_rule_for_its_answer():
+    found = matcher(call(request(f"{PAY}/a", {"amount": 10}))).ask(request(f"{PAY}/b", method="DELETE"))
+    assert found.commands[0].options == ("--stub", "DELETE pay.test/refunds/b")
+    assert rules_in(found) == {"pay.test/refunds/b": {"answer": {"status": 200, "json": {}}}}
+
+
 def test_an_update_check_that_was_cached_is_made_optional():
     calls = [call(ask("a")), call("https://tool.test/cli/latest")]
     replay = matcher(*calls)
