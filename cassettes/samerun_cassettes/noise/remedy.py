@@ -75,7 +75,7 @@ def explain(
         return Explanation(cause, remedy, ordered, is_real=True)
     kind = found[0].kind
     note = f"{CACHE_NOTE} " if any(causes.in_prompt(change) for change in changes) else ""
-    if kind == kinds.ORDER:
+    if kind in (kinds.ORDER, kinds.TEXT_ORDER, kinds.FILE_ORDER):
         cause = "order"
     elif kind.cause != "content":
         cause = kind.cause

@@ -114,16 +114,21 @@ def test_a_list_that_only_changed_its_order_gets_a_rule():
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "cause"),
+    ("old", "new"),
     [
-        ("Tags: red, green, blue.", "Tags: blue, red, green.", "order"),
-        ("Files:\nnotes.py\nmain.py", "Files:\nmain.py\nnotes.py", "order"),
-        ("Ann pays Bob.", "Bob pays Ann.", "prompt"),
+        ("Tags: red, green, blue.", "Tags: blue, red, green."),
+        ("Files:\nnotes.py\nmain.py", "Files:\nmain.py\nnotes.py"),
     ],
 )
-def test_items_of_a_text_that_only_changed_their_order_are_to_be_sorted(old, new, cause):
+def test_items_of_a_text_that_only_changed_their_order_get_a_rule(old, new):
     found = matcher(call(ask(old))).ask(ask(new))
-    assert (found.cause, "sort them" in found.remedy) == (cause, cause == "order")
+    assert (found.cause, matcher(call(ask(old)), rules=rules_in(found)).ask(ask(new))) == ("order", Hit(1))
+
+
+def test_an_order_that_no_rule_fits_is_to_be_sorted_and_one_of_words_is_a_change():
+    found = matcher(call(f"{PAY}?fields=name,date")).ask(request(f"{PAY}?fields=date,name"))
+    assert (found.cause, "sort them" in found.remedy) == ("order", True)
+    assert matcher(call(ask("Ann pays Bob."))).ask(ask("Bob pays Ann.")).cause == "prompt"
 
 
 def test_the_manual_lists_every_cause_and_no_other():
