@@ -19,6 +19,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 WORTH_IT = limits.MIB  # no one pass over a smaller call takes more than a few milliseconds
+_UNCOPIED = 5  # the pickle protocol that sends a bytearray without copying it
 
 
 def python_running(module: str) -> list[str]:
@@ -46,7 +47,7 @@ class Aside:
                 start_new_session=True,
             )
             assert process.stdin and process.stdout
-            pickle.dump((function, given, named), process.stdin)
+            pickle.dump((function, given, named), process.stdin, _UNCOPIED)
             process.stdin.flush()
             result: T = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
@@ -68,7 +69,7 @@ def _serve() -> None:
     os.dup2(2, 1)  # so that nothing that is printed is taken for a result
     while True:
         function, given, named = pickle.load(sys.stdin.buffer)
-        pickle.dump(function(*given, **named), results)
+        pickle.dump(function(*given, **named), results, _UNCOPIED)
         results.flush()
         del given, named
 

@@ -196,6 +196,8 @@ class Scrubber:
         if self.finders and by_rules:
             found += self.finders.in_text(data)
         found = [one for one in found if not self._is_filler(one.value)]
+        if not (found or self._patterns or self._known_spans(data)):
+            return []
         for one in found:
             if one.spreads:
                 self._learn_header(one.value)

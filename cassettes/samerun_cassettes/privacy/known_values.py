@@ -101,20 +101,36 @@ class KnownValues:
         return apart(spans)
 
 
+def _joined_fields(payloads: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Each field's name, and all its strings put together. Payloads that are plain text are a field with no name."""
+    texts: defaultdict[bytes, bytearray] = defaultdict(bytearray)
+    for payload in payloads:
+        for name, text in _FIELD.findall(payload) if b'"' in payload else [(b"", payload)]:
+            texts[name] += text
+    for name in list(texts):
+        yield name, bytes(texts.pop(name))
+
+
 def remove_fragments(payloads: list[bytes], spans: Callable[[bytes], list[tuple[int, int]]]) -> list[bytes]:
     """Removes values that appear only when a stream's events are put together, field by field."""
     if len(payloads) < 2:
         return payloads
+    in_field = {name: found for name, text in _joined_fields(payloads) if (found := spans(text))}
+    if not in_field:
+        return payloads
+    # Where each fragment lies takes far more memory than its text, so that is noted only now.
     fields: defaultdict[bytes, list[tuple[int, int, bytes]]] = defaultdict(list)
     for number, payload in enumerate(payloads):
         if b'"' not in payload:
             fields[b""].append((number, 0, payload))
-        for found in _FIELD.finditer(payload):
-            fields[found[1]].append((number, found.start(2), found[2]))
+        for field in _FIELD.finditer(payload):
+            if field[1] in in_field:
+                fields[field[1]].append((number, field.start(2), field[2]))
     edits: defaultdict[int, list[Edit]] = defaultdict(list)
-    for fragments in fields.values():
+    for name, found in in_field.items():
+        fragments = fields[name]
         starts = [0, *accumulate([len(text) for _, _, text in fragments])]
-        for start, end in spans(b"".join([text for _, _, text in fragments])):
+        for start, end in found:
             first = bisect_right(starts, start) - 1
             for index in range(first, bisect_right(starts, end - 1)):
                 number, offset, text = fragments[index]
