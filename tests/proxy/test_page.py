@@ -228,12 +228,13 @@ def test_a_long_conversation_grows_with_its_turns_and_its_last_request_is_whole(
     assert json.loads(raw(tab, 996, "request")) == request
 
 
-def test_raw_numbers_keep_their_digits_and_what_is_left_out_is_named(visit):
-    bodies = [b'{"id":12345678901234567890,"a":[],"t":"x, \\"y\\": {"}', b"word " * 900_000, b"A" * 9000, b"\xff\xfe"]
+def test_raw_numbers_keep_their_digits_and_what_is_left_out_is_named(visit, monkeypatch):
+    monkeypatch.setattr("samerun.reports.page.raw._LONGEST", 20_000)
+    bodies = [b'{"id":12345678901234567890,"a":[],"t":"x, \\"y\\": {"}', b"word " * 9000, b"A" * 9000, b"\xff\xfe"]
     calls = [Call(Request("POST", "https://tool.test/", body=body), Response(200, body=body)) for body in bodies]
     tab = visit(page_of(Cassette(Run(), calls)))
     assert raw(tab, 1, "answer") == '{\n  "id": 12345678901234567890,\n  "a": [],\n  "t": "x, \\"y\\": {"\n}'
-    assert len(raw(tab, 2, "request")) == 4_000_000
+    assert len(raw(tab, 2, "request")) == 20_000
     assert texts(tab, "#step2 .caveat") == ["Cut here. For all of it: samerun show run.yaml --step 2"] * 2
     assert raw(tab, 3, "answer").endswith("[8,936 more characters are not shown here]")
     assert raw(tab, 4, "answer") == "[2 bytes of binary data]"

@@ -28,12 +28,11 @@ def agent_run(replayed: Verdict, role: Literal["agent", "baseline", "candidate"]
     if response := replayed.turns[-1].response if replayed.turns else None:
         body = _without_credentials(replayed, response.body.decode(errors="replace"))
         answer = words.clip(f"{response.status} {body}", _WIDEST)
-    ending = replayed.result.line().removeprefix(f"{replayed.result.verdict}: ")  # the command has its own verdict
     return AgentRun(
         role,
         tuple(_without_credentials(replayed, word) for word in replayed.command),
         replayed.result.exit_code,
-        ending + ("; it was killed at the time limit" if replayed.timed_out else ""),
+        replayed.result.account() + ("; it was killed at the time limit" if replayed.timed_out else ""),
         tuple(words.clip(line, _WIDEST) for line in lines),
         answer,
     )

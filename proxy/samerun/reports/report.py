@@ -127,6 +127,12 @@ class CassetteReport(Struct, frozen=True):
         return list(groups.values())
 
     @property
+    def ending(self) -> str:
+        """How the replay ended, unless the note or an agent's run says so."""
+        ending = self.result.account() if self.result and not self.result.error else ""
+        return "" if any(ending in told for told in (self.note, *[run.ending for run in self.agents])) else ending
+
+    @property
     def label(self) -> str:
         """The verdict, for a person."""
         return "same where compared" if (self.verdict, self.tone) == ("same", "partial") else self.verdict

@@ -45,7 +45,7 @@ def _probes(report: CassetteReport) -> Iterator[str]:
 
 
 def details_of(report: CassetteReport) -> list[str]:
-    lines = []
+    lines = [report.ending] if report.ending else []
     if report.comparison and report.comparison.expect is not None:
         lines.append(f"--expect {shlex.quote(report.comparison.expect)}")
     for run in report.agents:

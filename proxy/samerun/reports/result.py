@@ -97,9 +97,12 @@ class Result(Struct, frozen=True, kw_only=True):
         return f"the agent exited {self.exit_code}, but {self.recorded_exit_code} in the recording"
 
     def line(self) -> str:
+        return f"{self.verdict}: {self.account()}"
+
+    def account(self) -> str:
         live = f" and sent {self.live_calls} live" if self.live_calls else ""
         live += f" ({len(self.stubbed)} stubbed)" if self.stubbed else ""
-        calls = f"{self.verdict}: played {self.played} of {counted(self.recorded, 'call')}{live}"
+        calls = f"played {self.played} of {counted(self.recorded, 'call')}{live}"
         return "; ".join(part for part in (f"{calls} ({self.tier} tier)", self.ending(), self.reach()) if part)
 
 

@@ -101,7 +101,7 @@ class _Layout:
             steps = steps_of(map(self._call, report.order), self._config, cassette.run.tier, report.order)
             made = set(report.order)
             unplayed = [step for step in recorded if step.number not in made]
-            # The outcome and the measures stay the recording's. The rest links to steps, so it has to tell of those shown.
+            # The outcome and measures stay the recording's. The rest links to steps, so it tells of those shown.
             overview = replace(overview_of(cassette, steps), measures=overview.measures)
         chapters = chapters_of(cassette.outcome, ((step, self._call(step.number)) for step in steps))
         if unplayed:
