@@ -61,7 +61,8 @@ def slow_command(conversation, folder):
 def noisy_results(conversation, folder):
     """`ls -l` of a new file, a process id and a test's duration."""
     listed = shell("echo built > out.txt && ls -l && ls -l --full-time out.txt")
-    return _in_turn(conversation, listed, shell('echo "server started, pid $$"'), shell("python3 -B -m unittest"))
+    tested = shell("python3 -B -m unittest 2>&1")  # Codex would join two pipes in any order, which no rule covers
+    return _in_turn(conversation, listed, shell('echo "server started, pid $$"'), tested)
 
 
 def subagents(conversation, folder):

@@ -10,7 +10,6 @@ import shutil
 import sys
 import tempfile
 from contextlib import contextmanager
-from itertools import cycle, islice
 from pathlib import Path
 
 import click
@@ -30,8 +29,9 @@ class Trials:
     def replays(self):
         for agent in self._agents:
             with self._desk(agent, "plain") as desk:
-                places = islice(cycle(checks.PLACES), self._times)
-                self._count("replays and changes no file", [self._holds(checks.replays, desk, one) for one in places])
+                for place in checks.PLACES:
+                    held = [self._holds(checks.replays, desk, place) for _ in range(self._times)]
+                    self._count(f"{place}: replays and changes no file", held)
                 for change in ("word", "model"):
                     self._count(f"another {change} diverges", [self._holds(checks.diverges, desk, change)])
 
@@ -59,7 +59,8 @@ class Trials:
         config = checks.learns(desk)
         print(f"  one learn gives {checks.lines_of_rules(config)} lines", flush=True)
         rules = ("--config", config)
-        self._count("replays under them", [self._holds(checks.replays, desk, checks.PLACES[0], *rules)])
+        held = [self._holds(checks.replays, desk, checks.PLACES[0], *rules) for _ in range(self._times)]
+        self._count("replays under them", held)
         for change in ("word", "tool result", "tool list") if scenario == "plain" else ("tool result",):
             self._count(f"another {change} diverges", [self._holds(checks.diverges, desk, change, *rules)])
         if scenario == "plain":
