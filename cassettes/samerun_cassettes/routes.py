@@ -1,6 +1,6 @@
 """Requests as a command line names them: 'METHOD HOST/PATH', each part a glob."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -13,8 +13,10 @@ class Route(NamedTuple):
     glob: str
 
 
-def covers(routes: Iterable[Route], request: Request, config: Config) -> bool:
+def covers(routes: Collection[Route], request: Request, config: Config) -> bool:
     """A host may be named as it is, or by its `as` name."""
+    if not routes:
+        return False
     names = (request.host, config.rules(request).alias or request.host)
     return any(
         fnmatchcase(request.method, method) and host_matches(glob, name, request.path)

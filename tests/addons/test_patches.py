@@ -10,6 +10,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from mitmproxy import http
 
 from samerun_addons.engine import patches
 from samerun_cassettes.errors import SamerunError
@@ -30,6 +31,7 @@ HTTP = "mitmproxy.proxy.layers.http"
         (patches._outlive_goaway, f"{HTTP}.Http2Client"),
         (patches._bound_buffers, f"{HTTP}.Http2Server"),
         (patches.tune_embedded, "mitmproxy.http.MessageData"),
+        (patches._find_headers_quickly, "mitmproxy.http.Headers"),
     ],
 )
 def test_a_patch_whose_target_is_gone_names_it(monkeypatch, patch, target):
@@ -143,3 +145,10 @@ def test_a_grpc_stream_that_the_service_turns_away_is_unavailable(proxies, http2
     with proxies.recording() as proxy:
         answer = proxy.client(**GRPC).post(f"{http2_service.url}/retire-first", content=b"a")
     assert (answer.headers["grpc-status"], "refused" in error_of(proxy)) == ("14", True)
+
+
+def test_headers_are_found_as_mitmproxy_finds_them():
+    headers = http.Headers([(b"A", b"1"), (b"b", b"\xff"), (b"a", b"2")])
+    assert (headers["a"], headers.get(b"A"), headers.get_all("B")) == ("1, 2", "1, 2", ["\udcff"])
+    assert ("B" in headers, "c" in headers, headers.get("c", "none")) == (True, False, "none")
+    assert http.Headers(content_type="a")["content-type"] == "a"

@@ -56,7 +56,11 @@ class Http1Buffers(Buffers, _http1.Http1Connection):
         return super().read_headers(event)
 
     def read_body(self, event: events.Event) -> layer.CommandGenerator[None]:
-        yield from super().read_body(event)
+        reading = super().read_body(event)
+        return self._then_check_rest(reading) if len(self.buf) > LONGEST_HEAD else reading
+
+    def _then_check_rest(self, reading: layer.CommandGenerator[None]) -> layer.CommandGenerator[None]:
+        yield from reading
         if len(self.buf) > LONGEST_HEAD and self.state == self.read_body:
             yield from self._give_up()
 

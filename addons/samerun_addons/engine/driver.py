@@ -83,6 +83,7 @@ class Driver:
         if link is self.link:
             self._handle(events.Start())
             if self._seen:
+                link.owes_acknowledgement = True
                 self.received(link, self._seen)
             return
         command, _ = self._opening.pop(connection)
@@ -94,9 +95,9 @@ class Driver:
             self._close(connection)
 
     def received(self, link: Link, data: bytes) -> None:
-        if link is self.link:
-            delays.acknowledge(link.socket)
         self._handle(events.DataReceived(link.connection, data))
+        if link is self.link and link.owes_acknowledgement:
+            delays.acknowledge(link.socket)
         if link.handshake is not None:
             link.handshake = None if self._pressure.is_set_up(link.connection) else link.handshake + len(data)
             if (link.handshake or 0) > 2 * LONGEST_HEAD:  # a CONNECT's head, and TLS

@@ -1,6 +1,7 @@
 """Addresses and headers, between mitmproxy's forms and samerun's."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from mitmproxy import http
@@ -42,11 +43,18 @@ def request_headers(request: http.Request, target: Target) -> Headers:
     return headers if authority in own else (("host", authority), *headers)
 
 
+@lru_cache(256)
+def _field_name(name: str) -> bytes:
+    return _NOT_IN_NAME.sub(b"-", name.encode("latin-1", "replace")) or b"-"
+
+
 def fields_of(headers: Headers) -> http.Headers:
     """Recorded text cannot end a header or start another."""
-    pairs = [(name.encode("latin-1", "replace"), value.encode("latin-1", "replace")) for name, value in headers]
     return http.Headers(
-        [(_NOT_IN_NAME.sub(b"-", name) or b"-", value.translate(_ONE_LINE).strip()) for name, value in pairs]
+        [
+            (_field_name(name), value.encode("latin-1", "replace").translate(_ONE_LINE).strip())
+            for name, value in headers
+        ]
     )
 
 

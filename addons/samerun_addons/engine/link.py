@@ -31,11 +31,13 @@ class Link(asyncio.BufferedProtocol):
         self.connection, self.socket = connection, sock
         self.is_full = False  # whether more than 64 KiB wait to be written
         self.is_reported_closed = False  # whether the layers have been told
+        self.owes_acknowledgement = False  # whether nothing has been written since the last read
         self.handshake: int | None = 0  # bytes read, until TLS and any tunnel are set up
         self._owner, self._buffer = owner, buffer
 
     def write(self, data: bytes) -> None:
         if not self.transport.is_closing():
+            self.owes_acknowledgement = False
             self.transport.write(data)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -46,6 +48,7 @@ class Link(asyncio.BufferedProtocol):
         return self._buffer
 
     def buffer_updated(self, nbytes: int) -> None:
+        self.owes_acknowledgement = True
         self._owner.received(self, bytes(self._buffer[:nbytes]))
 
     def eof_received(self) -> bool:

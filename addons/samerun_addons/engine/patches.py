@@ -164,8 +164,13 @@ def _take_hints_and_trailers() -> None:
             if isinstance(self.body_reader, _http1.ChunkedReader):  # type: ignore[attr-defined]
                 self.body_reader = WithoutTrailers(self.body_reader)  # type: ignore[assignment]
             reader: object = self.body_reader
+            return (
+                self._with_trailers(event, reader) if isinstance(reader, WithoutTrailers) else super().read_body(event)
+            )
+
+        def _with_trailers(self, event: events.Event, reader: WithoutTrailers) -> layer.CommandGenerator[None]:
             for command in super().read_body(event):
-                if isinstance(reader, WithoutTrailers) and reader.trailers:  # the command is then the request's end
+                if reader.trailers:  # the command is then the request's end
                     trailers, reader.trailers = http.Headers(reader.trailers), []
                     yield _base.ReceiveHttp(_events.RequestTrailers(self.stream_id, trailers))
                 yield command
@@ -264,3 +269,28 @@ def tune_embedded() -> None:
     if __debug__:  # mitmproxy then checks the type of every field of every message, which is slow
         _require("mitmproxy.http", "MessageData.__post_init__")
         http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
+    _find_headers_quickly()
+
+
+def _find_headers_quickly() -> None:
+    """mitmproxy looks for a dozen headers in each call, with a function call for each field and an exception a miss."""
+    _require("mitmproxy.http", "Headers.get_all", "Headers.get", "Headers.__contains__")
+    from mitmproxy import http
+
+    def get_all(self: http.Headers, name: str | bytes) -> list[str]:
+        wanted = (name.encode("utf-8", "surrogateescape") if isinstance(name, str) else name).lower()
+        return [value.decode("utf-8", "surrogateescape") for key, value in self.fields if key.lower() == wanted]
+
+    def get(self: http.Headers, key: str | bytes, default: Any = None) -> Any:
+        values = get_all(self, key)
+        return ", ".join(values) if values else default
+
+    def make(self: http.Headers, fields: Any = (), **more: Any) -> None:
+        if more:
+            check_and_make(self, fields, **more)
+        else:
+            self.fields = tuple([(name, value) for name, value in fields])
+
+    headers: Any = http.Headers
+    check_and_make, headers.__init__ = headers.__init__, make
+    headers.get_all, headers.get, headers.__contains__ = get_all, get, lambda self, key: bool(get_all(self, key))

@@ -57,8 +57,9 @@ def _with_length(headers: Headers, length: int | None) -> Headers:
 def _is_sat_out(headers: Headers) -> bool:
     """Whether an SDK would sleep and retry. To shorten a wait at which it gave up would make it retry after all."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        with suppress(ValueError):
-            return float(header(headers, name)) * unit <= providers.LONGEST_RETRY_AFTER
+        if wait := header(headers, name):
+            with suppress(ValueError):
+                return float(wait) * unit <= providers.LONGEST_RETRY_AFTER
     return bool(header(headers, "retry-after"))  # a date
 
 

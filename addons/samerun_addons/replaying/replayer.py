@@ -12,7 +12,6 @@ import math
 import os
 import time
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
@@ -288,10 +287,15 @@ class Replay:
 
     def _player(self, incoming: IncomingCall, step: int, *, pace: bool) -> answers.AnswerPlayer:
         matcher = self.matcher
-        at_version = lru_cache(1)(lambda version: matcher.answer(step))
-        return answers.AnswerPlayer(
-            incoming, lambda: at_version(matcher.bindings.version), lambda: matcher.may_rebind(step), pace
-        )
+        known: tuple[int, Call] | None = None  # the answer, after the version of the bindings that it has
+
+        def latest() -> Call:
+            nonlocal known
+            if known is None or known[0] != matcher.bindings.version:
+                known = matcher.bindings.version, matcher.answer(step)
+            return known[1]
+
+        return answers.AnswerPlayer(incoming, latest, lambda: matcher.may_rebind(step), pace)
 
     def _check_expiry(self) -> None:
         cassette = self.matcher.cassette

@@ -23,8 +23,13 @@ from samerun_cassettes.syntax import jsonpaths, jsontext, patterns
 from samerun_cassettes.wire import cbor, events
 
 _REMOVED = PLACEHOLDER.decode()
+_RECENT = 8  # heads of requests
 # A path such as $.pin names a query or form field too, and in any letter case.
 _ONE_NAME = re.compile(r"""\$\.{0,2}(\[['"])?([\w-]+)(?(1)['"]\])""")
+
+
+def _is_length(name: str, value: str) -> bool:
+    return value.isdecimal() and len(value) < SHORTEST and name.lower() == "content-length"
 
 
 class Scrubber:
@@ -46,6 +51,7 @@ class Scrubber:
         self.short_values: set[bytes] = set()
         self.finders = Finders(config.defaults) if config.defaults.secret_rules else None
         self._removed: set[int] = set()  # a hash of each value
+        self._recent_heads: dict[tuple[int, str, Headers], tuple[str, dict[tuple[str, str], tuple[str, str]]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process is given what it has learned, and builds its finders anew."""
@@ -105,13 +111,29 @@ class Scrubber:
         return replace(call, request=request, response=response, messages=messages, error=error)
 
     def _request(self, request: Request) -> Request:
-        headers = self._header_values(request.headers)
+        url, headers = self._head(request)
+        return Request(request.method, url, headers, self._body(headers, request.body))
+
+    def _head(self, request: Request) -> tuple[str, Headers]:
+        """A client sends the same from call to call, but for the length. It is searched again once more is known."""
+        key = (len(self.values), request.url, tuple([pair for pair in request.headers if not _is_length(*pair)]))
+        if key in self._recent_heads:
+            url, changes = self._recent_heads[key]
+            return url, tuple([changes.get(pair, pair) for pair in request.headers])
+        headers, url = self._header_values(request.headers), self._url(request)
+        changes = {old: new for old, new in zip(request.headers, headers, strict=True) if old != new}
+        if len(self._recent_heads) == _RECENT:
+            self._recent_heads.clear()
+        if not any(_is_length(*pair) for pair in changes):
+            self._recent_heads[key] = url, changes
+        return url, headers
+
+    def _url(self, request: Request) -> str:
         url = request.url.encode(errors="replace")
         found = [*self._positions.in_url(url, request.host, self._names)]
         if self.finders:
             found += self.finders.named.in_url(url)
-        url = events.spliced(url, self._edits(url, found))
-        return Request(request.method, url.decode(errors="replace"), headers, self._body(headers, request.body))
+        return events.spliced(url, self._edits(url, found)).decode(errors="replace")
 
     def _response(self, response: Response) -> Response:
         headers, body = self._header_values(response.headers, is_read=True), response.body

@@ -11,7 +11,7 @@ from samerun_cassettes.config import Config, Secrets
 from samerun_cassettes.formats import files
 from samerun_cassettes.matching.matcher import Hit, Matcher
 from samerun_cassettes.model import Call, Cassette, Message, Outcome, Piece, Request, Response, Run
-from samerun_cassettes.privacy.credentials import scrubbed
+from samerun_cassettes.privacy.credentials import Scrubber, scrubbed
 from samerun_cassettes.privacy.known_values import PLACEHOLDER, KnownValues
 from samerun_cassettes.wire import events
 from tests.harness.calls import call, request, run
@@ -203,3 +203,16 @@ def test_the_key_that_encrypts_an_s3_object_is_removed(source):
 )
 def test_prose_that_only_resembles_a_position_is_kept(text):
     assert clean(call(answer=text)).calls[0].response.body == text.encode()
+
+
+def test_a_head_that_comes_again_keeps_its_own_length_and_loses_what_was_learned_since():
+    def head(length):
+        fields = (("x-note", KEY), ("x-api-key", SHORT), ("content-length", length))
+        return Request("POST", f"https://tool.test/{quote(KEY)}", fields)
+
+    scrubber, removed = Scrubber(Config()), PLACEHOLDER.decode()
+    for length in "12":
+        assert [value for _, value in scrubber.request(head(length)).headers] == [KEY, removed, length]
+    scrubber.request(with_header("authorization", KEY))
+    again = scrubber.request(head("2"))
+    assert (again.url, again.headers[0][1]) == (f"https://tool.test/{removed}", removed)
