@@ -1,5 +1,6 @@
 """Both ends of TLS for the embedded proxy: certificates for the agent, and verification of the real services."""
 
+import codecs
 import ipaddress
 from collections.abc import Sequence
 from contextlib import suppress
@@ -59,6 +60,7 @@ class Tls:
         self._signer, self._upstream = Signer(authority), way_out
         self._for_agent = lru_cache(1024)(self._agent_context)
         self._agent_context(frozenset({"localhost"}))  # OpenSSL's first is slow, and no agent waits for it yet
+        codecs.lookup("idna")  # likewise: mitmproxy would load it for the first CONNECT
 
     def _agent_context(self, hosts: frozenset[str]) -> SSL.Context:
         context = SSL.Context(SSL.TLS_SERVER_METHOD)

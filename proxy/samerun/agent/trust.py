@@ -1,7 +1,6 @@
 """Trust for the clients that read no certificate variable: Java, and wget where it is built on GnuTLS."""
 
 import binascii
-import hashlib
 import os
 import re
 import struct
@@ -23,6 +22,8 @@ def certificates_in(pem: bytes) -> list[bytes]:
 
 def _java_store(pem: bytes) -> bytes:
     """A JKS file, which Java reads with no password. It ends in a digest of its content under the usual one."""
+    import hashlib  # late: it loads OpenSSL, and a replay finds its store written
+
     entries = []
     for number, text in enumerate(_CERTIFICATE.findall(pem)):
         certificate, alias = binascii.a2b_base64(text), b"%04d" % number
@@ -33,9 +34,12 @@ def _java_store(pem: bytes) -> bytes:
     return content + hashlib.sha1(keyed, usedforsecurity=False).digest()
 
 
-def _keep(path: Path, content: bytes, *, is_enough: bytes) -> Path:
-    """Writes the file, unless it already holds `is_enough`."""
-    if not (path.exists() and is_enough in path.read_bytes()):
+def _holds(path: Path, content: bytes) -> bool:
+    return path.exists() and content in path.read_bytes()
+
+
+def _keep(path: Path, content: bytes) -> Path:
+    if not _holds(path, content):
         with atomic.replacing(path) as file:
             file.write(content)
             os.fchmod(file.fileno(), 0o644)
@@ -51,13 +55,14 @@ def for_other_clients(trusted: Path, own: Path, folder: Path, given: Mapping[str
     found = {}
     with suppress(OSError, ValueError):  # these two clients then refuse the certificate, which is reported
         pem = trusted.read_bytes()
-        certificates, store = _CERTIFICATE.findall(pem), _java_store(pem)
-        is_enough = binascii.a2b_base64(certificates[0]) if len(certificates) == 1 else store
-        option = f"-Djavax.net.ssl.trustStore={_keep(folder / 'trust.jks', store, is_enough=is_enough)}"
+        certificates, store = _CERTIFICATE.findall(pem), folder / "trust.jks"
+        if not (len(certificates) == 1 and _holds(store, binascii.a2b_base64(certificates[0]))):
+            _keep(store, _java_store(pem))
+        option = f"-Djavax.net.ssl.trustStore={store}"
         option = f'"{option}"' if " " in option else option
         found["JAVA_TOOL_OPTIONS"] = f"{option} {given.get('JAVA_TOOL_OPTIONS', '')}".strip()
 
         usual = Path(given.get("SYSTEM_WGETRC", "/etc/wgetrc"))
         rules = (usual.read_bytes() if usual.is_file() else b"") + b"\nca_certificate = %s\n" % os.fsencode(own)
-        found["SYSTEM_WGETRC"] = str(_keep(folder / "wgetrc", rules, is_enough=rules))
+        found["SYSTEM_WGETRC"] = str(_keep(folder / "wgetrc", rules))
     return found

@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,7 @@ def replay(
     Example:
       samerun replay incident.cassette --report why.html -- python agent.py {claim}
     """
+    gc.disable()  # until the proxy is served: imports make no garbage, and looking for it takes a tenth of their time
     from samerun.commands import replay
 
     settings, config = service.settings_from(given), options.load_config(config_file)

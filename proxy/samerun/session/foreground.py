@@ -1,5 +1,6 @@
 """Runs one agent as if samerun were not there: with samerun's own input, output and signals."""
 
+import gc
 import signal
 import threading
 from collections.abc import Iterator, Sequence
@@ -57,6 +58,8 @@ class ForegroundAgent:
         from samerun.session.agent_proxy import serve_agent
         from samerun_addons.engine.server import Engine
 
+        gc.freeze()  # so that no call waits while all that was imported is searched for garbage
+        gc.enable()
         try:
             return asyncio.run(
                 serve_agent(Engine(self._certificate.parent, self._upstream), self.agent, addon, policy, meanwhile)

@@ -2,13 +2,10 @@
 
 import os
 import re
-import shutil
-import tempfile
 from pathlib import Path
 
 from samerun.agent import environment
 from samerun_cassettes.model import Cassette
-from samerun_cassettes.protocols import stdio
 
 _PLAIN_NAME = re.compile(r"\w[\w.+-]{0,100}", re.ASCII)
 _IF_NO_RULE_MATCHES = '#!/bin/sh\necho "${0##*/}: not found" >&2\nexit 127\n'
@@ -18,6 +15,11 @@ def variables(cassette: Cassette) -> dict[str, str]:
     """Empty if every recorded tool can be found."""
     if not cassette.run.process.commands:
         return {}
+    import shutil  # these are late, since the agent waits for every import
+    import tempfile
+
+    from samerun_cassettes.protocols import stdio
+
     lines = [stdio.parsed(call.request.body).get("arguments") for call in cassette.calls if call.protocol == "command"]
     names = {str(line[0]) for line in lines if isinstance(line, list) and line}
     missing = [name for name in names if _PLAIN_NAME.fullmatch(name) and not shutil.which(name)]
