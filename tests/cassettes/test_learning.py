@@ -124,11 +124,11 @@ def test_a_steady_order_in_a_text_is_noise_only_if_a_list_of_the_tools_has_it_to
         return prompt("\n".join(f"<skill>{one}</skill>" for one in names), tools=[tool])
 
     old, new = ["cut", "join"], ["join", "cut"]
-    cassette = run(call(asked(old, old)))
-    config, _, real = learn(cassette, [[asked(new, new)]] * 2)
-    assert not real and matches(cassette, config, [asked(new, new)])
-    assert not matches(cassette, config, [asked(["join", "sum"], new)])
-    _, rules, real = learn(cassette, [[asked(new, old)]] * 2)
+    cassette = run(call(asked(old, old)), call(asked(old, old)))
+    config, _, real = learn(cassette, [[asked(new, new)] * 2] * 2)
+    assert not real and matches(cassette, config, [asked(new, new)] * 2)
+    assert not matches(cassette, config, [asked(["join", "sum"], new)] * 2)
+    _, rules, real = learn(cassette, [[asked(new, old)] * 2] * 2)
     assert real and not rules
 
 

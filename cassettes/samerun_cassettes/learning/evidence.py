@@ -111,13 +111,16 @@ def _sightings(
 
 
 def _with_followers(sightings: Sequence[Sighting]) -> list[Sighting]:
-    """A text that names the items of a list, in the list's order, is noise where that order is."""
+    """A text that names the items of a list, in the list's order, is noise if that order is.
+
+    The list may be in an earlier request, since a lenient replay notes its order only once.
+    """
     lists = [one for one in sightings if one.is_noise and one.variation.kind == kinds.ORDER]
 
     def follows(text: Sighting, listed: Sighting) -> bool:
         swap, change = text.variation.swap, listed.variation.change
         sides = ((change.recorded, swap.old.split("\0")), (change.replayed, swap.new.split("\0")))
-        return text.place == listed.place and all(
+        return all(
             len(names) == len(items) and all(str(name) in item for name, item in zip(names, items, strict=True))
             for names, items in sides
         )
