@@ -64,6 +64,7 @@ class Tls:
 
     def _agent_context(self, hosts: frozenset[str]) -> SSL.Context:
         context = SSL.Context(SSL.TLS_SERVER_METHOD)
+        context.set_mode(SSL.MODE_RELEASE_BUFFERS)  # or each idle connection holds 34 KB of them
         context.use_certificate(self._signer.certificate(sorted(hosts)))
         context.use_privatekey(self._signer.host_key)
         context.set_alpn_select_callback(_pick_protocol)
@@ -72,6 +73,7 @@ class Tls:
     @cached_property
     def _for_services(self) -> SSL.Context:
         context = SSL.Context(SSL.TLS_CLIENT_METHOD)
+        context.set_mode(SSL.MODE_RELEASE_BUFFERS)
         context.set_min_proto_version(SSL.TLS1_2_VERSION)
         context.set_verify(SSL.VERIFY_PEER)
         store = context.get_cert_store()
