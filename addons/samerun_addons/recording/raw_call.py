@@ -21,6 +21,7 @@ LIGHT = 256 * 1024  # so many decoded bytes are scrubbed and written in about te
 PIECE = 128  # what a piece takes in memory besides its bytes
 
 _SLOW = 0.25  # a body of known length that takes this long is a stream too; else its pieces are only TCP's
+_PARSED = 2 * limits.MIB  # to parse a longer request would hold the interpreter, whichever thread does it
 _BITE = 4096  # of a WebSocket's bytes, which expand to 4 MiB at most
 
 
@@ -65,7 +66,7 @@ class RawCall(Struct, frozen=True):
         headers, is_complete = response.headers, self.head.end == "complete"
         # A model's answers are most of a cassette, so their coded bytes would double it. Its SDK never reads those.
         keep = bool(header(headers, "content-encoding")) and not (
-            coded.is_offered(request, headers) and model_calls.is_model_call(request)
+            coded.is_offered(request, headers) and len(request.body) <= _PARSED and model_calls.is_model_call(request)
         )
         response, chunks = coded.decoded(response, self.chunks, keep=keep)
         is_slow = bool(self.times) and self.times[-1] - response.at > _SLOW
