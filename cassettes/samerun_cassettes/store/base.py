@@ -1,11 +1,12 @@
 """What a folder and a bucket have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
-from samerun_cassettes.store.names import StoredFile, superseded
+from samerun_cassettes.store import names
+from samerun_cassettes.store.names import Kind, StoredFile
 
 S3 = "s3://"
 
@@ -23,7 +24,16 @@ class Store(ABC):
         return f"{self.location.rstrip('/')}/{entry.key}"
 
     @abstractmethod
-    def entries(self) -> list[StoredFile]: ...
+    def keys(self, tier: Kind, since: float = 0) -> Iterator[str]:
+        """In order, from the second of `since` on, and read only as far as they are taken. Not all are entries."""
+
+    def entries(self, since: float = 0, digest: str = "") -> list[StoredFile]:
+        """Oldest first. With a digest, only those of that run id."""
+        keys = (key for tier in names.KINDS for key in self.keys(tier, since) if digest in key)
+        return sorted(filter(None, map(names.at_key, keys)))
+
+    def has(self, entry: StoredFile) -> bool:
+        return entry.key == next((key for key in self.keys(entry.tier, entry.started) if key >= entry.key), None)
 
     @abstractmethod
     def get(self, entry: StoredFile) -> bytes: ...
@@ -40,12 +50,16 @@ class Store(ABC):
     def tidy(self, abandoned: Collection[StoredFile] = ()) -> None:
         """Deletes what a killed writer left of these entries, and of any other long ago."""
 
-    def collect(self, config: Config) -> list[StoredFile]:
-        """Deletes what has expired, and gives it. One file that cannot be deleted does not save the others."""
-        entries = self.entries()
+    def collect(self, config: Config, most_living: int | None = None) -> list[StoredFile]:
+        """Deletes what has expired, and gives it. One file that cannot be deleted does not save the others.
+
+        With `most_living` it goes through each tier, oldest first, only until it has passed that many that live.
+        Where a tier's files have one lifetime, no later one has expired.
+        """
+        entries = sorted(entry for tier in names.KINDS for entry in self._oldest(tier, config, most_living))
         expired = [entry for entry in entries if entry.is_expired(config)]
         faults = []
-        for entry in {*expired, *superseded(entries)}:
+        for entry in {*expired, *names.superseded(entries)}:
             try:
                 self.delete(entry)
             except StoreError as error:
@@ -54,3 +68,11 @@ class Store(ABC):
             raise StoreError(f"{faults[0]}; {len(faults)} of {len(expired)} expired cassettes remain")
         self.tidy()
         return expired
+
+    def _oldest(self, tier: Kind, config: Config, most_living: int | None) -> Iterator[StoredFile]:
+        living = 0
+        for entry in filter(None, map(names.at_key, self.keys(tier))):
+            yield entry
+            living += not entry.is_expired(config)
+            if living == most_living:
+                return

@@ -9,7 +9,7 @@ from typing import Any
 
 from samerun_cassettes.store import names
 from samerun_cassettes.store.base import S3, Store, StoreError
-from samerun_cassettes.store.names import StoredFile
+from samerun_cassettes.store.names import Kind, StoredFile
 
 try:
     from obstore.exceptions import AlreadyExistsError, BaseError
@@ -72,15 +72,11 @@ class Bucket(Store):
                 **settings,
             )
 
-    def entries(self) -> list[StoredFile]:
+    def keys(self, tier: Kind, since: float = 0) -> Iterator[str]:
+        after = f"{tier}/{names.stamp(since)}" if since > 0 else None
         with _doing("read the store", self.location):
-            keys = (
-                one["path"]
-                for tier in names.KINDS
-                for page in self._objects.list(tier, chunk_size=1000)
-                for one in page
-            )
-            return sorted(entry for key in keys if (entry := names.parse(key)) and entry.key == key)
+            for page in self._objects.list(tier, offset=after, chunk_size=100):
+                yield from (one["path"] for one in page)
 
     def read(self, key: str) -> bytes:
         with _doing("read", f"{self.location}/{key}"):

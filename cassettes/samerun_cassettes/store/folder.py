@@ -1,5 +1,6 @@
 """A store in a folder."""
 
+import heapq
 import os
 import time
 from collections.abc import Collection, Iterator
@@ -10,7 +11,7 @@ from samerun_cassettes.errors import reason
 from samerun_cassettes.formats import atomic
 from samerun_cassettes.store import names
 from samerun_cassettes.store.base import Store, StoreError
-from samerun_cassettes.store.names import StoredFile
+from samerun_cassettes.store.names import Kind, StoredFile
 
 _LONGEST_WRITE = 3600
 
@@ -33,13 +34,17 @@ class Folder(Store):
             for tier in names.KINDS:
                 (self.root / tier).mkdir(0o700, exist_ok=True)
 
-    def _keys(self) -> list[str]:
+    def _names(self, tier: Kind) -> list[str]:
         with _doing("read the store", self.root):
-            tiers = set(os.listdir(self.root)).intersection(names.KINDS)
-            return [f"{tier}/{name}" for tier in tiers for name in os.listdir(self.root / tier)]
+            return os.listdir(self.root / tier) if tier in os.listdir(self.root) else []
 
-    def entries(self) -> list[StoredFile]:
-        return sorted(filter(None, map(names.parse, self._keys())))
+    def keys(self, tier: Kind, since: float = 0) -> Iterator[str]:
+        """A folder gives all its names or none, in no order. No more is done with a name than to compare it."""
+        first = names.stamp(since)
+        found = [name for name in self._names(tier) if name >= first]
+        heapq.heapify(found)
+        while found:
+            yield f"{tier}/{heapq.heappop(found)}"
 
     def get(self, entry: StoredFile) -> bytes:
         with _doing("read", self.root / entry.key):
@@ -60,8 +65,8 @@ class Folder(Store):
             (self.root / entry.key).unlink(missing_ok=True)
 
     def tidy(self, abandoned: Collection[StoredFile] = ()) -> None:
-        for key in self._keys():
-            if key.endswith(".tmp") and (entry := names.parse(key.rsplit(".", 2)[0])):
+        for key in [f"{tier}/{name}" for tier in names.KINDS for name in self._names(tier) if name.endswith(".tmp")]:
+            if entry := names.parse(key.rsplit(".", 2)[0]):
                 with _doing("delete", self.root / key), suppress(FileNotFoundError):
                     if entry in abandoned or time.time() - (self.root / key).stat().st_mtime > _LONGEST_WRITE:
                         (self.root / key).unlink()

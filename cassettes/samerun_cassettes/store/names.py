@@ -2,6 +2,7 @@
 
 Invariants:
 - A cassette is in a store exactly when its folder and its name read as an `StoredFile`. A copy is a plain file.
+- A name begins with its run's start, so names sort by time, and a listing can begin at any time.
 - No text from a client is in a name: the run id is there as a hash.
 - A file is never changed. A late report makes a new revision, whose token differs in its last two digits.
 """
@@ -20,15 +21,16 @@ from samerun_cassettes.model import Cassette, Outcome
 Ending = Literal["failed", "passed", "unknown", "unfinished"]
 Kind = Literal["full", "shape", "shared"]  # a run in one of the tiers, or a pack of calls that runs refer to
 KINDS: tuple[Kind, ...] = get_args(Kind)
+TIERS: tuple[Kind, ...] = ("full", "shape")
 Identity = tuple[int, str, str]
 
 _DAY = 86400
 _DEFAULT_LIFETIMES: dict[Kind, int] = {"full": 3 * _DAY, "shared": 3 * _DAY, "shape": 90 * _DAY}
 
-_NAME = re.compile(
-    rf"(?:^|/)(full|shape|shared)/(\d{{8}}T\d{{6}}Z)-([0-9a-f]{{16}})-([0-9a-f]{{12}})-({'|'.join(get_args(Ending))})"
-    r"-(\d{1,30})s\.cassette\Z"
+FILE_NAME = re.compile(
+    rf"(\d{{8}}T\d{{6}}Z)-([0-9a-f]{{16}})-([0-9a-f]{{12}})-({'|'.join(get_args(Ending))})-(\d{{1,30}})s\.cassette"
 )
+_NAME = re.compile(rf"(?:^|/)(full|shape|shared)/{FILE_NAME.pattern}\Z")
 
 
 def digest(run_id: str) -> str:
@@ -57,6 +59,11 @@ def epoch(moment: str) -> int:
 
 def iso(moment: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(moment, 253402300799)))
+
+
+def stamp(moment: float) -> str:
+    """How the names of runs that started in this second begin."""
+    return iso(max(moment, 0)).replace("-", "").replace(":", "")
 
 
 def new_token() -> str:
@@ -89,8 +96,7 @@ class StoredFile(NamedTuple):
 
     @property
     def key(self) -> str:
-        moment = re.sub("[-:]", "", iso(self.started))
-        return f"{self.tier}/{moment}-{self.digest}-{self.token}-{self.ending}-{self.lifetime}s.cassette"
+        return f"{self.tier}/{stamp(self.started)}-{self.digest}-{self.token}-{self.ending}-{self.lifetime}s.cassette"
 
     def expires(self, config: Config) -> int:
         """A reader that has no retention of its own follows the recorder's, and so cannot delete early by accident."""
@@ -115,6 +121,12 @@ def parse(name: str) -> StoredFile | None:
         return StoredFile(epoch(moment), run, token, cast(Kind, tier), cast(Ending, ending), int(life))
     except ValueError:
         return None
+
+
+def at_key(key: str) -> StoredFile | None:
+    """The entry that has exactly this key."""
+    entry = parse(key)
+    return entry if entry and entry.key == key else None
 
 
 def superseded(entries: Iterable[StoredFile]) -> list[StoredFile]:

@@ -3,8 +3,7 @@
 import io
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,21 +17,16 @@ from samerun_cassettes.model import Cassette, Pack
 from samerun_cassettes.store import encryption, names
 from samerun_cassettes.store.base import S3
 from samerun_cassettes.store.opening import store_at
-
-_CONFIGURATIONS = ("samerun.yaml", "samerun.yml")
-# JSON and YAML are also reports, settings and manifests. A cassette shows one of its own keys near its start.
-_CASSETTE_KEY = re.compile(
-    rb'\A\W*(?:calls|log|request|response)"\s*:|(?:^|")(?:samerun|interactions|http_interactions)"?\s*:', re.MULTILINE
-)
+from samerun_cassettes.store.tree import Tree, is_cassette
 
 
-def _spelled(name: str) -> str:
+def spelled(name: str) -> str:
     return re.sub("^s3:/+", S3, name)  # a Path drops one of the slashes
 
 
 def is_many(name: str) -> bool:
     """Whether the name is a folder or a store, and not one cassette."""
-    name = _spelled(name)
+    name = spelled(name)
     return not name.lower().endswith(files.SUFFIXES) if name.startswith(S3) else os.path.isdir(name)
 
 
@@ -72,14 +66,14 @@ def _encrypted(path: Path) -> bytes | None:
 
 def read(name: str, config: Config, identity: Path | None, *, as_saved: bool = False) -> Cassette:
     """One cassette, from a file or an s3:// object. `as_saved` leaves in any credentials that it holds."""
-    cassette = replace(_read(_spelled(name), config, identity, as_saved), source=name)
+    cassette = replace(_read(spelled(name), config, identity, as_saved), source=name)
     if not (cassette.outcome and cassette.outcome.packs):
         return cassette
     calls, missing = CallList(cassette.calls, limits.PARTS), []
     lost, expiries = cassette.outcome.lost, [cassette.expires]
     for pack in cassette.outcome.packs:
         try:
-            packed = _read(_beside(_spelled(name), pack), config, identity, as_saved)
+            packed = _read(_beside(spelled(name), pack), config, identity, as_saved)
             if not all(0 < step <= len(packed.calls) for step in pack.steps):
                 raise CassetteError("it is another pack")
         except SamerunError:  # which the run's caveats tell of
@@ -129,45 +123,10 @@ def _fetch(name: str, scrubbing: Config | None, identity: Path | None) -> Casset
     return files.read(Path(name), scrubbing)
 
 
-def _is_cassette(path: str) -> bool:
-    name = os.path.basename(path).lower()
-    if name.startswith(".") or name in _CONFIGURATIONS or not name.endswith((*files.SUFFIXES, ".cassette.age")):
-        return False
-    if not name.endswith((".json", ".yaml", ".yml")):
-        return True
-    try:
-        with open(path, "rb") as file:
-            start = file.read(1 << 16).replace(b"\0", b"")  # UTF-16 too
-    except OSError:
-        return True  # `read` says what is wrong with it
-    if name.endswith(".json"):
-        return bool(_CASSETTE_KEY.search(start))
-    # A damaged YAML cassette has to fail a suite, not drop out of it, so only a configuration is passed over.
-    return bool(_CASSETTE_KEY.search(start)) or not re.search(rb"(?m)^(?:hosts|secrets|shape|store|ingress):", start)
-
-
-def _in_folder(top: str, config: Config) -> Iterator[str]:
-    def refuse(error: OSError) -> None:
-        raise CassetteError(f"cannot read {error.filename}: {reason(error)}") from error
-
-    stored: defaultdict[str, dict[names.StoredFile, str]] = defaultdict(dict)
-    for folder, inner, found in os.walk(top, onerror=refuse):
-        inner[:] = [name for name in inner if not name.startswith(".")]
-        real = os.path.realpath(folder)
-        for name in found:
-            path = os.path.normpath(os.path.join(folder, name))
-            if entry := names.parse(f"{real}/{name}"):
-                stored[os.path.dirname(real)][entry] = path
-            elif _is_cassette(path):
-                yield path
-    for paths in stored.values():
-        yield from (paths[entry] for entry in names.living(paths, config))
-
-
 def find(locations: Sequence[str], config: Config) -> list[str]:
     """Sorted names for `read`. A store gives each run once: its full cassette while that lives, else its shape."""
     found: set[str] = set()
-    for location in map(_spelled, locations):
+    for location in map(spelled, locations):
         if not is_many(location):
             if not (location.startswith(S3) or os.path.exists(location)):
                 raise CassetteError(f"cannot read {location}: No such file or directory")
@@ -177,5 +136,6 @@ def find(locations: Sequence[str], config: Config) -> list[str]:
             store = store_at(location)
             found.update(map(store.name, names.living(store.entries(), config)))
         else:
-            found.update(_in_folder(location, config))
+            tree = Tree(location)
+            found.update(filter(is_cassette, tree.plain()), tree.stored(config))
     return sorted(found)

@@ -117,7 +117,8 @@ def _rows(store: Store, wanted: Filter, config: Config, identity: Path | None) -
     """Each run that has not expired, once, oldest first."""
     if identity:
         encryption.identities(identity)  # one error, and not one for each run
-    entries = store.entries()
+    since = 0 if wanted.since is None else time.time() - wanted.since
+    entries = store.entries(since, "" if wanted.run is None else names.digest(wanted.run))
     twins = {one.token: one for one in entries if one.tier == "shape" and not one.is_expired(config)}
     chosen = names.living(filter(wanted.admits, entries), config)
     with ThreadPoolExecutor(8) as pool:

@@ -97,8 +97,10 @@ def finish(recording: Recording, target: Path, outcome: Outcome, command: Sequen
     elif not recording.calls:
         terminal.warn([no_calls_note(command, "" if written else f", and {target} is left as it was")])
     if written:
-        calls = counted(recording.calls, "call")
-        ending = ending or f"the agent exited {outcome.exit_code}"
-        removed = recording.credentials_removed
-        without = f", with {counted(removed, 'credential')} removed" if removed else ""
-        terminal.say(f"recorded {calls} to {target}{without}; {ending}")
+        say_recorded(recording.calls, str(target), recording.credentials_removed, outcome, ending)
+
+
+def say_recorded(calls: int, where: str, removed: int, outcome: Outcome, ending: str = "") -> None:
+    ending = ending or f"the agent exited {outcome.exit_code}"
+    without = f", with {counted(removed, 'credential')} removed" if removed else ""
+    terminal.say(f"recorded {counted(calls, 'call')} to {where}{without}; {ending}")

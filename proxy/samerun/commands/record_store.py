@@ -22,6 +22,7 @@ from samerun_cassettes.store.folder import Folder
 from samerun_cassettes.store.opening import store_at
 
 _STORING = 60.0
+_MOST_LIVING = 500  # one run must not pay for reading a large store
 
 
 def run(
@@ -38,7 +39,7 @@ def run(
     if isinstance(store, Folder):
         with suppress(StoreError):  # the agent runs all the same, and the uploader says what is wrong
             store.create()
-    writer = SpoolWriter(store, config, monitor, labels, spool, Bounds(), Aside())
+    writer = SpoolWriter(store, config, monitor, labels, spool, Bounds(most_living=_MOST_LIVING), Aside())
     try:
         draft = writer.begin(os.urandom(8).hex(), reach.with_commands(clock.of_recording(), config), workspace)
         outcome = record.record_into(draft, command, config, intercept, has_workspace=bool(workspace))
@@ -52,4 +53,7 @@ def run(
         raise SamerunError(f"the run was to be kept, but could not be written to {location} or to the spool")
     if lost := receipt.result().lost:
         terminal.warn([f"the run is kept without {lost} of its calls"])
+    if receipt.result().kept:
+        where = f"the spool for {location}" if writer.uploader.waiting else location
+        record.say_recorded(draft.tally.calls - lost, where, writer.credentials_removed, outcome)
     return outcome.exit_code or 0

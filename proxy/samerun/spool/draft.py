@@ -39,6 +39,7 @@ class Bounds(NamedTuple):
     spool: int = 2048 * limits.MIB  # half for journals, and half for the outbox
     memory: int = 96 * limits.MIB  # for journals that may not touch the disk
     queue: int = 64 * limits.MIB
+    most_living: int | None = None  # files of each tier that a search for expired ones may pass over
 
 
 def _size(open_calls: Sequence[OverlapCall]) -> int:

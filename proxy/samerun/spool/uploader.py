@@ -22,7 +22,10 @@ _REMEMBERED = 20_000
 
 
 class Uploader:
-    def __init__(self, store: Store, spool: Spool, config: Config, monitor: Monitor, limit: int) -> None:
+    def __init__(
+        self, store: Store, spool: Spool, config: Config, monitor: Monitor, limit: int, most_living: int | None
+    ) -> None:
+        self._most_living = most_living
         self.room = threads.Room(limit)
         self.waiting: dict[StoredFile, int] = {}
         self.is_failing = False
@@ -122,7 +125,7 @@ class Uploader:
                 with suppress(StoreError):  # a spool that fails is reported where it is written to
                     self._outbox.collect(self._config)  # even while every carrier hangs on the store
                 try:
-                    for entry in self._store.collect(self._config):
+                    for entry in self._store.collect(self._config, self._most_living):
                         self._monitor.count("expired", entry.tier)
                 except Exception as error:
                     self._monitor.error("store", describe(error))

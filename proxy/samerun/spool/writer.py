@@ -88,10 +88,11 @@ class SpoolWriter(Intake):
         if self.spool.problem:
             monitor.error("spool", f"{self.spool.problem}; runs wait in memory, so give another with --spool DIR")
         self.room = threads.Room(bounds.spool // 2 if self.on_disk else bounds.memory)
-        self.uploader = Uploader(store, self.spool, config, monitor, bounds.spool // 2)
+        self.uploader = Uploader(store, self.spool, config, monitor, bounds.spool // 2, bounds.most_living)
         self.encoder = Encoder(file_encoder, self.uploader, config, monitor, self.room)
         self.in_flight: dict[str, SpooledRun] = {}  # by token
         self.calls_done = 0  # written or not
+        self.credentials_removed = 0  # from the runs that have ended
         self.held = HeldRuns[SpooledRun]()
         self._hold_time = min(seconds(config.store.hold), names.lifetime(config.store.retain, "full"))
         self._process_calls = ProcessCalls(config)
@@ -250,6 +251,7 @@ class SpoolWriter(Intake):
             spooled.run = replace(spooled.run, process=replace(spooled.run.process, commands=dict(commands)))
         spooled.tier, spooled.surroundings = tier, conclusion.surroundings
         spooled.outcome = replace(outcome, lost=outcome.lost + spooled.lost)
+        self.credentials_removed += spooled.scrubber.removed
         spooled.secrets, spooled.scrubber = tuple(spooled.scrubber.values), None
         self.monitor.say(
             f"run={run_id!r} outcome={names.ending_of(outcome)} calls={conclusion.calls} lost={spooled.outcome.lost} "

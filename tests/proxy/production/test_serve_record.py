@@ -199,9 +199,11 @@ def test_a_proxy_variable_that_points_at_the_proxy_itself_makes_no_loop(samerun,
 
 
 def test_record_applies_the_policy_of_a_store_to_one_process(samerun):
-    fails = ["sh", "-c", '"$@"; exit 3', "sh", *fetch("https://tool.test/a")]
-    assert samerun("record", "--store=store", "--label=claim=CLM-1", "--", *fails).returncode == 3
-    assert samerun("record", "--store=store", "--sample=0", "--", *fetch("https://tool.test/b")).returncode == 0
+    fails = ["sh", "-c", '"$@"; exit 3', "sh", *fetch("https://tool.test/a?api_key=fake-key-0123456789")]
+    kept = samerun("record", "--store=store", "--label=claim=CLM-1", "--", *fails)
+    assert kept.returncode == 3 and "recorded 1 call to store, with 1 credential removed" in kept.stderr
+    let_go = samerun("record", "--store=store", "--sample=0", "--", *fetch("https://tool.test/b"))
+    assert let_go.returncode == 0 and "recorded" not in let_go.stderr
     (row,) = json.loads(samerun("ls", "store", "--json").stdout)
     assert (row["outcome"], row["labels"], row["calls"]) == ("failed", {"claim": "CLM-1"}, 1)
     assert row["path"] in samerun("ls", "store").stdout
