@@ -29,7 +29,7 @@ from samerun_cassettes.matching import misses, onward, taken
 from samerun_cassettes.matching.departure import Departure
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Hit, Matcher
-from samerun_cassettes.matching.order import GAP, GRACE, Order, OutOfOrder
+from samerun_cassettes.matching.order import GRACE, Order, OutOfOrder
 from samerun_cassettes.model import Call, Cassette, Headers, Message, Request, without
 from samerun_cassettes.privacy import going_live
 from samerun_cassettes.routes import Route
@@ -37,12 +37,6 @@ from samerun_cassettes.store import names
 
 _CLOSED_ON_DIVERGENCE = 4599
 LONGEST_RETRYING = 10.0  # seconds; longer than the few quick retries that an SDK makes by default
-_WIDEST_GAP = 0.05
-
-
-def _gap() -> float:
-    """The gap between overlapping answers. On an overloaded machine a thread waits longer for a core, so it widens."""
-    return min(max(GAP * os.getloadavg()[0] / (os.cpu_count() or 1), GAP), _WIDEST_GAP)
 
 
 class _OpenAnswer(NamedTuple):
@@ -88,7 +82,7 @@ class Replay:
         """
         self.matcher = self._matcher_for(cassette, config)
         spans = taken.in_taken_order(self.matcher.spans, cassette.calls)
-        self.order = Order(spans, grace=grace, pace=pace, gap=_gap())
+        self.order = Order(spans, grace=grace, pace=pace, load=os.getloadavg()[0] / (os.cpu_count() or 1))
         self.divergence: Divergence | None = None
         self.failure: Exception | None = None
         self.live_calls = 0

@@ -26,6 +26,10 @@ it let the recorded call through. So each answer has an allowance of the time th
 as it takes to keep every answer in the line within its own. The least allowance is `SHORT_LINE`; it is `QUOTED_LINE`
 where the order is known to reach a later request, since there a narrow gap would lose the replay.
 
+No gap is wide enough for an agent that waits for a core. So where the agent can be seen, a quoted answer is also *held*
+while the agent is busy, as it may be with the last answer, or with starting its batch. Some agents are always busy, so
+the holds before an answer add up to `HOLD` at most. On an overloaded machine the holds and the gaps are longer.
+
 `taken` may have put an answer before one that ended before it was even asked for. That one may have caused it, and so
 waits for it only for `SETTLE`. And an agent that is still starting a batch takes the first answers all at once, in any
 order, so the first of a quoted order lets the batch come in, for `SETTLE` at most.
@@ -46,7 +50,7 @@ Invariants:
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -59,6 +63,10 @@ SETTLE = 0.5  # how long a whole answer waits for requests that overlapped it, i
 LULL = 0.15  # with no request for this long, the agent has started all of a batch that it will start unanswered
 SHORT_LINE = 0.2
 QUOTED_LINE = 1.0
+HOLD = 0.25
+_WIDEST_GAP = 0.05
+_LONGEST_HOLD = 2.5
+_LOOK_AGAIN = 0.003
 
 
 class Release(NamedTuple):
@@ -100,6 +108,8 @@ class _Waiting:
     arrived: float
     beats: deque[Beat]
     allowed_until: float  # on the clock of `Order._in_gaps`
+    held_until: float  # on the clock of `Order._in_holds`
+    held_since: float | None = None
     admitted: bool = False
     heard: int = 0  # how many messages the agent has sent on it
 
@@ -109,13 +119,17 @@ class _Waiting:
 
 
 class Order:
-    def __init__(self, spans: Sequence[Span], *, grace: float = GRACE, pace: bool = False, gap: float = GAP) -> None:
+    def __init__(self, spans: Sequence[Span], *, grace: float = GRACE, pace: bool = False, load: float = 0) -> None:
+        """`load` is how many threads want each of the machine's cores."""
+        self.is_agent_busy: Callable[[], bool] = lambda: False
         self._spans, self._grace, self._pace = spans, grace, pace
         self._waiting: dict[int, _Waiting] = {}
         self._arrived: set[int] = set()
         self._given_up: set[int] = set()
         self._progress = self._last_finish = -math.inf
-        self._widest_gap = self._gap = gap
+        self._widest_gap = self._gap = min(GAP * max(load, 1), _WIDEST_GAP)
+        self._hold = min(HOLD * max(load, 1), _LONGEST_HOLD)
+        self._in_holds = 0.0  # a clock that runs only while an answer is held
         self._in_gaps = 0.0  # a clock that runs only while an answer waits for a gap
         self._gap_began = -math.inf
         self._lag: dict[int, float] = {}  # by turn
@@ -136,12 +150,14 @@ class Order:
     def loosen(self) -> None:
         """From here on calls may come in any order: the run has gone live, and is no longer the recorded one."""
         self._await([])
-        self._widest_gap = self._gap = 0
+        self._widest_gap = self._gap = self._hold = 0
 
     def arrive(self, step: int, now: float) -> None:
         span = self._spans[step - 1]
         allowance = max(span.end - span.start, QUOTED_LINE if span.quoted else SHORT_LINE)
-        self._waiting[step] = _Waiting(span, now, deque(span.beats), self._in_gaps + allowance)
+        self._waiting[step] = _Waiting(
+            span, now, deque(span.beats), self._in_gaps + allowance, self._in_holds + self._hold
+        )
         self._arrived.add(step)
         if step in self._given_up:
             self.late.append(step)
@@ -229,8 +245,8 @@ class Order:
             self._earlier[span.host].done(span.step, 0)
         while waiting.beats:
             ready_at = self._ready_at(waiting, waiting.beats[0])
-            if ready_at > now:
-                self.wake_at = min(self.wake_at, ready_at)
+            if ready_at > now or self._is_held(waiting, now):
+                self.wake_at = min(self.wake_at, ready_at if ready_at > now else now + _LOOK_AGAIN)
                 return moved
             beat = waiting.beats.popleft()
             outcomes.append(Release(span.step, beat))
@@ -243,10 +259,25 @@ class Order:
         del self._waiting[span.step]
         return True
 
+    def _is_held(self, waiting: _Waiting, now: float) -> bool:
+        """For an answer whose next beat is ready."""
+        if not (self._hold and waiting.span.quoted and waiting.beats[0].kind == "end"):
+            return False
+        since = now if waiting.held_since is None else waiting.held_since
+        if self._in_holds + (now - since) >= waiting.held_until:
+            return False
+        is_last_unsent = now == self._last_finish  # the gaps are used up
+        if not (is_last_unsent or self.is_agent_busy()):
+            return False
+        waiting.held_since = since
+        return True
+
     def _begin_gap(self, ended: _Waiting, now: float, *, has_waited: bool) -> None:
         """Chooses the gap before the next end. The time counted is the real one, since a timer fires late."""
+        held = 0 if ended.held_since is None else now - ended.held_since
+        self._in_holds += held
         if has_waited:
-            self._in_gaps += now - max(self._gap_began, ended.arrived)
+            self._in_gaps += now - held - max(self._gap_began, ended.arrived)
         self._gap_began = self._last_finish = now
         line = sorted(
             (waiting.beats[-1].at, waiting.allowed_until)

@@ -18,6 +18,7 @@ from samerun.intercept.watch import Watch
 from samerun.reports import command_lines
 from samerun.reports.result import Result
 from samerun.session import causes, clock, leftovers, playback, seal_findings
+from samerun.session.activity import Activity
 from samerun.session.advice import Advice
 from samerun.session.agent_proxy import AgentExit
 from samerun.session.ports import relaying
@@ -56,6 +57,7 @@ class Supervisor:
         self._at_last_answer: Verdict | None = None
         replay.matcher.is_starting = settings.trigger is not None
         replay.on_retrying = self._stop_retrying
+        replay.order.is_agent_busy = Activity(agent.pid).is_busy
 
     def policy(self) -> Policy:
         matcher, settings = self.replay.matcher, self._settings

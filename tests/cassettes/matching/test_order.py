@@ -15,10 +15,11 @@ from samerun_cassettes.model import Call, Piece, Response
 from tests.harness.calls import call, request
 
 
-def play(calls, arrivals, rules=None, **options):
+def play(calls, arrivals, rules=None, busy=lambda now: False, **options):
     """Each (time, outcome), given each (time, step) at which a request comes."""
     spans = timeline(calls, config.parse({"hosts": rules or {}}))
     order = Order(taken.in_taken_order(spans, calls), **options)
+    order.is_agent_busy = lambda: busy(now)
     pending, outcomes = sorted(arrivals), []
     for _ in range(10_000):
         now = min(order.wake_at, pending[0][0] if pending else math.inf)

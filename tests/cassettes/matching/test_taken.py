@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from samerun_cassettes.config import Config
 from samerun_cassettes.matching import taken
-from samerun_cassettes.matching.order import GAP, GRACE, LULL, QUOTED_LINE, SETTLE, Order
+from samerun_cassettes.matching.order import GAP, GRACE, HOLD, LULL, QUOTED_LINE, SETTLE, Order
 from samerun_cassettes.matching.timeline import timeline
 from samerun_cassettes.model import Call, Piece, Request, Response
 from tests.cassettes.matching.test_order import ends, play
@@ -111,6 +112,29 @@ def test_the_first_answer_waits_until_the_agent_has_started_the_batch():
     times, steps = zip(*ends(play(calls, [(0, 1), (0.1, 2), (0.2, 3), (0.3, 4)])), strict=True)
     assert (steps, times[0]) == ((2, 1, 3, 4), 0.3)
     assert ends(play(calls, [(0, 1), (0, 2), (0, 3)]))[0] == (LULL, 2)
+
+
+def test_a_quoted_answer_is_held_while_the_agent_is_busy_and_the_next_gap_is_whole():
+    calls = [*burst(3), prompt(results(burst(3), [1, 2, 3]))]
+    outcomes = ends(play(calls, [(0, 1), (0, 2), (0, 3)], busy=lambda now: 0 < now < 0.1))
+    assert [at for at, _ in outcomes] == pytest.approx([0, 0.1, 0.1 + GAP], abs=0.003)
+
+
+def test_answers_do_not_go_together_when_late_timers_have_used_up_the_gaps():
+    calls = [*burst(3), prompt(results(burst(3), [1, 2, 3]))]
+    order = Order(taken.in_taken_order(timeline(calls, Config()), calls))
+    for step in (1, 2, 3):
+        order.arrive(step, 0)
+    assert [[one.step for one in order.due(now)] for now in (0, 2, 2.01)] == [[1], [2], [3]]
+
+
+@pytest.mark.parametrize(("load", "hold"), [(0.5, HOLD), (4, 4 * HOLD), (100, 2.5)])
+def test_an_agent_that_is_always_busy_is_waited_for_once_and_keeps_its_gaps(load, hold):
+    calls = burst(50, 0)
+    calls.append(prompt(results(calls, range(1, 51))))
+    times = [at for at, _ in ends(play(calls, [(0, step) for step in range(1, 51)], busy=lambda now: True, load=load))]
+    assert (times[0], times[-1]) == pytest.approx((hold, hold + QUOTED_LINE), abs=0.025)
+    assert min(later - earlier for earlier, later in pairwise(times)) > 0.99 * GAP
 
 
 def test_a_long_run_is_read_only_so_far(monkeypatch):
