@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from samerun_addons.recording import spacing
 from samerun_cassettes.matching.order import GAP
 from tests.harness.calls import call, run
 
@@ -103,7 +104,8 @@ def test_a_new_order_across_hosts_matches_and_is_noted(proxies):
 
 
 @pytest.mark.parametrize("answer", [b"", b"body", "chunked"])
-def test_answers_that_end_together_are_recorded_a_gap_apart(proxies, services, answer):
+def test_answers_that_end_together_are_recorded_a_gap_apart(proxies, services, answer, monkeypatch):
+    monkeypatch.setattr(spacing, "LONGEST_WAIT", 20)  # which a busy machine would pass; test_spacing.py has that bound
     together = threading.Barrier(5)
 
     def at_once(handler):
