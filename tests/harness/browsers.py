@@ -42,7 +42,8 @@ class Browser:
 
     def sees(self, selector):
         box = self.box(selector)
-        return box["height"] > 0 and 40 < box["top"] < HEIGHT - 10
+        is_shown = self.value(f"document.querySelector({json.dumps(selector)}).checkVisibility()")
+        return is_shown and 40 < box["top"] < HEIGHT - 10
 
     def click(self, selector):
         box = self.box(selector)

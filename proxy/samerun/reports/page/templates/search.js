@@ -171,8 +171,10 @@ async function find() {
 let finding = Promise.resolve();
 query.addEventListener("input", () => (finding = find()));
 query.addEventListener("keydown", (event) => {
-  if (event.key === "Enter") finding.then(() => showHit(search.at + 1));
   if (event.key === "Escape") query.blur();
+  if (event.key !== "Enter") return;
+  event.preventDefault(); // or the key would go on to close the raw call that gets the focus
+  finding.then(() => showHit(search.at + 1));
 });
 // The list shows while the focus is within the search, and Safari gives a clicked button none.
 hitList.addEventListener("mousedown", (event) => event.preventDefault());
