@@ -97,6 +97,15 @@ def test_a_search_finds_a_word_however_deep_and_however_it_was_spelled(visit):
     assert browser.texts("#count") == ["2 of 2"]
 
 
+def test_a_search_finds_each_cassettes_own_prompt_and_a_word_that_returns_after_a_trimmed_history(visit):
+    first, rest = "Tell me all about the wombat.", ["It lives in Australia, and digs.", "And what does it eat there?"]
+    again = [*rest, "Mostly grass, and some roots.", "Is a wombat fast?"]
+    cassette = run(ask([first], rest[0]), ask([first, *rest], again[2]), ask(["Summed up.", *again], "Yes."))
+    sections = [Section(CassetteReport(name, "passed", True), cassette) for name in "ab"]
+    browser = visit(render("Suite", [], sections, Config()))
+    assert search(browser, "wombat") == [f"{name}, step {step}, request" for name in "ab" for step in (1, 3)]
+
+
 def test_keys_act_on_the_step_in_view(visit):
     browser = visit(page_of(*[call()] * 60), "#step4")
     browser.type("r")

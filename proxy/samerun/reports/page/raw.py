@@ -87,6 +87,7 @@ class RawBodies:
             "requestHead": spelling.request_head(call.request),
             "base": base.number,
             "pieces": pieces,
+            "repeats": bool(step and step.follows),  # what it copies was said before, in the same conversation
             "requestCut": done < len(request) or len(text) > longest,
             "answerHead": spelling.response_head(call),
             "said": said,

@@ -39,16 +39,28 @@ function readable(text) {
     .replace(/\\+(["/])/g, "$1");
 }
 
-// How often a text matches, and the words round its first match after the `known` ones.
-function matchesIn(text, pattern, known = 0) {
-  let count = 0;
-  let words = null;
+// The first match that `counts`: the words round it, and how many matches come before it.
+function firstMatch(text, pattern, counts = () => true) {
+  let before = 0;
   for (const { 0: found, index } of text.matchAll(pattern)) {
     const end = index + found.length;
-    if (count++ !== known) continue;
-    words = [text.slice(Math.max(index - CONTEXT, 0), index), found, text.slice(end, end + CONTEXT)];
+    const start = Math.max(index - CONTEXT, 0);
+    if (counts(index, end)) return { before, words: [text.slice(start, index), found, text.slice(end, end + CONTEXT)] };
+    before++;
   }
-  return { count, words };
+  return null;
+}
+
+// A model call repeats its conversation, so a match in its request counts only if it touches text that is new there.
+function newTextOf(call) {
+  if (!call.repeats) return () => true;
+  const spans = [];
+  let at = 0;
+  for (const piece of call.pieces) {
+    if (typeof piece === "string") spans.push([at, (at += piece.length)]);
+    else at += piece[1] - piece[0];
+  }
+  return (start, end) => spans.some(([from, to]) => from < end && start < to);
 }
 
 function nameOf(element, part) {
@@ -60,28 +72,24 @@ function nameOf(element, part) {
 
 function* hitsInReports(pattern) {
   for (const element of document.querySelectorAll(".run > :is(.heading, .note, .finding, .caveat), .agent")) {
-    const { words } = matchesIn(element.textContent, pattern);
-    if (words) yield { element, words, known: 0, name: nameOf(element, "report") };
+    const match = firstMatch(element.textContent, pattern);
+    if (match) yield { element, name: nameOf(element, "report"), ...match };
   }
 }
 
-// A model call repeats its conversation, so a request is a hit only where it has more matches than the one it follows.
 function* hitsInCalls(pattern, calls) {
   const elements = new Map([...document.querySelectorAll("[data-raw]")].map((one) => [Number(one.dataset.raw), one]));
   const lastUse = new Map(calls.map((call, number) => [call.base, number]));
   const bases = new Map();
   for (const [number, call] of calls.entries()) {
     const element = elements.get(number);
-    const base = bases.get(call.base) ?? { body: "", count: 0 };
-    const body = bodyAfter(base.body, call);
-    const known = element.matches(".model > .raw") ? base.count : 0;
-    const inBody = matchesIn(body, pattern, known);
+    const body = bodyAfter(bases.get(call.base) ?? "", call);
     if (lastUse.get(call.base) === number) bases.delete(call.base);
-    if (lastUse.has(number)) bases.set(number, { body, count: inBody.count });
-    const asked = inBody.words ?? matchesIn(call.requestHead.join("\n"), pattern).words;
-    const answered = matchesIn([...call.answerHead, call.said, call.answer, call.messages].join("\n"), pattern).words;
-    if (asked) yield { element, side: ".request", words: asked, known, name: nameOf(element, "request") };
-    if (answered) yield { element, side: ".answer", words: answered, known: 0, name: nameOf(element, "answer") };
+    if (lastUse.has(number)) bases.set(number, body);
+    const asked = firstMatch(call.requestHead.join("\n"), pattern) ?? firstMatch(body, pattern, newTextOf(call));
+    const answered = firstMatch([...call.answerHead, call.said, call.answer, call.messages].join("\n"), pattern);
+    if (asked) yield { element, side: ".request", name: nameOf(element, "request"), ...asked };
+    if (answered) yield { element, side: ".answer", name: nameOf(element, "answer"), ...answered };
     yield null; // a chance to let the page breathe
   }
 }
@@ -119,7 +127,7 @@ async function showHit(number) {
   const { pattern, hits } = search;
   if (!hits.length) return;
   search.at = (number + hits.length) % hits.length;
-  const { element, side, known } = hits[search.at];
+  const { element, side, before } = hits[search.at];
   hitCount.textContent = `${search.at + 1} of ${hits.length}`;
   query.blur();
   if (side) await fill(element);
@@ -127,7 +135,7 @@ async function showHit(number) {
   go(element.closest(".step") ?? element, "start");
   unmark();
   const marks = markIn(side ? element.querySelector(side) : element, pattern);
-  const mark = marks[known] ?? marks.at(-1);
+  const mark = marks[before] ?? marks.at(-1);
   if (!mark) return;
   unfold(mark);
   jumpTo(mark, "center");
