@@ -16,8 +16,6 @@ from samerun_cassettes.model import Call, Cassette
 
 Kind = Literal["ended-otherwise", "other-path", "answered-otherwise", "same-result"]
 
-_MOST_SHOWN = 5
-
 
 class Review(Struct, frozen=True):
     kind: Kind  # the weightiest that holds
@@ -84,7 +82,7 @@ def between(old: Cassette, new: Cassette, config: Config) -> Review:
     return Review(
         changed[0][0] if changed else "same-result",
         first.host if first else "",
-        tuple(first.request[:_MOST_SHOWN]) if first else (),
+        tuple(first.request) if first else (),
         tuple(differences.of_texts(name, was, is_now) for _, name, was, is_now in changed),
         before.tokens,
         now.tokens,

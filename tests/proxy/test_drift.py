@@ -93,6 +93,14 @@ def test_an_agent_that_puts_the_time_in_its_prompt_is_a_volatile_prompt(samerun,
     )
 
 
+def test_differences_that_are_not_listed_are_counted(samerun, services):
+    services.routes["/"] = lambda handler: handler.reply(dict.fromkeys("abcdefghijklmnopqrstuvw", 2))
+    recorded = post("https://tool.test/", dict.fromkeys("abcdefghijklmnopqrstuvw", 1))
+    done = samerun("drift", samerun.cassette(recorded), "--allow=POST tool.test/*", "--report=report.json")
+    (probe,) = samerun.json("report.json")["cassettes"][0]["calls"]
+    assert (len(probe["differences"]), probe["more_differences"], "and 18 more" in done.stderr) == (20, 3, True)
+
+
 def test_with_no_allow_each_call_says_whether_it_was_compared_and_nothing_is_green_over_it(samerun, services):
     services.routes["/"] = lambda handler: handler.reply(b"ok")
     done = samerun("drift", samerun.cassette("https://tool.test/", post("https://pay.test/", {})), "--report=a.html")

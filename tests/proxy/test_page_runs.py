@@ -12,6 +12,12 @@ from tests.harness.commands import fetch, python
 from tests.harness.pages import Page
 
 KEY = "sk-test-0123456789abcdef"
+CRASH = """
+import os, urllib.request as web
+web.urlopen(web.Request("https://tool.test/", headers={"x-api-key": os.environ["KEY"]}))
+print("with the key", os.environ["KEY"], flush=True)
+raise KeyError("RATE" + "S")
+"""
 
 
 def post(url, body):
@@ -19,9 +25,11 @@ def post(url, body):
 
 
 @pytest.mark.parametrize("report", ["report.html", "report.json"])
-def test_the_report_of_a_crash_has_the_agents_output(samerun, report):
-    agent = python("raise KeyError('RATE' + 'S')")
-    done = samerun("test", samerun.cassette("https://tool.test/"), "--report", report, "--", *agent)
+def test_the_report_of_a_crash_has_the_agents_output_without_its_key(samerun, report):
+    agent = python(CRASH)
+    cassette = samerun.cassette("https://tool.test/", outcome={"exit_code": 0})
+    done = samerun("test", cassette, "--report", report, "--", *agent, env={"KEY": KEY})
+    assert KEY not in (samerun.folder / report).read_text()
     assert ("--report gives them" in done.stderr, "RATES" in done.stderr) == (True, False)
     if report.endswith("html"):
         (output,) = Page(samerun.folder / report).texts("output")

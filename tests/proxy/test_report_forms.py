@@ -11,11 +11,13 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 import pytest
 
 from samerun.reports.report import CassetteReport
+from samerun.reports.report_text import details_of
 from samerun.reports.summary import Summary
+from samerun_cassettes import review
 from samerun_cassettes.config import Config
 from samerun_cassettes.matching.departure import Departure
 from samerun_cassettes.matching.divergence import Divergence
-from tests.harness.calls import call, run
+from tests.harness.calls import call, request, run
 from tests.harness.pages import Page
 
 # By the end of a field's place. The others would not make one sound report if they were filled at will.
@@ -100,3 +102,10 @@ def test_each_form_tells_every_fact_of_a_report(form, tmp_path, capsys):
     summary = Summary("test", [filler.value(CassetteReport), CassetteReport("other", "passed", True)], False)
     told = set(re.findall(r"\d+", told_in(form, summary, tmp_path, capsys)))
     assert {place for number, place in filler.places.items() if number not in told} == UNTOLD[form]
+
+
+def test_an_update_of_many_fields_keeps_them_all_and_the_terminal_counts_those_it_leaves_out():
+    old, new = (run(call(request(body=dict.fromkeys("abcdefg", value)))) for value in (1, 2))
+    report = CassetteReport("run", "updated", True, review=review.between(old, new, Config()))
+    assert [change.path for change in report.changes] == [f"$.{name}" for name in "abcdefg"]
+    assert details_of(report)[4:] == ["  $.e was 1, is now 2", "  and 2 more differences, which --report lists"]

@@ -21,7 +21,7 @@ def drift(paths: tuple[str, ...], command: tuple[str, ...], config_file: Path | 
     """Send recorded requests to the live services, and report what they say now.
 
     Only GET and HEAD are sent unless --allow names more. With a command, the agent gets the recorded answers and
-    supplies the credentials. Exits 99 if anything has drifted.
+    supplies the credentials. Exits 99 if a service has drifted or cannot be reached.
 
     \b
     Example:

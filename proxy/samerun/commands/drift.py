@@ -119,7 +119,7 @@ class _Prober:
                 self.notes[host] = clock.refused_note(host, live.response.status)
         changes = run_diff.between_answers(recorded, self._scrubber.call(live), self._config)
         shown = tuple(differences.shown(change) for change in changes[:_MOST_LISTED])
-        return step("drifted" if shown else "same", "", shown)
+        return step("drifted" if shown else "same", "", shown, len(changes) - len(shown))
 
 
 def _entry(

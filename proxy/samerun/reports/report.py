@@ -55,6 +55,7 @@ class Probe(Struct, frozen=True):
     state: Literal["same", "drifted", "unreachable", "not-sent", "not-compared", "left-out"]
     why: str = ""  # it was not compared
     differences: tuple[Difference, ...] = ()
+    more_differences: int = 0  # found, and not among those
 
 
 class NewCall(Struct, frozen=True):

@@ -7,6 +7,7 @@ from samerun.reports.report import AgentRun, CassetteReport
 from samerun.reports.result import MOST_SHOWN, departure_text, difference_lines, divergence_text
 from samerun_cassettes.conversation import spelling
 from samerun_cassettes.diff.differences import Difference
+from samerun_cassettes.review import Review
 from samerun_cassettes.words import clip, counted
 
 _LAST_LINES = 8
@@ -37,11 +38,22 @@ def _probes(report: CassetteReport) -> Iterator[str]:
         for difference in probe.differences[:MOST_SHOWN]:
             first, *rest = _difference(difference)
             yield from (f"step {probe.step}, {probe.host}: {first.strip()}", *rest)
-        if more := len(probe.differences[MOST_SHOWN:]):
-            yield f"step {probe.step}, {probe.host}: and {counted(more, 'more difference')}, which --report lists"
+        if more := len(probe.differences[MOST_SHOWN:]) + probe.more_differences:
+            yield f"step {probe.step}, {probe.host}: and {counted(more, 'more difference')}"
     for like in report.unchecked:
         one, numbers = like[0], clip(", ".join(str(probe.step) for probe in like), 120)
         yield f"{one.state.replace('-', ' ')}: {'steps' if like[1:] else 'step'} {numbers}, {one.call} ({one.why})"
+
+
+def _review(review: Review) -> Iterator[str]:
+    for change in review.request[:MOST_SHOWN]:
+        yield from _difference(change)
+    if more := len(review.request[MOST_SHOWN:]):
+        yield f"  and {counted(more, 'more difference')}, which --report lists"
+    for change in review.result:
+        yield from _difference(change)
+    if tokens := review.tokens():
+        yield f"  tokens: {tokens}"
 
 
 def details_of(report: CassetteReport) -> list[str]:
@@ -51,9 +63,7 @@ def details_of(report: CassetteReport) -> list[str]:
     for run in report.agents:
         lines += _agent(run, report.note)
     if report.review:
-        lines += [line for change in report.changes for line in _difference(change)]
-        if tokens := report.review.tokens():
-            lines.append(f"  tokens: {tokens}")
+        lines += _review(report.review)
     if report.result:
         lines += departure_text(report.result, told=report.changes)
     for new in report.new_calls[: MOST_SHOWN * 4]:
