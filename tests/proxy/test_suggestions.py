@@ -159,6 +159,20 @@ def test_a_client_that_went_round_the_proxy_is_sent_to_the_doctor(samerun, servi
     assert (paste(done, "doctor").returncode, services.connections) == (99, 2)
 
 
+def test_a_client_that_refused_the_certificate_is_not_to_be_allowed(samerun):
+    wary = python(f"import ssl, urllib.request as u; u.urlopen({A!r}, context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))")
+    done = samerun("replay", samerun.cassette(A), "--", *wary)
+    assert ("cause: certificate" in done.stderr, "--allow-unused" in done.stderr) == (True, False), done.stderr
+
+
+def test_another_working_folder_gets_a_rule_for_the_real_one(samerun, paste):
+    asked = agent(f"{A} {json.dumps({'task': f'Work in {samerun.folder.resolve()} now'})}")
+    arguments = ("replay", samerun.cassette(posted(A, task="Work in /srv/app now")), CONFIG, "--", *asked)
+    done = samerun(*arguments)
+    (samerun.folder / "my rules.yaml").write_text(re.search(r"\n(hosts:\n(?:  .*\n)+)", done.stderr)[1])
+    assert ("cause: working-folder" in done.stderr, samerun(*arguments).returncode) == (True, 0)
+
+
 @needs_seal
 def test_a_blocked_port_is_allowed(samerun, services, paste):
     connect = python(f"import socket; socket.create_connection(('127.0.0.1', {services.port})); print('reached')")
