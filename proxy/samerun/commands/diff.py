@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from samerun.reports import terminal
-from samerun.reports.result import FINDING, MOST_SHOWN, difference_lines
+from samerun.reports.result import FINDING, MOST_SHOWN
+from samerun.reports.result_text import difference_lines
 from samerun_cassettes import run_diff
 from samerun_cassettes.config import Config
 from samerun_cassettes.matching.header_notes import HeaderNotes

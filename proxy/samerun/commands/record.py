@@ -8,9 +8,9 @@ from samerun.agent import environment
 from samerun.agent.command import with_labels
 from samerun.agent.launch import LaunchOptions
 from samerun.reports import command_lines, terminal, uncaptured
-from samerun.reports.real_effects import EffectWatcher
 from samerun.session import clock, reach
 from samerun.session.foreground import running_in_foreground
+from samerun.session.real_effects import EffectWatcher
 from samerun_cassettes.aside import Aside
 from samerun_cassettes.config import Config
 from samerun_cassettes.model import Outcome

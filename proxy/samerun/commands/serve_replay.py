@@ -10,7 +10,8 @@ from samerun.commands import serving
 from samerun.reports import command_lines, replay_file, terminal
 from samerun.reports import files as reports
 from samerun.reports.report import CassetteReport
-from samerun.reports.result import Result, print_divergence, print_result
+from samerun.reports.result import Result
+from samerun.reports.result_text import print_divergence, print_result
 from samerun.session import playback
 from samerun.session.settings import Settings
 from samerun_addons.sockets import descriptors

@@ -12,12 +12,12 @@ class Teller:
         self._told: Divergence | None = None
 
     def diverged(self, found: "Divergence") -> None:
-        from samerun.reports.result import print_divergence
+        from samerun.reports.result_text import print_divergence
 
         self._told = found
         print_divergence(found)
 
     def ended(self, result: "Result") -> None:
-        from samerun.reports.result import print_result
+        from samerun.reports.result_text import print_result
 
         print_result(result, with_divergence=result.divergence != self._told)

@@ -52,9 +52,9 @@ def run(
 
     summary = Summary("test", runner.each(names, test), runner.interrupted, allowed_ports=suite.settings.allowed_ports)
     if update and not summary.interrupted:
-        from samerun.commands import updating
+        from samerun.commands import test_update
 
-        summary = updating.run(summary, command, config, suite)
+        summary = test_update.run(summary, command, config, suite)
     if any(not entry.ok and details_of(entry) for entry in summary.entries) and not show_values:
         terminal.say("recorded values and the agent's output are left out; --show-values or --report gives them", "dim")
     summary.print(values=show_values)

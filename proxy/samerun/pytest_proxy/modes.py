@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from samerun.pytest_proxy.messages import Begin, IngressRequest, MarkerOptions, MarkerVerdict, RecordedRun
-from samerun.reports.result import divergence_text
+from samerun.reports.result_text import divergence_text
 from samerun.session import playback
 from samerun.session.settings import Settings
 from samerun_addons.exchange import Addon

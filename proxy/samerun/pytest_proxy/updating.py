@@ -9,10 +9,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from samerun.commands.updating import NOTES, why_not_writable
+from samerun.commands.test_update import NOTES, why_not_writable
 from samerun.pytest_proxy.messages import Begin, MarkerOptions, MarkerVerdict
 from samerun.pytest_proxy.modes import Replaying, read
-from samerun.reports.result import departure_text, difference_lines
+from samerun.reports.result_text import departure_text, difference_text
 from samerun.session import playback
 from samerun.session.settings import Settings
 from samerun.session.verdict import Verdict
@@ -58,7 +58,7 @@ class Updating(Replaying):
         rewriting.rewrite(self._path, self._old, new, self._config)
         lines = [f"updated {self.name}: {NOTES[found.kind]}"]
         for change in (*found.request, *found.result):
-            lines += ["".join(text for text, _ in line) for line in difference_lines(change)]
+            lines += difference_text(change)
         if tokens := found.tokens():
             lines.append(f"  tokens: {tokens}")
         return "\n".join([*lines, *(f"warning: {note}" for note in replayed.result.warnings)])

@@ -4,18 +4,14 @@ import shlex
 from collections.abc import Iterator
 
 from samerun.reports.report import AgentRun, CassetteReport
-from samerun.reports.result import MOST_SHOWN, departure_text, difference_lines, divergence_text
+from samerun.reports.result import MOST_SHOWN
+from samerun.reports.result_text import departure_text, difference_text, divergence_text
 from samerun_cassettes.conversation import spelling
-from samerun_cassettes.diff.differences import Difference
 from samerun_cassettes.review import Review
 from samerun_cassettes.words import clip, counted
 
 _LAST_LINES = 8
 _WIDEST = 500
-
-
-def _difference(difference: Difference) -> list[str]:
-    return ["".join(text for text, _ in line) for line in difference_lines(difference)]
 
 
 def _agent(run: AgentRun, note: str) -> Iterator[str]:
@@ -36,7 +32,7 @@ def _agent(run: AgentRun, note: str) -> Iterator[str]:
 def _probes(report: CassetteReport) -> Iterator[str]:
     for probe in report.probes or ():
         for difference in probe.differences[:MOST_SHOWN]:
-            first, *rest = _difference(difference)
+            first, *rest = difference_text(difference)
             yield from (f"step {probe.step}, {probe.host}: {first.strip()}", *rest)
         if more := len(probe.differences[MOST_SHOWN:]) + probe.more_differences:
             yield f"step {probe.step}, {probe.host}: and {counted(more, 'more difference')}"
@@ -47,11 +43,11 @@ def _probes(report: CassetteReport) -> Iterator[str]:
 
 def _review(review: Review) -> Iterator[str]:
     for change in review.request[:MOST_SHOWN]:
-        yield from _difference(change)
+        yield from difference_text(change)
     if more := len(review.request[MOST_SHOWN:]):
         yield f"  and {counted(more, 'more difference')}, which --report lists"
     for change in review.result:
-        yield from _difference(change)
+        yield from difference_text(change)
     if tokens := review.tokens():
         yield f"  tokens: {tokens}"
 

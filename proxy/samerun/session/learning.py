@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from samerun.agent.launch import Agent, RunError
 from samerun.reports import terminal
-from samerun.session import answers
+from samerun.session import service_answers
 from samerun.session.output import quoted_end
 from samerun.session.session import Program, Session
 from samerun.session.settings import Settings
@@ -51,9 +51,9 @@ def _observed(verdict: Verdict, config: Config) -> Observation:
     seen, cassette = verdict.replay.seen, verdict.cassette
     turns = zip(cassette.outcome.turns if cassette.outcome else (), verdict.turns, strict=False)
     for step, (recorded, replayed) in enumerate(turns, len(cassette.calls) + 1):
-        if answers.is_comparable(recorded):
+        if service_answers.is_comparable(recorded):
             unbound = verdict.replay.matcher.bindings.answer_as_recorded(replayed)
-            old, _, changes = answers.compared(cassette, recorded, unbound, config)
+            old, _, changes = service_answers.compared(cassette, recorded, unbound, config)
             seen.reached[Place(step)] = None
             seen.variations += [(Place(step), one) for one in finder.variations(changes, old.value, lambda _: False)]
     return seen

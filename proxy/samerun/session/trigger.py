@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from samerun.agent.launch import Agent, RunError
 from samerun.reports.result import ServiceAnswer
-from samerun.session import answers, sending
+from samerun.session import sending, service_answers
 from samerun.session.settings import Settings, Trigger
 from samerun_addons.replaying.replayer import Replay
 from samerun_cassettes.config import Config
@@ -69,10 +69,16 @@ class TriggerClient:
             if is_own:
                 await self._await_stragglers()
             found, as_recorded = None, None
-            if self._settings.compare_answers and not self._replay.departures and answers.is_comparable(recorded):
-                found = answers.difference(cassette, 0 if is_own else number, recorded, call, self._config)
+            if (
+                self._settings.compare_answers
+                and not self._replay.departures
+                and service_answers.is_comparable(recorded)
+            ):
+                found = service_answers.difference(cassette, 0 if is_own else number, recorded, call, self._config)
                 if found and (unbound := self._replay.matcher.bindings.answer_as_recorded(call)) != call:
-                    found = answers.difference(cassette, 0 if is_own else number, recorded, unbound, self._config)
+                    found = service_answers.difference(
+                        cassette, 0 if is_own else number, recorded, unbound, self._config
+                    )
                 as_recorded = found is None
             answer = ServiceAnswer(
                 turn=number,
@@ -83,7 +89,7 @@ class TriggerClient:
                 as_recorded=as_recorded,
             )
             notes = asked.notes
-            if self._settings.compare_answers and not answers.is_comparable(recorded):
+            if self._settings.compare_answers and not service_answers.is_comparable(recorded):
                 notes += (f"in the recording the client left turn {number} first, so there is nothing to compare",)
             elif answer.failed and not (is_own or found or self._fails(recorded)):
                 notes += (f"turn {number} of {len(turns)} failed, and had passed in the recording",)
