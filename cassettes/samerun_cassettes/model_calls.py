@@ -10,7 +10,7 @@ from samerun_cassettes.syntax import jsontext
 _ONLY_COUNTS = re.compile(providers.ONLY_COUNTS)
 
 
-def body_of(request: Request) -> dict[str, Any] | None:
+def json_of(request: Request) -> dict[str, Any] | None:
     """The parsed body of a model call. None for any other request, such as one for embeddings."""
     path = request.path
     if request.method != "POST" or _ONLY_COUNTS.search(path):
@@ -22,4 +22,4 @@ def body_of(request: Request) -> dict[str, Any] | None:
 
 
 def is_model_call(request: Request) -> bool:
-    return body_of(request) is not None
+    return json_of(request) is not None

@@ -14,10 +14,11 @@ from mitmproxy.proxy.layers.http import _hooks
 from samerun_addons.engine.heads import fields_of, phrase_of
 from samerun_addons.engine.stream import Stream
 from samerun_addons.exchange import Addon, Exchange, Watcher
+from samerun_addons.tasks import Tasks
 from samerun_cassettes import limits
 from samerun_cassettes.model import Headers, is_upgrade
 
-_showing: set[asyncio.Task[None]] = set()  # asyncio keeps only a weak reference to a task
+_showing = Tasks()
 
 
 class Mirrored:
@@ -111,9 +112,7 @@ class _Mirror(Watcher):
         response, shown.response = shown.response, None
         if response:
             response.raw_content = self._answer.content()
-        task = asyncio.create_task(_run_hooks(shown, response, error))
-        _showing.add(task)
-        task.add_done_callback(_showing.discard)
+        _showing.start(_run_hooks(shown, response, error))
 
 
 async def _run_hooks(shown: http.HTTPFlow, response: http.Response | None, error: str) -> None:

@@ -1,6 +1,5 @@
 """Requests that are addressed to the proxy itself. The token guards every route but /health."""
 
-import asyncio
 import base64
 import hmac
 import re
@@ -14,6 +13,7 @@ import msgspec
 from samerun_addons import refusals
 from samerun_addons.exchange import Exchange, Watcher, reply
 from samerun_addons.fleet import command_events, ids
+from samerun_addons.tasks import Tasks
 from samerun_cassettes.model import header
 from samerun_cassettes.syntax import jsontext
 
@@ -67,7 +67,7 @@ class Control:
         """A route's key reads like `POST /runs/ID/end`. `commands` gives the reader of a `POST /commands`."""
         self.draining, self._commands = False, commands
         self._routes, self._token, self._port = {"GET /health": self._health, **routes}, token, port
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
 
     def covers(self, exchange: Exchange) -> bool:
         """An agent whose HTTP_PROXY is set asks for these routes through the proxy, and may call it localhost."""
@@ -79,9 +79,7 @@ class Control:
 
     def open(self, exchange: Exchange) -> None:
         def start(body: bytes) -> None:
-            task = asyncio.create_task(self._serve(exchange, body))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            self._tasks.start(self._serve(exchange, body))
 
         if (exchange.request.method, exchange.request.path) == ("POST", command_events.PATH):
             self._open_commands(exchange)

@@ -111,11 +111,11 @@ def _without_made_up(fields: Any, made_up: Sequence[MadeUp]) -> Any:
         return hidden.masked(fields, [patterns.compiled(mask) for mask in masks])
     if not isinstance(fields, dict):
         return fields
-    forms = {one.name: one.value for one in made_up}
+    spellings = {one.name: one.value for one in made_up}
     return fields | {
         name: hidden.gap_for(value)
         for name, value in fields.items()
-        if name.lower() in forms and isinstance(value, str) and re.fullmatch(forms[name.lower()], value)
+        if name.lower() in spellings and isinstance(value, str) and re.fullmatch(spellings[name.lower()], value)
     }
 
 

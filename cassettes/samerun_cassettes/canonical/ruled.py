@@ -9,6 +9,7 @@ from samerun_cassettes.config import Rules
 from samerun_cassettes.defaults.table import Defaults
 from samerun_cassettes.syntax import jsonpaths, jsontext, patterns
 from samerun_cassettes.syntax.jsonpaths import Location
+from samerun_cassettes.wire.edits import spliced
 
 _CONTEXT = 40
 
@@ -43,11 +44,8 @@ def in_order(value: Any, rules: Rules) -> Any:
         return [in_order(item, rules) for item in value]
     for pattern in rules.unordered_text if type(value) is str else ():
         spans = list(patterns.compiled(pattern).spans(value))
-        parts, done = [], 0
-        for (start, end), item in zip(spans, sorted([value[start:end] for start, end in spans]), strict=True):
-            parts += [value[done:start], item]
-            done = end
-        value = "".join([*parts, value[done:]])
+        items = sorted([value[start:end] for start, end in spans])
+        value = spliced(value, [(start, end, item) for (start, end), item in zip(spans, items, strict=True)])
     return value
 
 
@@ -74,11 +72,7 @@ def bound_texts(part: str, value: Any, rules: Rules) -> dict[TextPlace, BoundTex
 
 def _blanked(text: str, spans: list[tuple[int, int]]) -> str:
     """Positions stay, so that the matches of all patterns can be put in one order."""
-    parts, done = [], 0
-    for start, end in spans:
-        parts += [text[done:start], hidden.GAP * (end - start)]
-        done = end
-    return "".join([*parts, text[done:]])
+    return spliced(text, [(start, end, hidden.GAP * (end - start)) for start, end in spans])
 
 
 def by_paths(value: Any, rules: Rules, defaults: Defaults) -> tuple[Any, dict[Location, Any]]:

@@ -27,7 +27,7 @@ def _tools(body: Any) -> list[str]:
 
 
 def prompt_of(request: Request) -> Prompt | None:
-    body = model_calls.body_of(request)
+    body = model_calls.json_of(request)
     if body is None:
         return None
     system = value(body, "system", "instructions", "preamble", "systemInstruction.parts", "system_instruction.parts")

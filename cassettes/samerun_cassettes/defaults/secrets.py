@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 
-class Form(NamedTuple):
+class KeyForm(NamedTuple):
     """A kind of key. It starts a word, and has 20 or more of `A-Za-z0-9_.+/-` and nothing else."""
 
     kind: str
@@ -42,14 +42,14 @@ class SecretRules(NamedTuple):
     login_cookie: str
     # Random values that only name something.
     identifiers: str
-    forms: tuple[Form, ...]
+    forms: tuple[KeyForm, ...]
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-JWT = Form("a JSON web token", "eyJ", r"[\w-]{5,}+\.eyJ[\w-]{5,}+\.[\w-]++")
+JWT = KeyForm("a JSON web token", "eyJ", r"[\w-]{5,}+\.eyJ[\w-]{5,}+\.[\w-]++")
 # Somewhere ahead is a stretch that no word has. This tells a key from `sk-learn-tutorial-2024`.
 _RANDOM = r"(?=[\w-]{0,60}?(?:[A-Za-z0-9]{16}|[A-Za-z]\d+[A-Za-z]+\d))"
 
@@ -93,23 +93,23 @@ SECRETS_2 = SecretRules(
     login_cookie=r"sess|sid|auth|token|jwt|csrf|xsrf|login|secret|key",
     identifiers=r"0x[0-9a-fA-F]{40}|iauth_\w+",  # an address on a blockchain; a card authorization at Stripe
     forms=(
-        Form("a provider's API key", "sk-", _RANDOM + r"[\w-]{20,}+"),
-        Form("a Stripe key", "sk_live_ sk_test_ rk_live_ rk_test_ whsec_", r"[A-Za-z0-9]{16,}+"),
-        Form("an AWS access key id", "AKIA ASIA", r"[A-Z0-9]{16}(?![A-Za-z0-9+=])"),
-        Form("a Bedrock API key", "ABSK", r"[A-Za-z0-9+/]{60,}+"),
-        Form("an Amazon Location key", "v1.public.", r"[\w-][\w.-]{40,}[\w-]"),
-        Form("a Google API key", "AIza", r"[\w-]{35}(?![\w+=-])"),
-        Form("a Google access token", "ya29.", r"[\w-][\w.-]{18,}[\w-]"),
-        Form("a Google client secret", "GOCSPX-", r"[\w-]{20,}+"),
-        Form("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", _RANDOM + r"\w{20,}+"),
-        Form("a GitLab token", "glpat-", r"[\w-]{20,}+"),
-        Form("a Hugging Face token", "hf_", r"[A-Za-z0-9]{30,}+"),
-        Form("a Groq or Tavily key", "gsk_ tvly-", _RANDOM + r"[\w-]{20,}+"),
-        Form("a Slack token", "xoxa- xoxb- xoxe- xoxp- xoxr- xoxs- xapp-", r"\d[A-Za-z0-9-]{15,}+"),
-        Form("a SendGrid key", "SG.", r"[\w-]{22}\.[\w-]{43}"),
-        Form("a service's API key", "xai- pplx- r8_ ek_ npm_ dop_v1_ shpat_ lin_api_ ntn_", r"[A-Za-z0-9]{30,}+"),
-        Form("a service's token", "lsv2_pt_ lsv2_sk_ pcsk_ nvapi- pypi-AgE hvs.", r"[\w-]{30,}+"),
-        Form("an age key", "AGE-SECRET-KEY-1", r"[A-Z0-9]{58}"),
+        KeyForm("a provider's API key", "sk-", _RANDOM + r"[\w-]{20,}+"),
+        KeyForm("a Stripe key", "sk_live_ sk_test_ rk_live_ rk_test_ whsec_", r"[A-Za-z0-9]{16,}+"),
+        KeyForm("an AWS access key id", "AKIA ASIA", r"[A-Z0-9]{16}(?![A-Za-z0-9+=])"),
+        KeyForm("a Bedrock API key", "ABSK", r"[A-Za-z0-9+/]{60,}+"),
+        KeyForm("an Amazon Location key", "v1.public.", r"[\w-][\w.-]{40,}[\w-]"),
+        KeyForm("a Google API key", "AIza", r"[\w-]{35}(?![\w+=-])"),
+        KeyForm("a Google access token", "ya29.", r"[\w-][\w.-]{18,}[\w-]"),
+        KeyForm("a Google client secret", "GOCSPX-", r"[\w-]{20,}+"),
+        KeyForm("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", _RANDOM + r"\w{20,}+"),
+        KeyForm("a GitLab token", "glpat-", r"[\w-]{20,}+"),
+        KeyForm("a Hugging Face token", "hf_", r"[A-Za-z0-9]{30,}+"),
+        KeyForm("a Groq or Tavily key", "gsk_ tvly-", _RANDOM + r"[\w-]{20,}+"),
+        KeyForm("a Slack token", "xoxa- xoxb- xoxe- xoxp- xoxr- xoxs- xapp-", r"\d[A-Za-z0-9-]{15,}+"),
+        KeyForm("a SendGrid key", "SG.", r"[\w-]{22}\.[\w-]{43}"),
+        KeyForm("a service's API key", "xai- pplx- r8_ ek_ npm_ dop_v1_ shpat_ lin_api_ ntn_", r"[A-Za-z0-9]{30,}+"),
+        KeyForm("a service's token", "lsv2_pt_ lsv2_sk_ pcsk_ nvapi- pypi-AgE hvs.", r"[\w-]{30,}+"),
+        KeyForm("an age key", "AGE-SECRET-KEY-1", r"[A-Z0-9]{58}"),
         JWT,
     ),
 )

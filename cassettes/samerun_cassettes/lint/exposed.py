@@ -19,7 +19,8 @@ from samerun_cassettes.privacy.well_known import well_known_of
 from samerun_cassettes.syntax import jsonpaths
 from samerun_cassettes.syntax.blanks import is_placeholder
 from samerun_cassettes.syntax.jsonpaths import Location
-from samerun_cassettes.wire import events, forms
+from samerun_cassettes.wire import forms
+from samerun_cassettes.wire.edits import spliced
 
 CONVERTING_REMOVES = "A converted copy lacks it."
 
@@ -40,7 +41,7 @@ def _by_form(text: str) -> list[Found]:
 def hidden(text: str) -> str:
     """The text without whatever looks like a credential: one may be the name of a field, or of a host."""
     spans = apart([(found.start, found.end) for found in _by_form(text)])
-    return events.spliced(text.encode(errors="replace"), [(*span, PLACEHOLDER) for span in spans]).decode()
+    return spliced(text.encode(errors="replace"), [(*span, PLACEHOLDER) for span in spans]).decode()
 
 
 def _header_texts(where: str, headers: Headers) -> _Texts:

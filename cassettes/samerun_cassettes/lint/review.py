@@ -18,7 +18,7 @@ from samerun_cassettes.words import counted, first_few
 _MOST_STEPS = 5
 
 
-class Review(Struct, frozen=True):
+class LintReport(Struct, frozen=True):
     findings: list[tuple[Path, LintFinding]]
     notes: list[str]
 
@@ -54,7 +54,7 @@ def _fresh(cassette: Cassette, config: Config) -> list[LintFinding]:
     return list(fresh.find(cassette, config.for_run(cassette.run))) if cassette.run.tier == "full" else []
 
 
-def review(paths: Sequence[Path], config: Config, identity: Path | None = None) -> Review:
+def review(paths: Sequence[Path], config: Config, identity: Path | None = None) -> LintReport:
     """Exactly two files that made the same calls are taken for two recordings of one input."""
     findings: list[tuple[Path, LintFinding]] = []
     notes: list[str] = []
@@ -79,4 +79,4 @@ def review(paths: Sequence[Path], config: Config, identity: Path | None = None) 
         else:
             notes.append("these made the same calls, so they were compared as two recordings of one input")
             findings += [(paths[0], finding) for finding in merged(compared)]
-    return Review(findings, notes)
+    return LintReport(findings, notes)

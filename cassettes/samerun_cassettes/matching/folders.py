@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from samerun_cassettes.matching.swaps import Field, Swaps, apart, clue, occurrences, spellings
 from samerun_cassettes.model import Request
-from samerun_cassettes.wire.fragments import TextEdit
+from samerun_cassettes.wire.edits import TextEdit
 
 # Not the tail of another path or of a URL. It may follow an escape, a colour, or a flag such as -I.
 _STARTS = re.compile(

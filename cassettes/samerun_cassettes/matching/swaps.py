@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus
 
 from samerun_cassettes.model import Headers, Request
 from samerun_cassettes.wire import fragments
-from samerun_cassettes.wire.fragments import TextEdit
+from samerun_cassettes.wire.edits import TextEdit, spliced
 
 _STRING = r'"[^"\\]*+(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\]*+)*+"'
 _NUMBER = r"-?\d++(?:\.\d++)?+(?:[eE][+-]?\d++)?+"
@@ -111,7 +111,7 @@ class Swaps(ABC):
                 field = around.pop() if around else outermost
             elif not found[1]:
                 named = field._replace(name=json_path) if field.name == "numberValue" else field  # as Gemini streams it
-                new = fragments.spliced(token, self.edits(token, named._replace(is_number=True), _DEEPEST))
+                new = spliced(token, self.edits(token, named._replace(is_number=True), _DEEPEST))
                 if new != token:
                     yield found.start(), found.end(), new if re.fullmatch(r"-?(?:0|[1-9]\d*)", new) else json.dumps(new)
             else:
@@ -126,7 +126,7 @@ class Swaps(ABC):
                     json_path = value.rpartition(".")[2]
 
     def text(self, text: str, *, is_url: bool = False) -> str:
-        return fragments.spliced(text, self.edits(text, Field(is_url=is_url)))
+        return spliced(text, self.edits(text, Field(is_url=is_url)))
 
     def data(self, data: bytes) -> bytes:
         if not self.clues:

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from samerun_cassettes.canonical.ruled import BoundText
 from samerun_cassettes.matching.swaps import Field, Swaps, apart, clue, occurrences, spellings
 from samerun_cassettes.syntax import patterns
-from samerun_cassettes.wire.fragments import TextEdit
+from samerun_cassettes.wire.edits import TextEdit
 
 _DISTINCTIVE = 8
 _UNLIKELY_BY_CHANCE = 4

@@ -21,6 +21,7 @@ from samerun_cassettes.privacy.positions import Found
 from samerun_cassettes.protocols import grpc, websocket
 from samerun_cassettes.syntax import jsonpaths, jsontext, patterns
 from samerun_cassettes.wire import cbor, events
+from samerun_cassettes.wire.edits import Edit, spliced
 
 _REMOVED = PLACEHOLDER.decode()
 _RECENT = 8  # heads of requests
@@ -85,7 +86,7 @@ class Scrubber:
 
     def text(self, text: str) -> str:
         data = text.encode(errors="replace")
-        return events.spliced(data, self._edits(data, self._listed(data))).decode(errors="replace")
+        return spliced(data, self._edits(data, self._listed(data))).decode(errors="replace")
 
     def run(self, run: Run) -> Run:
         secret = {*self.defaults.secret_fields, *self._headers}
@@ -133,7 +134,7 @@ class Scrubber:
         found = [*self._positions.in_url(url, request.host, self._names)]
         if self.finders:
             found += self.finders.named.in_url(url)
-        return events.spliced(url, self._edits(url, found)).decode(errors="replace")
+        return spliced(url, self._edits(url, found)).decode(errors="replace")
 
     def _response(self, response: Response) -> Response:
         headers, body = self._header_values(response.headers, is_read=True), response.body
@@ -162,9 +163,9 @@ class Scrubber:
                 is_login = names.is_login if names else None
                 cookies = positions.in_cookies(data, first_only=lowered == "set-cookie", is_login=is_login)
                 edits = self._edits(data, cookies, is_read=is_read)
-                value = events.spliced(data, edits).decode("latin-1")
+                value = spliced(data, edits).decode("latin-1")
             elif lowered == websocket.SUBPROTOCOLS:
-                value = events.spliced(data, self._edits(data, self._positions.in_subprotocols(data))).decode("latin-1")
+                value = spliced(data, self._edits(data, self._positions.in_subprotocols(data))).decode("latin-1")
             result.append((name, value))
         # Few headers quote a credential, so they are searched together before any is searched alone.
         joined = "\n".join([value for _, value in result]).encode("latin-1", "replace")
@@ -172,7 +173,7 @@ class Scrubber:
             for index, (name, value) in enumerate(result):
                 data = value.encode("latin-1", "replace")
                 edits = self._edits(data, self._listed(data), is_read=is_read)
-                result[index] = (name, events.spliced(data, edits).decode("latin-1"))
+                result[index] = (name, spliced(data, edits).decode("latin-1"))
         return tuple(result)
 
     def _body(self, headers: Headers, body: bytes, *, is_read: bool = False) -> bytes:
@@ -185,9 +186,9 @@ class Scrubber:
                 self._learn(value.encode() if isinstance(value, str) else jsontext.dump(value))
             if found:
                 body = jsontext.dump(jsonpaths.edit(tree, found, lambda _: _REMOVED))
-        return events.spliced(body, self._body_edits(headers, body, is_read=is_read))
+        return spliced(body, self._body_edits(headers, body, is_read=is_read))
 
-    def _body_edits(self, headers: Headers, body: bytes, *, is_read: bool) -> list[events.Edit]:
+    def _body_edits(self, headers: Headers, body: bytes, *, is_read: bool) -> list[Edit]:
         if not body:
             return []
         if self.finders and header(headers, "content-type").startswith("application/cbor"):
@@ -201,18 +202,18 @@ class Scrubber:
             found += self.finders.named.in_form(headers, body)
         return self._edits(body, found, is_read=is_read)
 
-    def _cbor_edits(self, body: bytes, finders: Finders, *, is_read: bool) -> list[events.Edit]:
+    def _cbor_edits(self, body: bytes, finders: Finders, *, is_read: bool) -> list[Edit]:
         edits = []
         for start, end, content, name in cbor.strings(body):
             is_secret = name.isalnum() and finders.names.is_secret_field(name, content)
             found = [Found(0, len(content), content)] if is_secret else []
             if inside := self._edits(content, found, is_read=is_read):
-                edits.append((start, end, cbor.respelled(body[start], events.spliced(content, inside))))
+                edits.append((start, end, cbor.respelled(body[start], spliced(content, inside))))
         return edits
 
     def _edits(
         self, data: bytes, by_position: Iterable[Found], *, is_read: bool = False, by_rules: bool = True
-    ) -> list[events.Edit]:
+    ) -> list[Edit]:
         """`is_read` is for what the agent reads. In what it sends every stand-in is the same, so any two keys match."""
         found = [*by_position]
         if self.finders and by_rules:

@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus
 
 import msgspec
 
-from samerun_cassettes.wire.events import Edit, spliced
+from samerun_cassettes.wire.edits import Edit, spliced
 
 PLACEHOLDER = b"samerun-redacted"
 SHORTEST = 16  # a shorter value, such as the key `test`, could be any word

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from samerun_cassettes import limits
 from samerun_cassettes.model import Headers, Request, Response, header
-from samerun_cassettes.wire.events import Edit
+from samerun_cassettes.wire.edits import Edit
 
 CONTENT_TYPE = ("content-type", "application/grpc")
 FAILED_PRECONDITION = 9  # a status that clients do not retry

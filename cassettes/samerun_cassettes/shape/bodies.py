@@ -17,6 +17,7 @@ from samerun_cassettes.shape.headers import BOUNDARY, protocol_value
 from samerun_cassettes.shape.places import Dialect
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import codings, events, forms
+from samerun_cassettes.wire.edits import Edit
 from samerun_cassettes.wire.events import Event
 
 _BOM = b"\xef\xbb\xbf"
@@ -124,7 +125,7 @@ class Bodies:
         content = self.payload(part.content) if text is None else self._filler.field(name, text).encode()
         return b"%s\r\n\r\n%s\r\n" % (head.encode(), content)
 
-    def _stream(self, response: Response) -> list[events.Edit]:
+    def _stream(self, response: Response) -> list[Edit]:
         """Edits that leave nothing of a stream but its line ends; none if the body is no stream."""
         body, found = response.body, events.stream_events(response)
         if not found:
@@ -155,7 +156,7 @@ class Bodies:
             return b"1"
         return self._filler.standins.text(text, unique=True).encode() if name == b"id" else b"x" * len(value)
 
-    def _filled(self, slots: Sequence[Event]) -> list[events.Edit]:
+    def _filled(self, slots: Sequence[Event]) -> list[Edit]:
         trees = [json_in(slot.payload) for slot in slots]
         fill_fragments(trees, self._dialect.model_places, self._filler)
         return [

@@ -9,14 +9,14 @@ import re
 import struct
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from samerun_cassettes.model import Coded, Piece, Response, header
 from samerun_cassettes.wire.codings import without_checksums
-
-Edit = tuple[int, int, bytes]  # the bytes from start to end become these
+from samerun_cassettes.wire.edits import Edit, ends_after, spliced
 
 _SSE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:data|event|id|retry)?:")
 _SSE_DATA = re.compile(rb"(?:^|(?<=\r))data: ?([^\r\n]*)", re.MULTILINE)
@@ -79,29 +79,12 @@ def payloads(response: Response) -> list[bytes]:
     return [event.payload for event in stream_events(response)] or [response.body]
 
 
-def spliced(data: bytes, edits: Sequence[Edit]) -> bytes:
-    """`data` with the edits made. They are in order and do not overlap."""
-    parts, done = [], 0
-    for start, end, new in edits:
-        parts += [data[done:start], new]
-        done = end
-    return b"".join([*parts, data[done:]])
-
-
 def splice(response: Response, edits: Sequence[Edit]) -> Response:
     """The response with the edits made. Pieces stay one for one: an edit that spans some goes to the last."""
     if not edits:
         return response
-    pieces, old_end, new_end, shift, index = [], 0, 0, 0, 0
-    for piece in response.pieces:
-        old_end += piece.size
-        while index < len(edits) and edits[index][1] <= old_end:
-            start, end, new = edits[index]
-            shift += len(new) - (end - start)
-            index += 1
-        boundary = min(old_end, edits[index][0] if index < len(edits) else old_end) + shift
-        pieces.append(Piece(piece.at, boundary - new_end))
-        new_end = boundary
+    spans = pairwise([0, *ends_after([piece.size for piece in response.pieces], edits)])
+    pieces = [Piece(piece.at, end - start) for piece, (start, end) in zip(response.pieces, spans, strict=True)]
     headers = without_checksums(response.headers)
     coded = response.coded and Coded()  # the coded bytes still hold what was edited out
     return replace(response, headers=headers, body=spliced(response.body, edits), pieces=tuple(pieces), coded=coded)

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 from samerun_cassettes.syntax import jsonpaths, jsontext
 from samerun_cassettes.syntax.jsonpaths import Location
+from samerun_cassettes.wire.edits import TextEdit, ends_after, spliced
 
-TextEdit = tuple[int, int, str]  # the text from start to end becomes this
 _Channel = tuple[str, ...]  # equal for the fragments of one text
 
 # A string is a fragment if it has one of these names, and it or something around it has one of the marks.
@@ -36,26 +36,9 @@ def _fragments(node: Any, at: Location, channel: _Channel, is_marked: bool) -> I
                 yield (*channel, "arguments" if is_call or key in _OF_CALLS else "", name), (*at, key), value
 
 
-def spliced(text: str, edits: Sequence[TextEdit]) -> str:
-    """The edits are in order and do not overlap."""
-    parts, done = [], 0
-    for start, end, new in edits:
-        parts += [text[done:start], new]
-        done = end
-    return "".join([*parts, text[done:]])
-
-
 def _cut_again(texts: list[str], edits: Sequence[TextEdit]) -> list[str]:
-    """One for one. An edit that spans some fragments goes to the last."""
-    cuts, shift, index = [0], 0, 0
-    for old_end in accumulate(map(len, texts)):
-        while index < len(edits) and edits[index][1] <= old_end:
-            start, end, new = edits[index]
-            shift += len(new) - (end - start)
-            index += 1
-        cuts.append(min(old_end, edits[index][0] if index < len(edits) else old_end) + shift)
     whole = spliced("".join(texts), edits)
-    return [whole[start:end] for start, end in pairwise(cuts)]
+    return [whole[start:end] for start, end in pairwise([0, *ends_after(map(len, texts), edits)])]
 
 
 def edited(

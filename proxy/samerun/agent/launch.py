@@ -70,6 +70,11 @@ class Agent(Struct, frozen=True):
     def sealed(self) -> bool:
         return self.seal is not None
 
+    def exit_code(self) -> int:
+        """Waits for its end. A signal is counted as a shell counts it."""
+        code = self.wait()
+        return code if code >= 0 else 128 - code
+
     def close(self) -> None:
         for one in (self.listener, *(self.library or ())):
             one.close()

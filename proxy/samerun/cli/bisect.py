@@ -22,8 +22,7 @@ def bisect(paths: tuple[str, ...], command: tuple[str, ...], config_file: Path |
     Example:
       samerun bisect incident.cassette --good v1.4 -- python agent.py {claim}
     """
-    if not command:
-        raise click.UsageError("Missing the agent's command, which follows --.")
+    suites.require(command)
     from samerun.commands import bisect
 
     suite = suites.options_from(given)

@@ -25,7 +25,11 @@ def _settings(ctx: click.Context, param: click.Parameter, values: tuple[str, ...
 )
 @click.option("--response", multiple=True, metavar="PATH=JSON", callback=_settings, help="Change that step's answer.")
 @click.option(
-    "--request", multiple=True, metavar="PATH=JSON", callback=_settings, help="Change each live request that has PATH."
+    "--request",
+    multiple=True,
+    metavar="PATH=JSON",
+    callback=_settings,
+    help="Change each live request that has PATH.",
 )
 @click.option("-o", "--output", required=True, type=options.PATH, metavar="FILE", help="The new cassette.")
 @options.grace
@@ -60,4 +64,6 @@ def fork(
     from samerun.commands import fork
 
     settings, config = service.settings_from(given), options.load_config(config_file)
-    raise SystemExit(fork.run(file, fork.Change(step, response, request), output, command, config, settings, identity))
+    raise SystemExit(
+        fork.run(file, fork.ForkPoint(step, response, request), output, command, config, settings, identity)
+    )

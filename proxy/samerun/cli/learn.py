@@ -37,8 +37,7 @@ def learn(
     Example:
       samerun learn run.cassette -o samerun.yaml -- python agent.py
     """
-    if not command:
-        raise click.UsageError("Missing the agent's command, which follows --.")
+    suites.require(command)
     from samerun.commands import learn
     from samerun.session.suite import SuiteOptions
 

@@ -20,6 +20,11 @@ class PathsThenCommand(click.Command):
         return rest
 
 
+def require(command: tuple[str, ...]) -> None:
+    if not command:
+        raise click.UsageError("Missing the agent's command, which follows --.")
+
+
 timeout = click.option(
     "--timeout",
     type=options.Seconds(),

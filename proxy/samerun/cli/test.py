@@ -31,8 +31,7 @@ def test(paths: tuple[str, ...], command: tuple[str, ...], config_file: Path | N
     Example:
       samerun test cassettes/ --junit junit.xml -- python agent.py {claim}
     """
-    if not command:
-        raise click.UsageError("Missing the agent's command, which follows --.")
+    suites.require(command)
     if (given["live"] or given["stubs"]) and not given["update"]:
         raise click.UsageError("--live and --stub need --update")
     from samerun.commands import test

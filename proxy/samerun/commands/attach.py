@@ -24,6 +24,7 @@ from samerun.session import reach
 from samerun.threads import in_thread
 from samerun_addons.sockets import descriptors
 from samerun_addons.sockets.accepting import Acceptor
+from samerun_addons.tasks import Tasks
 from samerun_addons.upstream import Upstream
 from samerun_cassettes.config import Config
 
@@ -55,8 +56,7 @@ def _exit_code(agent: Agent) -> int:
             break
         with suppress(ChildProcessError):
             os.waitpid(exited.si_pid, 0)
-    code = agent.wait()
-    return code if code >= 0 else 128 - code
+    return agent.exit_code()
 
 
 async def _serve(agent: Agent, ended: threading.Event, remote: Remote, way_out: Upstream, config: Config) -> int:
@@ -70,12 +70,11 @@ async def _serve(agent: Agent, ended: threading.Event, remote: Remote, way_out: 
     if commands and watch.interceptor:
         watch.interceptor.handlers[KIND] = commands.take
 
-    serving: set[asyncio.Task[None]] = set()
+    serving = Tasks()
 
     def accept(client: socket.socket) -> None:
         watch.catch_up()  # the agent may have only just begun to listen where it now calls
-        serving.add(task := asyncio.create_task(delivery.take(client)))
-        task.add_done_callback(serving.discard)
+        serving.start(delivery.take(client))
 
     server = Acceptor(agent.listener, accept, descriptors.warning(_warn))
     exit_code = await in_thread(lambda: _exit_code(agent))

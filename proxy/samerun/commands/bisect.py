@@ -20,7 +20,7 @@ from samerun.session import before
 from samerun.session.session import Program
 from samerun.session.suite import SuiteOptions, SuiteRunner, cassettes_in
 from samerun.session.verdict import Verdict
-from samerun.workspace.history import History
+from samerun.workspace.history import Commits
 from samerun_cassettes.config import Config
 from samerun_cassettes.errors import SamerunError
 from samerun_cassettes.model import Cassette
@@ -49,7 +49,7 @@ def _has_started(replayed: Verdict) -> bool:
 
 class _Trials:
     def __init__(
-        self, history: History, setup: str | None, command: Sequence[str], config: Config, suite: SuiteOptions
+        self, history: Commits, setup: str | None, command: Sequence[str], config: Config, suite: SuiteOptions
     ) -> None:
         self.done: list[Trial] = []
         self._history, self._setup, self._command, self._config, self._suite = history, setup, command, config, suite
@@ -99,7 +99,7 @@ def _refusal(trial: Trial, message: str) -> SamerunError:
     return SamerunError(f"{message}: {trial.why}" if trial.why else message)
 
 
-def _ends(history: History, good: str, bad: str | None) -> tuple[str, str]:
+def _ends(history: Commits, good: str, bad: str | None) -> tuple[str, str]:
     older, newer = history.commit_named("--good", good), history.commit_named("--bad", bad or "HEAD")
     if changed := listed(history.changed_files()):
         if bad is None:
@@ -113,7 +113,7 @@ def _ends(history: History, good: str, bad: str | None) -> tuple[str, str]:
     return older, newer
 
 
-def _search(history: History, trials: _Trials, names: Sequence[str], good: str, bad: str) -> tuple[Trial, list[str]]:
+def _search(history: Commits, trials: _Trials, names: Sequence[str], good: str, bad: str) -> tuple[Trial, list[str]]:
     """The first commit that is known to be bad, and the skipped ones between it and the good ones."""
     if (oldest := trials.run(good, names)).state != "good":
         raise _refusal(oldest, "the --good commit does not replay, so there is nothing to search from")
@@ -146,7 +146,7 @@ def run(
     names = cassettes_in(locations, config)
     files.check_writable(report)
     with tempfile.TemporaryDirectory(prefix="samerun-", ignore_cleanup_errors=True) as scratch:
-        history = History(Path(scratch).resolve())
+        history = Commits(Path(scratch).resolve())
         trials = _Trials(history, setup, command, config, suite)
         found, skipped = _search(history, trials, names, *_ends(history, good, bad))
     for entry in found.failures[:3]:

@@ -142,9 +142,7 @@ def _agents(arms: Arms, baselines: Sequence[Verdict], candidates: Sequence[Verdi
     )
 
 
-def _entry(
-    name: str, arms: Arms, settings: Settings, baselines: Sequence[Verdict], candidates: Sequence[Verdict]
-) -> CassetteReport:
+def _entry(name: str, arms: Arms, baselines: Sequence[Verdict], candidates: Sequence[Verdict]) -> CassetteReport:
     agents = _agents(arms, baselines, candidates)
     for arm, replays in (("baseline", baselines), ("candidate", candidates)):
         for replayed in replays:
@@ -216,7 +214,7 @@ def run(
             shows_new_calls = bool(report and (suite.settings.live or suite.settings.stubs))
             settings = suite.settings._replace(compare_answers=False, revises=shows_new_calls)
             candidates = await repeated(cassette, arms.candidate, settings)
-        return _entry(name, arms, suite.settings, baselines, candidates)
+        return _entry(name, arms, baselines, candidates)
 
     summary = Summary("compare", runner.each(names, compare), runner.interrupted, CAVEAT, suite.settings.allowed_ports)
     summary.print(values=show_values, every_entry=len(names) <= _MOST_LISTED)

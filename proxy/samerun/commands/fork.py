@@ -22,7 +22,7 @@ from samerun_cassettes.store import sources
 from samerun_cassettes.words import counted
 
 
-class Change(NamedTuple):
+class ForkPoint(NamedTuple):
     step: int
     response: list[Setting]
     request: list[Setting]
@@ -30,7 +30,7 @@ class Change(NamedTuple):
 
 def run(
     file: Path,
-    change: Change,
+    change: ForkPoint,
     target: Path,
     command: Sequence[str],
     config: Config,

@@ -1,5 +1,6 @@
 """`samerun learn`: reads the configuration, has the rules found, and prints or writes the result."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def _text_of(path: Path | None) -> str:
     if path is None or atomic.is_special(path) or not path.exists():
         return ""
     data = path.read_bytes()
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").replace("\r\n", "\n")
+    return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
 
 
 def _check_output(output: Path) -> None:

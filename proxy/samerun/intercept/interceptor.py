@@ -15,18 +15,18 @@ import asyncio
 import errno
 import os
 import socket
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from samerun.agent.seal import LibrarySockets
 from samerun.intercept.attempts import Address, Attempts
-from samerun.intercept.messages import Control, Message, addresses_in
+from samerun.intercept.messages import ControlSocket, LibraryMessage, addresses_in
 from samerun.intercept.policy import WEB_PORTS, Policy
 from samerun.intercept.redirects import Deliver, Redirects, Turned, abandon
 from samerun_addons.sockets.outgoing import connect
+from samerun_addons.tasks import Tasks
 
 _FIRST_CONNECTION = 0.25  # seconds for which the agent waits to hear whether a service on an unusual port refuses
 
@@ -60,15 +60,15 @@ class Interceptor:
         self._redirects = Redirects(policy, attempts, deliver, is_sealed=is_sealed)
         self._turned: dict[int, Turned] = {}  # by the port that it comes from, until it is accepted
         self._meant_for: dict[int, bytes] = {}  # likewise, until that port is used again
-        self._tasks: set[asyncio.Task[None]] = set()
-        self.handlers: dict[bytes, Callable[[Message], None]] = {
+        self._tasks = Tasks()
+        self.handlers: dict[bytes, Callable[[LibraryMessage], None]] = {
             b"C": self._connects,
             b"P": self._asks_for_peer,
             b"N": self._looks_up,
             b"M": self._missed,
             b"F": self._found,
         }
-        self._control = Control(sockets.control, self._handle)
+        self._control = ControlSocket(sockets.control, self._handle)
         sockets.redirected.setblocking(False)
         asyncio.get_running_loop().add_reader(sockets.redirected.fileno(), self._accept)
 
@@ -80,23 +80,13 @@ class Interceptor:
         asyncio.get_running_loop().remove_reader(self._sockets.redirected.fileno())
         for turned in self._turned.values():
             abandon(turned.service)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.stop()
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-
-    def _handle(self, message: Message) -> None:
+    def _handle(self, message: LibraryMessage) -> None:
         try:
-            self.handlers.get(message.kind, Message.reply)(message)
-        except (
-            OSError,
-            ValueError,
-            IndexError,
-            StopIteration,
-        ):  # no descriptor is left, or the message is not the library's
+            self.handlers.get(message.kind, LibraryMessage.reply)(message)
+        except (OSError, ValueError, IndexError, StopIteration):
+            # No descriptor is left, or the message is not the library's.
             message.reply(errno.ECONNREFUSED)
 
     def _accept(self) -> None:
@@ -104,11 +94,11 @@ class Interceptor:
             client, (_, port) = self._sockets.redirected.accept()
             client.setblocking(False)
             if turned := self._turned.pop(port, None):
-                self._start(self._redirects.take(client, turned))
+                self._tasks.start(self._redirects.take(client, turned))
             else:
                 client.close()
 
-    def _connects(self, message: Message) -> None:
+    def _connects(self, message: LibraryMessage) -> None:
         ip, port = next(addresses_in(message.data))
         turned = Turned(ip, self._attempts.address(ip, port))
         address, policy = turned.address, self._policy
@@ -128,9 +118,9 @@ class Interceptor:
         elif port in WEB_PORTS or self._redirects.is_http.get((ip, port)):
             self._turn(message, turned)
         else:
-            self._start(self._turn_unless_refused(message, turned))
+            self._tasks.start(self._turn_unless_refused(message, turned))
 
-    def _connects_in_seal(self, message: Message, turned: Turned) -> None:
+    def _connects_in_seal(self, message: LibraryMessage, turned: Turned) -> None:
         """An unknown loopback port is refused, since the agent may be waiting for its own server to listen there."""
         address, policy = turned.address, self._policy
         if policy.was_unreachable(address):
@@ -147,12 +137,12 @@ class Interceptor:
         else:
             self._turn(message, turned)
 
-    def _unreachable(self, message: Message, address: Address) -> None:
+    def _unreachable(self, message: LibraryMessage, address: Address) -> None:
         """The agent then makes the connection, and has the system's own error."""
         self._attempts.note("unreachable", str(address.plain))
         message.reply()
 
-    async def _turn_unless_refused(self, message: Message, turned: Turned) -> None:
+    async def _turn_unless_refused(self, message: LibraryMessage, turned: Turned) -> None:
         turned.service = service = asyncio.create_task(connect(turned.ip, turned.address.port))
         try:
             await asyncio.wait([service], timeout=_FIRST_CONNECTION)
@@ -163,7 +153,7 @@ class Interceptor:
         finally:
             message.reply(errno.ECONNREFUSED)  # if none has gone yet
 
-    def _turn(self, message: Message, turned: Turned) -> None:
+    def _turn(self, message: LibraryMessage, turned: Turned) -> None:
         with socket.socket(fileno=os.dup(message.descriptors[0])) as sock:
             host = "127.0.0.1"
             if sock.family == socket.AF_INET6:
@@ -178,12 +168,12 @@ class Interceptor:
             abandon(turned.service)
         message.reply(code)
 
-    def _asks_for_peer(self, message: Message) -> None:
+    def _asks_for_peer(self, message: LibraryMessage) -> None:
         with socket.socket(fileno=os.dup(message.descriptors[0])) as sock:
             port = sock.getsockname()[1]
         message.reply(0, self._meant_for.get(port, b""))
 
-    def _looks_up(self, message: Message) -> None:
+    def _looks_up(self, message: LibraryMessage) -> None:
         name = message.name
         if name in _local_names() or name.endswith(".localhost") or not self._policy.is_replay:
             message.reply()
@@ -194,7 +184,7 @@ class Interceptor:
         else:
             message.reply()
 
-    def _missed(self, message: Message) -> None:
+    def _missed(self, message: LibraryMessage) -> None:
         """Behind a proxy, a name that does not resolve here may still be reached."""
         if self._policy.has_way_out and message.name not in _local_names():
             self._make_up(message)
@@ -202,10 +192,10 @@ class Interceptor:
             self._attempts.note("unresolved", message.name)
             message.reply()
 
-    def _make_up(self, message: Message) -> None:
+    def _make_up(self, message: LibraryMessage) -> None:
         message.reply(0, (self._attempts.book.make_up(message.name) or "").encode())
 
-    def _found(self, message: Message) -> None:
+    def _found(self, message: LibraryMessage) -> None:
         for ip, _ in addresses_in(message.data.partition(b"\0")[2]):
             self._attempts.book.found(message.name, ip)
         message.reply()

@@ -33,7 +33,7 @@ def addresses_in(data: bytes) -> Iterator[tuple[str, int]]:
         data = data[size:]
 
 
-class Message:
+class LibraryMessage:
     """Whoever is given one ends it with `reply`, at once or later. The agent may be waiting for that."""
 
     def __init__(self, line: socket.socket, data: bytes, descriptors: list[int]) -> None:
@@ -57,10 +57,10 @@ class Message:
             self.line.send(struct.pack("i", code) + data)
 
 
-class Control:
+class ControlSocket:
     """Hands over each message in the order in which they were sent, as far as one was sent before the next."""
 
-    def __init__(self, listener: socket.socket, handle: Callable[[Message], None]) -> None:
+    def __init__(self, listener: socket.socket, handle: Callable[[LibraryMessage], None]) -> None:
         self._listener, self._handle = listener, handle
         self._silent: set[socket.socket] = set()
         self._loop = asyncio.get_running_loop()
@@ -94,4 +94,4 @@ class Control:
         if line in self._silent:
             self._silent.remove(line)
             self._loop.remove_reader(line.fileno())
-        self._handle(Message(line, data, descriptors))
+        self._handle(LibraryMessage(line, data, descriptors))

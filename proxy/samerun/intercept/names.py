@@ -11,27 +11,26 @@ import socket
 from contextlib import suppress
 
 from samerun.intercept.attempts import AddressBook
-from samerun.intercept.messages import Message, addresses_in
+from samerun.intercept.messages import LibraryMessage, addresses_in
 from samerun.intercept.policy import Policy
 from samerun.intercept.taps import asks_for_address, dns_answer, has_search_domain, question_of
 from samerun_addons.sockets import outgoing
+from samerun_addons.tasks import Tasks
 
 _ADDRESS = "127.83.82.53"  # by which connections.c knows an answer from here
 _PATIENCE = 10.0  # seconds for the real server; the resolver has its own, shorter timeouts
 
 
-class Names:
+class NameServer:
     def __init__(self, policy: Policy, book: AddressBook, *, is_sealed: bool) -> None:
         self._policy, self._book, self._is_sealed = policy, book, is_sealed
         self._server: socket.socket | None = None
         self._meant_for: dict[int, bytes] = {}  # by the port that asks
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
         self.handlers = {b"D": self._connects, b"R": self._asks_for_sender}
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.stop()
         if self._server:
             asyncio.get_running_loop().remove_reader(self._server.fileno())
             self._server.close()
@@ -45,7 +44,7 @@ class Names:
             self._server = server
         return int(self._server.getsockname()[1])
 
-    def _connects(self, message: Message) -> None:
+    def _connects(self, message: LibraryMessage) -> None:
         if not (self._policy.is_replay or self._policy.has_way_out):
             message.reply()
             return
@@ -55,7 +54,7 @@ class Names:
             self._meant_for[sock.getsockname()[1]] = message.data
         message.reply(0)
 
-    def _asks_for_sender(self, message: Message) -> None:
+    def _asks_for_sender(self, message: LibraryMessage) -> None:
         with socket.socket(fileno=os.dup(message.descriptors[0])) as sock:
             port = sock.getsockname()[1]
         message.reply(0, self._meant_for.get(port, b""))
@@ -64,8 +63,7 @@ class Names:
         with suppress(OSError):
             query, sender = server.recvfrom(1 << 16)
             if sender[1] in self._meant_for:
-                self._tasks.add(task := asyncio.create_task(self._answer(server, query, sender)))
-                task.add_done_callback(self._tasks.discard)
+                self._tasks.start(self._answer(server, query, sender))
 
     async def _answer(self, server: socket.socket, query: bytes, sender: tuple[str, int]) -> None:
         with suppress(OSError, IndexError):

@@ -8,8 +8,8 @@ from samerun.agent.launch import Agent
 from samerun.intercept import mcp_servers, proc
 from samerun.intercept.attempts import Attempts
 from samerun.intercept.interceptor import Interceptor
-from samerun.intercept.messages import Message, addresses_in
-from samerun.intercept.names import Names
+from samerun.intercept.messages import LibraryMessage, addresses_in
+from samerun.intercept.names import NameServer
 from samerun.intercept.own_servers import OwnServers
 from samerun.intercept.policy import Policy
 from samerun.intercept.redirects import Deliver
@@ -29,7 +29,7 @@ class Watch:
         ports = {*policy.allowed_ports, *[listener.getsockname()[1] for listener in listeners]}
         self._static = StaticPrograms(self.attempts, ports)
         self._files: dict[int, str] = {}  # what the latest processes run
-        self._names = Names(policy, self.attempts.book, is_sealed=agent.is_sealed_by_library)
+        self._names = NameServer(policy, self.attempts.book, is_sealed=agent.is_sealed_by_library)
         self.interceptor = None
         if agent.library:
             is_sealed = agent.sealed or agent.is_sealed_by_library
@@ -40,13 +40,13 @@ class Watch:
         if agent.is_intercepted:
             self._static.started(agent.pid, proc.link(agent.pid, "exe") or agent.program)
 
-    def _listens(self, message: Message) -> None:
+    def _listens(self, message: LibraryMessage) -> None:
         for ip, port in addresses_in(message.data):
             self.attempts.listens(port)
             self._own_servers.listens(ip, port)
         message.reply()
 
-    def _started(self, message: Message) -> None:
+    def _started(self, message: LibraryMessage) -> None:
         message.reply()
         pid, rest = message.of_process
         if len(self._files) >= _MOST_FILES:
@@ -54,7 +54,7 @@ class Watch:
         self._files[pid] = os.fsdecode(rest.partition(b"\0")[0])
         self._static.started(pid, self._files[pid])
 
-    def _wrote(self, message: Message) -> None:
+    def _wrote(self, message: LibraryMessage) -> None:
         message.reply()
         pid, rest = message.of_process
         descriptor, output = int.from_bytes(rest[:4], sys.byteorder), rest[4:]

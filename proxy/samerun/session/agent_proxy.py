@@ -48,18 +48,13 @@ class AgentExit(NamedTuple):
         return [f"the agent exited and left {names} running, {fate}"] if names else []
 
 
-def _exit_code(agent: Agent) -> int:
-    code = agent.wait()
-    return code if code >= 0 else 128 - code
-
-
 async def serve_agent(
     engine: Engine, agent: Agent, addon: Addon, policy: Policy, meanwhile: Meanwhile | None = None
 ) -> AgentExit:
     """If this is cancelled or fails, the agent is killed. `meanwhile` is given the future of its exit code."""
     untrusted: dict[str, None] = {}
     garbled, gave_up, full = asyncio.Event(), asyncio.Event(), asyncio.Event()
-    ended = in_thread(lambda: _exit_code(agent))
+    ended = in_thread(agent.exit_code)
     watch = Watch(agent, policy, lambda *connection: listening.adopt(*connection))
     commands = None
     if policy.commands and watch.interceptor:

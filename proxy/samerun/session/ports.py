@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 
 from samerun.intercept.relay import Streams, relay
+from samerun_addons.tasks import Tasks
 
 
 async def _outside(port: int) -> Streams | None:
@@ -18,7 +19,7 @@ async def _outside(port: int) -> Streams | None:
 @asynccontextmanager
 async def relaying(listeners: Sequence[socket.socket], refused: set[int]) -> AsyncIterator[None]:
     """Adds to `refused` each port that the agent tried, and at which nothing listens outside."""
-    carrying: set[asyncio.Task[None]] = set()
+    carrying = Tasks()
 
     async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         port = writer.get_extra_info("sockname")[1]
@@ -29,8 +30,7 @@ async def relaying(listeners: Sequence[socket.socket], refused: set[int]) -> Asy
                 refused.add(port)
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        carrying.add(task := asyncio.create_task(carry(reader, writer)))
-        task.add_done_callback(carrying.discard)
+        carrying.start(carry(reader, writer))
 
     servers = [await asyncio.start_server(accept, sock=listener) for listener in listeners]
     try:
@@ -38,6 +38,4 @@ async def relaying(listeners: Sequence[socket.socket], refused: set[int]) -> Asy
     finally:
         for server in servers:
             server.close()
-        for task in carrying:  # a database must not hold one replay's locks into the next
-            task.cancel()
-        await asyncio.gather(*carrying, return_exceptions=True)
+        await carrying.stop()  # a database must not hold one replay's locks into the next

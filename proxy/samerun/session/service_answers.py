@@ -63,13 +63,11 @@ def difference(cassette: Cassette, turn: int, recorded: Call, replayed: Call, co
     elif now in (401, 403):
         remedy = "A cassette holds no credentials. Give the service one with --trigger-header 'NAME: VALUE'."
         remedy += " If it takes a token of today's for one from the future, add --clock real."
-    is_fresh = (
-        not status and found.cause in ("timestamp", "random-id", "order") and "\n" in found.remedy
-    )  # it has a rule
+    has_rule = not status and found.cause in ("timestamp", "random-id", "order") and "\n" in found.remedy
     which = f"answer to turn {turn} of {last}" if turn else "answer"
     summary = f"in the service's {which}, {shown[0].sentence()}"
     answer = Scrubber(config.for_run(cassette.run)).call(replayed).response
     sent = Sent.of(answer.headers, answer.body) if answer else None
     return replace(
-        found, differences=shown, summary=summary, sent=sent, commands=(), remedy=found.remedy if is_fresh else remedy
+        found, differences=shown, summary=summary, sent=sent, commands=(), remedy=found.remedy if has_rule else remedy
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from samerun.workspace.git import Repository, WorkspaceError
 
 
-class History:
+class Commits:
     def __init__(self, scratch: Path) -> None:
         here = Path.cwd()
         top = Repository(here).value("rev-parse", "--show-toplevel")

@@ -14,6 +14,7 @@ from samerun_cassettes.model import Call, Cassette, Message, Outcome, Piece, Req
 from samerun_cassettes.privacy.credentials import Scrubber, scrubbed
 from samerun_cassettes.privacy.known_values import PLACEHOLDER, KnownValues
 from samerun_cassettes.wire import events
+from samerun_cassettes.wire.edits import spliced
 from tests.harness.calls import call, request, run
 
 KEY = "sk-test-4f9a/1b7c+2e8d3a6f5b0c"
@@ -174,7 +175,7 @@ def test_a_known_value_is_found_at_any_offset(others, before, value, after):
         values.add(b"another-known-value-%d" % number)
     values.add(value)
     data = before + value + after
-    assert value not in events.spliced(data, [(start, end, b"<gone>") for start, end in values.spans(data)])
+    assert value not in spliced(data, [(start, end, b"<gone>") for start, end in values.spans(data)])
 
 
 @pytest.mark.parametrize("path", ["$.appid", "$..appid", "$['AppId']"])

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from samerun_cassettes.formats import foreign
 from samerun_cassettes.formats.har.attached import Attached
-from samerun_cassettes.formats.har.records import CHARSET, Body, Entry, Pair, Param
+from samerun_cassettes.formats.har.records import CHARSET, Pair, Param, SavedBody, SavedEntry
 from samerun_cassettes.model import Call, Headers, header
 from samerun_cassettes.syntax import jsontext
 from samerun_cassettes.wire import codings
@@ -19,13 +19,13 @@ _BOUNDARY = re.compile(r'boundary="?([^";]+)', re.IGNORECASE)
 _UTF8_TO_MITMPROXY = re.compile("json|html|xml|script|css")
 
 
-def kind_of(body: Body) -> str:
+def kind_of(body: SavedBody) -> str:
     """The content type that stands beside a body, unless it is a recorder's word for none."""
     kind = foreign.one_line(body.mime_type)
     return kind if "/" in kind and "x-unknown" not in kind and kind != "text/plain" else ""
 
 
-def body_of(saved: Body, headers: Headers, creator: str, attached: Attached) -> bytes:
+def bytes_of(saved: SavedBody, headers: Headers, creator: str, attached: Attached) -> bytes:
     text = saved.text or ""
     if not text and (name := saved.file or saved.sha1):
         return attached(name)
@@ -60,7 +60,7 @@ def _form(params: list[Param], kind: str) -> bytes:
     return f"{text}--{boundary[1]}--\r\n".encode(errors="replace")
 
 
-def _encoded(saved: Body, kind: str, creator: str) -> bytes:
+def _encoded(saved: SavedBody, kind: str, creator: str) -> bytes:
     """HAR holds text decoded, and the client will decode it again. Of the likely charsets, the size tells which."""
     text, size, named = saved.text or "", saved.size, CHARSET.search(kind)
     by_mitmproxy = creator.startswith("mitmproxy")
@@ -91,8 +91,8 @@ def _length(pairs: list[Pair] | None) -> int:
     return int(length) if length.isdecimal() and len(length) < 16 and "content-encoding" not in said else -1
 
 
-def lacks_upload(entry: Entry, call: Call, creator: str) -> bool:
-    sent, upload, size = entry.request, entry.request.post_data or Body(), len(call.request.body)
+def lacks_upload(entry: SavedEntry, call: Call, creator: str) -> bool:
+    sent, upload, size = entry.request, entry.request.post_data or SavedBody(), len(call.request.body)
     if not size:
         return (sent.body_size or 0) > 0 or _length(sent.headers) > 0 or bool(upload.params)
     if upload.file or upload.sha1:
@@ -104,10 +104,10 @@ def lacks_upload(entry: Entry, call: Call, creator: str) -> bool:
     return may_cut and _length(sent.headers) > size
 
 
-def lacks_answer(entry: Entry, call: Call, creator: str) -> bool:
+def lacks_answer(entry: SavedEntry, call: Call, creator: str) -> bool:
     if not (call.response and entry.response and foreign.has_body(call.request.method, call.response.status)):
         return False
-    content, length = entry.response.content or Body(), _length(entry.response.headers)
+    content, length = entry.response.content or SavedBody(), _length(entry.response.headers)
     if call.response.body:
         return "firefox" in creator and (content.size or 0) > len(call.response.body) + 3  # a BOM is not in the text
     if content.text is None and (content.size or 0) > 0:

@@ -9,17 +9,17 @@ from msgspec.structs import replace
 from samerun_cassettes.call_list import CallList
 from samerun_cassettes.formats import foreign
 from samerun_cassettes.formats.har.attached import Attached, nowhere
-from samerun_cassettes.formats.har.bodies import body_of, kind_of, lacks_answer, lacks_upload
+from samerun_cassettes.formats.har.bodies import bytes_of, kind_of, lacks_answer, lacks_upload
 from samerun_cassettes.formats.har.records import (
     EPOCH,
     KINDS,
     VERSION,
-    Body,
-    Entry,
     File,
     OwnCall,
     OwnRun,
     Pair,
+    SavedBody,
+    SavedEntry,
     SavedRequest,
     SavedResponse,
     moment_of,
@@ -41,7 +41,7 @@ def read(tree: Any, attached: Attached = nowhere) -> Cassette:
     starts: list[datetime | None] = []
     for number, item in enumerate(log.entries, 1):
         with foreign.naming(f"entry {number}"):
-            entry = foreign.typed(item, Entry)
+            entry = foreign.typed(item, SavedEntry)
             if entry.own:
                 calls.append(_own_call(entry, entry.own))
                 starts.append(None)
@@ -65,7 +65,7 @@ def read(tree: Any, attached: Attached = nowhere) -> Cassette:
     return Cassette(Run(time=stamp_of(first)), timed, outcome)
 
 
-def _start(entry: Entry) -> datetime | None:
+def _start(entry: SavedEntry) -> datetime | None:
     try:
         start = moment_of(entry.started_date_time) if entry.started_date_time else EPOCH
     except ValueError as error:
@@ -84,7 +84,7 @@ def _headers(pairs: list[Pair] | None) -> Headers:
 def _sent_headers(sent: SavedRequest, creator: str) -> list[Pair]:
     """Firefox takes a body's lines before its first blank one for more headers, and adds them at the end."""
     pairs = list(sent.headers or [])
-    head, blank, _ = ((sent.post_data or Body()).text or "").partition("\r\n\r\n")
+    head, blank, _ = ((sent.post_data or SavedBody()).text or "").partition("\r\n\r\n")
     if "firefox" in creator and blank and not head.startswith("---"):
         for name, colon, value in reversed([line.partition(":") for line in head.split("\r\n")]):
             if colon and pairs and (pairs[-1].name.strip(), pairs[-1].value) == (name.strip(), value.strip()):
@@ -92,19 +92,19 @@ def _sent_headers(sent: SavedRequest, creator: str) -> list[Pair]:
     return pairs
 
 
-def _foreign_call(entry: Entry, start: datetime | None, creator: str, attached: Attached) -> Call:
+def _foreign_call(entry: SavedEntry, start: datetime | None, creator: str, attached: Attached) -> Call:
     sent, headers = entry.request, _headers(_sent_headers(entry.request, creator))
-    upload = sent.post_data or Body()
+    upload = sent.post_data or SavedBody()
     request = foreign.request(
-        sent.method, sent.url, headers, body_of(upload, headers, creator, attached), kind_of(upload)
+        sent.method, sent.url, headers, bytes_of(upload, headers, creator, attached), kind_of(upload)
     )
     took = _seconds(entry.time)
     saved = entry.response or SavedResponse(0)
     error = str(saved.error or saved.failure or "")
     if not saved.status or saved.status < 0:
         return Call(request, None, "dropped", error or "aborted", took=took)
-    content, headers = saved.content or Body(), _headers(saved.headers)
-    body = body_of(content, headers, creator, attached)
+    content, headers = saved.content or SavedBody(), _headers(saved.headers)
+    body = bytes_of(content, headers, creator, attached)
     response = foreign.response(request.method, saved.status, saved.status_text or "", headers, body, kind_of(content))
     receiving = _seconds(entry.timings.receive) if entry.timings else 0
     response = replace(response, at=max(round(took - receiving, 6), 0))
@@ -123,7 +123,7 @@ def _foreign_call(entry: Entry, start: datetime | None, creator: str, attached: 
     return Call(request, response, took=took)
 
 
-def _messages(entry: Entry, start: datetime | None) -> tuple[Message, ...]:
+def _messages(entry: SavedEntry, start: datetime | None) -> tuple[Message, ...]:
     messages: list[Message] = []
     for saved in entry.messages or []:
         if saved.type not in ("send", "receive") or saved.opcode not in KINDS:
@@ -140,13 +140,13 @@ def _messages(entry: Entry, start: datetime | None) -> tuple[Message, ...]:
     return tuple(messages)
 
 
-def _own_body(saved: Body | None) -> bytes:
+def _own_body(saved: SavedBody | None) -> bytes:
     if saved is None or saved.text is None:
         return b""
     return foreign.from_base64(saved.text) if saved.in_base64 else saved.text.encode()
 
 
-def _own_call(entry: Entry, own: OwnCall) -> Call:
+def _own_call(entry: SavedEntry, own: OwnCall) -> Call:
     sent, saved, response = entry.request, entry.response, None
     request = foreign.checked(Request(sent.method, sent.url, _headers(sent.headers), _own_body(sent.post_data)))
     if saved and saved.status:
@@ -161,7 +161,7 @@ def _own_call(entry: Entry, own: OwnCall) -> Call:
 
 def _ingress(saved: Any) -> Call:
     with foreign.naming("the ingress entry"):
-        entry = foreign.typed(saved, Entry)
+        entry = foreign.typed(saved, SavedEntry)
         return _own_call(entry, entry.own or OwnCall())
 
 

@@ -29,7 +29,7 @@ class Param(Pair, rename="camel"):
     content_type: Any = None
 
 
-class Body(Struct, rename="camel"):
+class SavedBody(Struct, rename="camel"):
     """An answer's `content` or a request's `postData`."""
 
     text: str | None = None
@@ -52,7 +52,7 @@ class SavedRequest(Struct, rename="camel"):
     method: str
     url: str
     headers: list[Pair] | None = None
-    post_data: Body | None = None
+    post_data: SavedBody | None = None
     body_size: _Number | None = None
 
 
@@ -60,7 +60,7 @@ class SavedResponse(Struct, rename="camel"):
     status: int | None
     status_text: str | None = None
     headers: list[Pair] | None = None
-    content: Body | None = None
+    content: SavedBody | None = None
     error: Any = field(name="_error", default=None)
     failure: str | None = field(name="_failureText", default=None)
 
@@ -91,7 +91,7 @@ class OwnCall(Struct, omit_defaults=True):
     coded: Coded | None = None
 
 
-class Entry(Struct, rename="camel"):
+class SavedEntry(Struct, rename="camel"):
     request: SavedRequest
     response: SavedResponse | None = None
     started_date_time: str | None = None

@@ -27,9 +27,8 @@ class Plan(NamedTuple):
     intercepts: bool = False
     clock_start: int | None = None  # the Unix time at which the wall clock starts; None leaves it alone
     commands: tuple[str, ...] = ()  # globs, with only * and ?
-    stub: tuple[
-        str, ...
-    ] = ()  # is run in place of such a command, with marks of samerun's variables, `Wiring.control` and the command
+    # What runs in place of such a command. It is given marks of samerun's variables, `Wiring.control` and the command.
+    stub: tuple[str, ...] = ()
 
 
 class Wiring(NamedTuple):

@@ -27,7 +27,7 @@ from samerun_cassettes.syntax import jsontext
 _REST_OF_LINE = 0.02  # seconds. Output is recorded in whole lines where it can be, so that no credential is cut in two
 
 
-class Process:
+class StubProcess:
     def __init__(
         self,
         name: str,

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 
 from samerun.agent import environment
-from samerun.intercept.commands.process import Process
+from samerun.intercept.commands.process import StubProcess
 from samerun.intercept.commands.script import Script
 from samerun.intercept.commands.stub import FAILED, HEAD
-from samerun.intercept.messages import Message
+from samerun.intercept.messages import LibraryMessage
 from samerun_addons.exchange import Addon
+from samerun_addons.tasks import Tasks
 from samerun_cassettes.matching.matcher import Matcher
 
 KIND = b"X"  # of the stub's message on the control socket, which holds its connection
@@ -38,20 +39,15 @@ class Commands:
         """`matcher` is the addon's, if that replays. Without one, the addon has to forward every call."""
         self._globs, self._addon = globs, addon
         self._script = Script(matcher) if matcher else None
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
 
-    def take(self, message: Message) -> None:
+    def take(self, message: LibraryMessage) -> None:
         line = socket.socket(fileno=os.dup(message.descriptors[0]))
         message.reply()
-        self._tasks.add(task := asyncio.create_task(self._serve(line)))
-        task.add_done_callback(self._tasks.discard)
+        self._tasks.start(self._serve(line))
 
     async def close(self) -> None:
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=_LAST_WORDS)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.stop(_LAST_WORDS)
 
     async def _serve(self, line: socket.socket) -> None:
         reader, writer = await asyncio.open_connection(sock=line)
@@ -67,7 +63,7 @@ class Commands:
                 send(b"Q", b"%d" % FAILED)
                 return
             arguments = [word.decode(errors="backslashreplace") for word in words]
-            with closing(Process(name, arguments, send, self._addon, self._script, environment.taken())) as process:
+            with closing(StubProcess(name, arguments, send, self._addon, self._script, environment.taken())) as process:
                 try:
                     process.start()
                     while True:
