@@ -18,6 +18,9 @@ from benchmarks.bench import ROOT, Bench, WrongAnswer
 ROWS = ("replay", "calls", "stream", "suite", "conversation", "scale", "startup", "library")
 # What live traffic notices. Each is a module in `rows`, like those above.
 TRAFFIC = (
+    "posts",
+    "open_streams",
+    "bounds",
     "replay",
     "large_calls",
     "load",

@@ -39,6 +39,12 @@ def resident(pids):
     return pages * os.sysconf("SC_PAGESIZE")
 
 
+def high_water(pid):
+    """The sum of the most that the process and each living descendant have ever held, in bytes."""
+    lines = [line for one in family(pid) for line in Path(f"/proc/{one}/status").read_text().splitlines()]
+    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM"))
+
+
 @contextmanager
 def peak_memory(pid):
     """Gives a list, whose one item is the most that the process and its descendants have held together."""
