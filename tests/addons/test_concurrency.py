@@ -117,3 +117,25 @@ def test_answers_that_end_together_are_recorded_a_gap_apart(proxies, services, a
         assert all(done.is_success for done in pool.map(proxy.client().get, ["http://tool.test/"] * 5))
     ends = sorted(one.at + one.took for one in proxy.cassette.calls)
     assert min(later - earlier for earlier, later in itertools.pairwise(ends)) > GAP / 4
+
+
+def test_an_http2_client_keeps_its_connections_to_an_http1_service(proxies, services):
+    ports, all_are_open = set(), threading.Barrier(3, timeout=20)
+
+    def echo(handler):
+        ports.add(handler.client_address[1])
+        all_are_open.wait()
+        handler.reply(handler.path.encode())
+
+    async def three_rounds_of_three(proxy):
+        async with proxy.client(httpx.AsyncClient, http2=True) as client:
+            await client.get("https://tool.test/first")  # so that the others share its connection
+            for turn in range(3):
+                paths = [f"/call?{turn}{number}" for number in range(3)]
+                answers = await asyncio.gather(*[client.post(f"https://tool.test{path}", json=1) for path in paths])
+                assert [(one.http_version, one.text) for one in answers] == [("HTTP/2", path) for path in paths]
+
+    services.routes["/call"] = echo
+    with proxies.recording() as proxy:
+        asyncio.run(three_rounds_of_three(proxy))
+    assert len(ports) == 3

@@ -3,11 +3,12 @@
 import base64
 import hmac
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from urllib.parse import quote_from_bytes
 
 from mitmproxy import http
+from mitmproxy.connection import Connection
 from mitmproxy.net.http.validate import validate_headers
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
@@ -15,7 +16,7 @@ from mitmproxy.proxy.layers import http as proto
 from mitmproxy.proxy.layers.http import _events
 
 from samerun_addons.engine import own, patches
-from samerun_addons.engine.buffers import TOO_LONG, Window
+from samerun_addons.engine.buffers import TOO_LONG, Http1Buffers, Window
 from samerun_addons.engine.heads import Target, request_headers
 from samerun_addons.engine.pressure import Pressure
 from samerun_addons.engine.stream import Stream
@@ -136,11 +137,24 @@ class Http(proto.HttpLayer):
         for server in [server for server in self.connections if server.error or server.timestamp_end]:
             if server not in in_use and server not in self.waiting_for_establishment:
                 del self.connections[server]
+        if self.context.client.alpn == b"h2" and (idle := self._idle_http1(event, in_use)):
+            stream = self.command_sources.pop(event)
+            yield from self.event_to_child(stream, proto.GetHttpConnectionCompleted(event, (idle, None)))
+            return
         for command in super().get_connection(event, reuse=reuse):
             if self.context.client.alpn == b"h2" and not self.context.client.tls:
                 for server in self.waiting_for_establishment:
                     server.alpn = b"h2"  # with no TLS there is nothing to negotiate with
             yield command
+
+    def _idle_http1(self, wanted: proto.GetHttpConnection, in_use: Container[object]) -> Connection | None:
+        """For an HTTP/2 client, mitmproxy would open another."""
+        for server, outermost in self.connections.items():
+            if server.connected and server not in in_use and server not in self.waiting_for_establishment:
+                end = outermost.context.layers[-1]
+                if isinstance(end, Http1Buffers) and end.only_stream is None and wanted.connection_spec_matches(server):
+                    return server
+        return None
 
     def _open(self, head: _events.RequestHeaders) -> Stream:
         request, setup = head.request, self._setup

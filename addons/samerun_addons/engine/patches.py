@@ -270,6 +270,33 @@ def tune_embedded() -> None:
         _require("mitmproxy.http", "MessageData.__post_init__")
         http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
     _find_headers_quickly()
+    _keep_http1_for_http2()
+
+
+def _keep_http1_for_http2() -> None:
+    """For an HTTP/2 client, mitmproxy hangs up on an HTTP/1 service after each call. `http` uses the connection again.
+
+    Not so in mitmdump, where a sixth connection to a service waits for one of the five to close.
+    """
+    _require(_HTTP, "Http1Client.mark_done")
+    from copy import copy
+
+    from mitmproxy.proxy import layer
+    from mitmproxy.proxy.layers import http as proto
+
+    base: Any = proto.Http1Client  # type: ignore[attr-defined]
+
+    class Http1Client(base):  # type: ignore[misc]
+        request: Any
+
+        def mark_done(self, **which: bool) -> layer.CommandGenerator[None]:
+            if self.request.is_http2 and getattr(self.context.layers[0], "pressure", None):
+                self.request = copy(self.request)
+                self.request.data = copy(self.request.data)
+                self.request.http_version = "HTTP/1.1"  # as it was sent
+            return super().mark_done(**which)  # type: ignore[no-any-return]
+
+    proto.Http1Client = Http1Client  # type: ignore[attr-defined]
 
 
 def _find_headers_quickly() -> None:
