@@ -20,16 +20,21 @@ _MOST_MEMORY = 300e6
 
 class _Result(NamedTuple):
     delays: list[float]
+    cpu: float  # for each event
     memory: int = 0
 
 
-async def _listen(client, count):
+async def _listen(client, count, pids):
     delays, writers, opening = [], [], asyncio.Semaphore(_OPENING)
+
+    cpu = []  # once all streams are open
 
     async def stream():
         async with opening:
             reader, writer = await client.get(f"/events/{_STREAMS}/{count}/{_GAP}")
         writers.append(writer)
+        if len(writers) == _STREAMS:
+            cpu.append(proxies.cpu(pids))
         for expected in range(count):
             _, number, sent, _ = (await reader.readuntil(b"\n\n")).partition(b"data:")[2].split(b" ", 3)
             if int(number) != expected:
@@ -40,21 +45,22 @@ async def _listen(client, count):
     gc.disable()  # this process's own pauses are not the proxy's
     try:
         await asyncio.gather(*[stream() for _ in range(_STREAMS)])
+        return _Result(delays, (proxies.cpu(pids) - cpu[0]) / (_STREAMS * count))
     finally:
         gc.enable()
         for writer in writers:
             writer.transport.abort()
-    return delays
 
 
 def _through(bench, origin, name):
     count = _WARM_UP + (4 if bench.quick else 10)
     if name == "direct":
-        return _Result(asyncio.run(_listen(crowd.Client(*origin), count)))
+        return asyncio.run(_listen(crowd.Client(*origin), count, []))
     options = ["--set=stream_large_bodies=1"] if name == "mitmdump" else []  # else it holds a stream back until its end
     with proxies.running(bench, name, origin.trusted, *options) as proxy:
-        delays = asyncio.run(_listen(crowd.Client(origin.port, proxy.certificate, proxy.port), count))
-        return _Result(delays, proxies.high_water(proxy.pid))
+        client = crowd.Client(origin.port, proxy.certificate, proxy.port)
+        result = asyncio.run(_listen(client, count, proxies.family(proxy.pid)))
+        return result._replace(memory=proxies.high_water(proxy.pid))
 
 
 def _added(results, statistic):
@@ -70,4 +76,5 @@ def measure(bench):
     yield Row(f"Delay added to an event at {_STREAMS:,} open streams, median", "ms", _added(results, statistics.median))
     yield Row("The same, p99", "ms", _added(results, lambda delays: statistics.quantiles(delays, n=100)[-1]))
     del results["direct"]
+    yield Row("CPU of all processes for each of those events", "ms", each(results, lambda one: one.cpu))
     yield Row("Memory of all processes meanwhile", "MB", each(results, lambda one: one.memory)).under(_MOST_MEMORY)
