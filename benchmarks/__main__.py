@@ -24,6 +24,8 @@ TRAFFIC = (
     "replay",
     "large_calls",
     "load",
+    "crowd",
+    "store",
 )  # fmt: skip
 CHART = ROOT / "docs" / "images" / "performance.svg"
 

@@ -13,7 +13,7 @@ import tempfile
 import threading
 import time
 import urllib.request
-from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -57,12 +57,15 @@ class Service(BaseHTTPRequestHandler):
         pass
 
 
-def samerun(folder: Path, words: list[str], agent: list[str]) -> int:
-    return subprocess.run([SAMERUN, *words, "--", *agent], cwd=folder, capture_output=True).returncode
+def samerun(folder: Path, words: list[str], agent: list[str], expected: int = 0) -> bool:
+    ran = subprocess.run([SAMERUN, *words, "--", *agent], cwd=folder, capture_output=True, text=True)
+    if ran.returncode != expected:
+        print(f"{' '.join(words)} exited {ran.returncode}:\n{ran.stderr[-2000:]}", file=sys.stderr)
+    return ran.returncode == expected
 
 
 def record(folder: Path, agent: list[str]) -> Path:
-    if samerun(folder, ["record"], agent):
+    if not samerun(folder, ["record"], agent):
         raise SystemExit("the recording failed")
     return folder / "run.cassette"
 
@@ -82,29 +85,35 @@ def serve_record(folder: Path, agent: list[str]) -> Path:
     return cassette
 
 
+CASES = (
+    ("50 threads match, from `record`", THREADS, record, "", "", [], 0),
+    ("50 asyncio tasks match, from `record`", TASKS, record, "", "", [], 0),
+    ("50 threads match, from `serve record`", THREADS, serve_record, "", "", [], 0),
+    ("50 asyncio tasks match, from `serve record`", TASKS, serve_record, "", "", [], 0),
+    ("two swapped calls diverge", IN_TURN, record, "ab", "ba", ["--grace=0.2"], 99),
+)
+
+
+def check(case: tuple, rounds: int, url: str) -> bool:
+    name, code, recorder, recorded, replayed, flags, expected = case
+    agent, right = [sys.executable, "-c", code, url], 0
+    for first in range(0, rounds, 10):
+        with tempfile.TemporaryDirectory() as folder:
+            cassette = recorder(Path(folder), [*agent, *recorded])
+            for _ in range(min(rounds - first, 10)):
+                right += samerun(Path(folder), ["replay", str(cassette), *flags], [*agent, *replayed], expected)
+    print(f"{name}: {right} of {rounds}", flush=True)
+    return right == rounds
+
+
 def main(rounds: int) -> int:
-    ThreadingHTTPServer.request_queue_size = 128
+    """One case runs on each core."""
+    ThreadingHTTPServer.request_queue_size = 256
     server = ThreadingHTTPServer(("127.0.0.1", 0), Service)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    wrong = 0
-    with tempfile.TemporaryDirectory() as top:
-        for name, code, recorder, recorded, replayed, flags, expected in (
-            ("50 threads match, from `record`", THREADS, record, "", "", [], 0),
-            ("50 asyncio tasks match, from `record`", TASKS, record, "", "", [], 0),
-            ("50 threads match, from `serve record`", THREADS, serve_record, "", "", [], 0),
-            ("50 asyncio tasks match, from `serve record`", TASKS, serve_record, "", "", [], 0),
-            ("two swapped calls diverge", IN_TURN, record, "ab", "ba", ["--grace=0.2"], 99),
-        ):
-            agent = [sys.executable, "-c", code, f"http://127.0.0.1:{server.server_port}"]
-            codes: Counter[int] = Counter()
-            for number in range(rounds):
-                if number % 10 == 0:
-                    folder = Path(tempfile.mkdtemp(dir=top))
-                    cassette = recorder(folder, [*agent, *recorded])
-                codes[samerun(folder, ["replay", str(cassette), *flags], [*agent, *replayed])] += 1
-            print(f"{name}: {codes[expected]} of {rounds}", flush=True)
-            wrong += rounds - codes[expected]
-    return int(wrong > 0)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        held = list(pool.map(lambda case: check(case, rounds, f"http://127.0.0.1:{server.server_port}"), CASES))
+    return int(not all(held))
 
 
 if __name__ == "__main__":
