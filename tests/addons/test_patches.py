@@ -32,6 +32,7 @@ HTTP = "mitmproxy.proxy.layers.http"
         (patches._bound_buffers, f"{HTTP}.Http2Server"),
         (patches.tune_embedded, "mitmproxy.http.MessageData"),
         (patches._keep_http1_for_http2, f"{HTTP}.Http1Client"),
+        (patches._know_connections_by_identity, "mitmproxy.connection.Connection"),
         (patches._find_headers_quickly, "mitmproxy.http.Headers"),
     ],
 )

@@ -270,7 +270,17 @@ def tune_embedded() -> None:
         _require("mitmproxy.http", "MessageData.__post_init__")
         http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
     _find_headers_quickly()
+    _know_connections_by_identity()
     _keep_http1_for_http2()
+
+
+def _know_connections_by_identity() -> None:
+    """A connection is a key on every event's way. mitmproxy compares ids, for copies that the engine never makes."""
+    _require("mitmproxy.connection", "Connection.__hash__")
+    from mitmproxy import connection
+
+    base: Any = connection.Connection
+    base.__hash__, base.__eq__ = object.__hash__, object.__eq__
 
 
 def _keep_http1_for_http2() -> None:
