@@ -30,3 +30,13 @@ def test_a_replay_imports_mitmproxy_without_its_quic_and_its_options(tmp_path):
     imported = packages_imported_by(tmp_path, "replay", "run.yaml", "--allow-unused", "--", "true")
     assert "mitmproxy" in imported
     assert not imported & {"aioquic", "ruamel"}
+
+
+def test_a_replays_agent_does_not_wait_for_slow_imports(tmp_path):
+    environment = {"PYTHONPROFILEIMPORTTIME": "1", "HOME": str(tmp_path)}
+    command = [SAMERUN, "replay", INCIDENT, "--", "/no/such/agent"]
+    for _ in range(2):  # the first makes the authority
+        ended = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
+    imported = set(re.findall(r"(?m)^import time:.*\| +(\w+)", ended.stderr))
+    assert (ended.returncode, "zstandard" in imported) == (127, True)
+    assert not imported & {"asyncio", "hashlib", "mitmproxy", "shutil", "ssl", "tempfile", "yaml"}

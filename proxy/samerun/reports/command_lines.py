@@ -7,7 +7,6 @@ A credential is never printed: a variable of the shell stands for it.
 import os
 import re
 import shlex
-import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import count, pairwise
@@ -85,6 +84,8 @@ def with_config_file(advice: str) -> str:
 
 def _program() -> list[str]:
     """`samerun`, unless the PATH has none or another one, as when an environment is not activated."""
+    import shutil  # late: every command loads this file before it starts an agent
+
     started = sys.argv[0]
     if started.endswith(os.path.join("samerun", "__main__.py")):
         return [sys.executable, "-m", "samerun"]
