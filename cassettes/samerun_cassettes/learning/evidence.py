@@ -72,7 +72,7 @@ def _may_be_steady(one: Variation, clocks: Sequence[float]) -> bool:
         return one.place in ("tools", "tool-result")
     if one.kind == kinds.FILE_ORDER:
         return is_result
-    return one.kind in (kinds.FILE_TIME, kinds.PROCESS_ID, kinds.MACHINE_ID, kinds.LAST_DIGITS, kinds.SIZE)
+    return one.kind in (*kinds.OF_FILES, kinds.PROCESS_ID, kinds.MACHINE_ID, kinds.LAST_DIGITS, kinds.SIZE)
 
 
 def _varies(one: Variation, values: Sequence[str]) -> bool:

@@ -51,9 +51,8 @@ class Observation:
     reached: dict[Place, None] = field(default_factory=dict)  # in order
     variations: list[tuple[Place, Variation]] = field(default_factory=list)
     header_variations: list[tuple[Place, Variation]] = field(default_factory=list)  # those that are only warned of
-    timings: list[tuple[Place, Variation]] = field(
-        default_factory=list
-    )  # measured by a tool, whether or not they differ
+    # What a tool measured, whether or not it differs.
+    timings: list[tuple[Place, Variation]] = field(default_factory=list)
     strays: Counter[Route] = field(default_factory=Counter)
     moved: dict[str, str] = field(default_factory=dict)  # recorded hosts, and the same on the port that was asked
     overtaken: list[int] = field(default_factory=list)  # steps that a later call of their host did not wait for

@@ -4,7 +4,7 @@
 `rules_for` gives their rules. A rule is for a whole field where the field holds nothing else, and otherwise for the
 value's own form, next to the words that stood by it.
 
-Invariant: a value that an answer echoes gets `bind` or `bind_text`, and never `ignore` or `mask`.
+Invariant: a value that the agent made up and an answer echoes gets `bind` or `bind_text`, and never `ignore` or `mask`.
 """
 
 import math
@@ -134,7 +134,8 @@ def _variations(change: Change, body: Any, values_at: _ValuesAt, is_echoed: Call
             kind = kinds.LAST_DIGITS
         if kind == kinds.UNKNOWN and kinds.is_size(swap.before) and any(map(_is_resized, set(swaps) - {swap})):
             kind = kinds.SIZE
-        result.append(Variation(change, swap, kind, place, field, kind != kinds.LAST_DIGITS and is_echoed(swap.old)))
+        may_be_bound = kind not in (kinds.LAST_DIGITS, *kinds.OF_FILES)
+        result.append(Variation(change, swap, kind, place, field, may_be_bound and is_echoed(swap.old)))
     return result
 
 
@@ -180,7 +181,7 @@ def _shape(samples: Sequence[str]) -> str:
 def _surroundings(one: Variation) -> tuple[str, str]:
     """The patterns for what stands before and after a value."""
     swap = one.swap
-    if one.kind == kinds.FILE_TIME:
+    if one.kind in kinds.OF_FILES:
         return "", ""
     if swap.form and one.kind == kinds.TIMESTAMP and swap.before.endswith("_") and swap.old.isdigit():
         return "(?<=_)", r"(?!\d)"  # in the name of any tool or file
@@ -204,7 +205,7 @@ def _text_rule(group: Sequence[Variation]) -> Rule | None:
             return None
         return Rule("mask", rf"(?<=\d\.\d{{{_KEPT_DIGITS}}})\d+", "content")
     before, after = _surroundings(first)
-    if not before and first.kind != kinds.FILE_TIME:
+    if not before and first.kind not in kinds.OF_FILES:
         return None
     samples = [value for one in group for value in (one.swap.old, one.swap.new)]
     value = first.swap.form.pattern if first.swap.form else _shape(samples)

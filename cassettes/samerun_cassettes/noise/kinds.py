@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from samerun_cassettes.defaults import coding_agents
 from samerun_cassettes.diff.causes import Cause
 from samerun_cassettes.syntax import patterns
 
@@ -32,6 +33,7 @@ class Kind(NamedTuple):
 
 TIMESTAMP = Kind("a timestamp", "timestamp")
 FILE_TIME = Kind("a file's time", "timestamp")
+LISTING = Kind("what a listing says of links, owners or the folder above")
 DURATION = Kind("a duration", "timestamp")
 RANDOM_ID = Kind("a random id", "random-id")
 MACHINE_ID = Kind("a machine's id", "random-id")
@@ -48,6 +50,9 @@ UNKNOWN = Kind("a value")  # one word or number in place of another
 REWRITTEN = Kind("text")  # more than that, which no rule is for
 
 
+OF_FILES = (FILE_TIME, LISTING)  # their forms say where they stand, and many files share one value
+
+
 class Form(NamedTuple):
     """A kind that shows in the value alone. Its pattern has no boundaries, since it may stand inside a name."""
 
@@ -57,6 +62,8 @@ class Form(NamedTuple):
 
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 FORMS = (
+    Form(LISTING, coding_agents.FOLDER_ABOVE),
+    Form(LISTING, coding_agents.LINKS_AND_OWNER),
     Form(FILE_TIME, rf"(?<=\d ){_MONTH} [ \d]\d (?:\d\d:\d\d| \d{{4}})(?= )"),
     Form(RANDOM_ID, r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"),
     Form(TIMESTAMP, r"\d{4}-\d\d-\d\d[T_-]\d\d-\d\d-\d\d(?:-\d{3}Z)?"),

@@ -12,6 +12,8 @@ SHOWN_SETTINGS = re.compile(
     r"remote\..+\.(?:url|fetch)|branch\..+\.(?:remote|merge)|user\.(?:name|email)|init\.defaultbranch"
     r"|core\.(?:filemode|autocrlf|eol|ignorecase|quotepath)"
 )
+# Folders of `.git` that mean nothing when they are empty.
+IDLE_FOLDERS = ("branches", "hooks", "lfs", "logs", "modules", "rr-cache", "worktrees")
 _QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 _NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")  # set in a hook

@@ -8,11 +8,11 @@ import os
 import shutil
 from pathlib import Path
 
-from samerun.workspace.git import SHOWN_SETTINGS, Repository, WorkspaceError
+from samerun.workspace.git import IDLE_FOLDERS, SHOWN_SETTINGS, Repository, WorkspaceError
 from samerun_cassettes.errors import CassetteError
 from samerun_cassettes.workspace import Entry, Git, Workspace, on_disk
 
-OBJECTS = ".git/borrowed-objects"  # where git finds the checkout's own
+OBJECTS = ".git/objects/info/borrowed"  # where git finds the checkout's own
 
 
 def _checked(workspace: Workspace) -> list[tuple[str, Entry]]:
@@ -44,10 +44,11 @@ def _repository(root: Path, git: Git, source: Path) -> tuple[Repository, bytes]:
     repository.run("init", "--quiet", "--template=", f"--object-format={'sha1' if len(git.commit) == 40 else 'sha256'}")
     staged = _staged(repository, git)  # first: git would touch an object that the checkout has too
     (root / OBJECTS).symlink_to(checkout.inner_path("objects").resolve())
-    (root / ".git/objects/info/alternates").write_text("../borrowed-objects\n")
+    (root / ".git/objects/info/alternates").write_text("info/borrowed\n")
     if (shallow := checkout.inner_path("shallow")).exists():
         shutil.copyfile(shallow, root / ".git/shallow")
-    (root / ".git/info").mkdir(exist_ok=True)
+    for name in {"info", *set(git.folders).intersection(IDLE_FOLDERS)}:
+        (root / ".git" / name).mkdir(exist_ok=True)
     (root / ".git/info/exclude").write_text(git.exclude, "utf-8")
     repository.run("read-tree", git.commit)
     return repository, staged

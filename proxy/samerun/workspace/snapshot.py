@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from samerun.workspace.git import SHOWN_SETTINGS, Repository, WorkspaceError
+from samerun.workspace.git import IDLE_FOLDERS, SHOWN_SETTINGS, Repository, WorkspaceError
 from samerun_cassettes import limits
 from samerun_cassettes.errors import reason
 from samerun_cassettes.formats.files import UNFINISHED
@@ -92,6 +92,7 @@ def _git(repository: Repository, commit: str, reader: _Reader) -> Git:
         tuple(_index(repository, tree, reader)),
         tuple((key, value) for key, _, value in settings if SHOWN_SETTINGS.fullmatch(key)),
         exclude.read_text("utf-8", "replace") if exclude.is_file() else "",
+        tuple(name for name in IDLE_FOLDERS if (repository.folder / ".git" / name).is_dir()),
     )
 
 

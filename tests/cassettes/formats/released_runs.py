@@ -71,6 +71,7 @@ _WORKSPACE = Workspace(
         (Staged(Entry("a.py", mode=0o100644, text="pass\n"), 2),),
         (("init.defaultbranch", "main"),),
         "*.log\n",
+        ("hooks",),
     ),
     "src",
 )

@@ -92,6 +92,8 @@ workspace:
       - main
     exclude: |
       *.log
+    folders:
+    - hooks
   started_in: src
 calls:
 - at: 0.0
