@@ -199,6 +199,11 @@ def test_a_crash_on_a_placeholder_gets_a_rule_for_a_value_that_parses(samerun, p
     assert samerun(*arguments).returncode == 0
 
 
+def test_a_crash_before_any_call_is_one_even_if_the_recording_failed_too(samerun):
+    done = samerun("replay", samerun.cassette(A, outcome={"exit_code": 1}), "--", *python("import no_such_module"))
+    assert ("cause: crash" if "sealed" not in done.stderr else "cause: bypass") in done.stderr
+
+
 def test_any_other_crash_is_not_to_be_allowed(samerun):
     crash = python(f"import urllib.request as u; u.urlopen({A!r}); 1 / 0")
     done = samerun("replay", samerun.cassette(A, B, outcome={"exit_code": 0}), "--", *crash)

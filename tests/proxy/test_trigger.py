@@ -205,3 +205,8 @@ def test_it(samerun_run):
 """)
     done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)
     assert "1 passed" in done.stdout, done.stdout
+
+
+def test_a_services_run_with_no_trigger_says_so_before_its_command_starts(samerun):
+    done = samerun("replay", incident(samerun), "--", "sh", "-c", "echo started >&2")
+    assert done.stderr.index("add --trigger") < done.stderr.index("started")

@@ -93,9 +93,14 @@ class _Trials:
         return entries
 
 
+def _print_failures(trial: Trial) -> None:
+    """One commit has one cause as a rule, so only the first is told in full."""
+    for number, entry in enumerate(trial.failures[:3]):
+        print_entry(entry, values=number == 0)
+
+
 def _refusal(trial: Trial, message: str) -> SamerunError:
-    for entry in trial.failures[:3]:
-        print_entry(entry, values=True)
+    _print_failures(trial)
     return SamerunError(f"{message}: {trial.why}" if trial.why else message)
 
 
@@ -149,8 +154,7 @@ def run(
         history = Commits(Path(scratch).resolve())
         trials = _Trials(history, setup, command, config, suite)
         found, skipped = _search(history, trials, names, *_ends(history, good, bad))
-    for entry in found.failures[:3]:
-        print_entry(entry, values=True)
+    _print_failures(found)
     if skipped:
         others = listed(commit[:10] for commit in skipped)
         terminal.warn([f"the change may instead be in {counted(len(skipped), 'skipped commit')} just before: {others}"])

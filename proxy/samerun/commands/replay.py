@@ -37,6 +37,10 @@ def run(
     if revises and cassette.run.tier == "shape":
         raise SamerunError("a shape holds filler, so -o cannot make a cassette of it with --live or --stub")
     settings = settings._replace(keep_played=output is not None, revises=revises or bool(report and may_leave))
+    if cassette.outcome and cassette.outcome.ingress and not settings.trigger:
+        terminal.say(
+            "this run began with a request to a service; to have that sent, add --trigger with the service's URL"
+        )
     teller = Teller()
     verdict = Session(cassette, Program(command), config, settings).in_foreground(teller.diverged)
     result = verdict.result

@@ -57,6 +57,8 @@ def run(
         summary = test_update.run(summary, command, config, suite)
     if any(not entry.ok and details_of(entry) for entry in summary.entries) and not show_values:
         terminal.say("recorded values and the agent's output are left out; --show-values or --report gives them", "dim")
+    if not update and any(entry.verdict in ("diverged", "wrong-outcome") for entry in summary.entries):
+        terminal.say("if the change is meant, --update renews the cassettes, with --live for the model's host", "dim")
     summary.print(values=show_values)
     summary.write_junit(junit, values=show_values)
     summary.write_report(report, runner.read, config)

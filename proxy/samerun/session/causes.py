@@ -61,7 +61,8 @@ def _of_unused(
     if around:
         remedy = f"A client went round the proxy, to {around}. The doctor says how to bring it there."
         return replace(found, cause="bypass", remedy=remedy, commands=(DOCTOR,))
-    has_crashed = _has_crashed(result)
+    # With no call made, it has not failed as the recording did, whatever its exit code.
+    has_crashed = _has_crashed(result) or bool(result.exit_code and not matcher.played)
     if has_crashed and (source := _gave_stand_in(matcher)):
         return _on_stand_in(found, *source, matcher.keys[source[0] - 1].host)
     has_heard_nothing = not matcher.played and (has_crashed or found.cause != "cached")
