@@ -59,7 +59,7 @@ def _websocket(port, number):
 def _report(*runs):
     if proxy := os.environ.get("BENCHMARK_REPORT_TO"):
         for run in runs:
-            for _ in range(60):
+            for _ in range(240):  # each waits 5 s
                 link = http.client.HTTPConnection(proxy)
                 link.request("POST", f"/runs/{run}/end", b'{"failed": true}')
                 if (answer := link.getresponse()).status != 202:
