@@ -199,9 +199,10 @@ def test_a_crash_on_a_placeholder_gets_a_rule_for_a_value_that_parses(samerun, p
     assert samerun(*arguments).returncode == 0
 
 
+@needs_seal
 def test_a_crash_before_any_call_is_one_even_if_the_recording_failed_too(samerun):
     done = samerun("replay", samerun.cassette(A, outcome={"exit_code": 1}), "--", *python("import no_such_module"))
-    assert ("cause: crash" if "sealed" not in done.stderr else "cause: bypass") in done.stderr
+    assert "cause: crash" in done.stderr
 
 
 def test_any_other_crash_is_not_to_be_allowed(samerun):

@@ -1,10 +1,8 @@
-"""Wrote `format_1/`, with the `samerun` command of commit 423b4c9. The samples are never rewritten.
+"""Writes the samples of a release, with that release's `samerun` command. They are never rewritten.
 
-To see how they came about, check out 423b4c9, install it, copy this folder's Python files into it, and run:
+    python -m tests.released.make_samples tests/released/format_N
 
-    python -m tests.released.make_samples NEW_FOLDER
-
-Every host is a stand-in on loopback. The answers that are kept are those that the same commit gives in a replay.
+Every host is a stand-in on loopback. The answers that are kept are those that the same release gives in a replay.
 """
 
 import json
@@ -22,7 +20,6 @@ from tests.harness.commands import Commands, free_ports, until
 from tests.harness.services import Services, Trust
 from tests.released import agent, traffic
 
-COMMIT = "423b4c9"
 STORE = {"sample": 1, "retain": {"full": "365000d", "shape": "365000d"}}
 
 
@@ -46,7 +43,7 @@ class Maker:
     def __init__(self, samerun, out):
         self.samerun, self.out, self.folder = samerun, out, samerun.folder
         write(out / "requests" / "recorded.json", traffic.requests(1))
-        write(out / "requests" / "replayed.json", traffic.requests(2))
+        write(out / "requests" / "replayed.json", traffic.requests(2, headers=1))
         write(self.folder / "samerun.yaml", {"store": STORE})
 
     def agent(self, requests):
@@ -59,7 +56,7 @@ class Maker:
     def call(self, recorder, run, *, ends):
         agent.send(traffic.requests(1), recorder.url, recorder.certificate, run)
         if ends:
-            assert agent.end(recorder.url, run, failed=True, labels={"order": "4711"})["kept"]
+            agent.end(recorder.url, run, failed=True, labels={"order": "4711"})
 
     def cassettes(self):
         self.run("record", "-o", self.out / "full.cassette", "--label=order=4711", "--", *self.agent("recorded"))
@@ -100,7 +97,7 @@ class Maker:
         block(own / "shape")  # the next run cannot be sealed, so its journal stays
         self.call(recorder, "finished", ends=True)
         self.call(recorder, "in-flight", ends=False)
-        until(lambda: sum(b"/analytics/events" in path.read_bytes() for path in own.glob("*.run")) == 2)
+        until(lambda: sum(b"/v1/files" in path.read_bytes() for path in own.glob("*.run")) == 2)
         recorder.kill()
         recorder.wait()
         (own / "shape").unlink()
@@ -117,9 +114,6 @@ class Maker:
 
 
 def main(out):
-    head = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True)
-    if not head.startswith(COMMIT):
-        sys.exit(f"run this at commit {COMMIT}")
     out.mkdir()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

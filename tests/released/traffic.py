@@ -1,4 +1,4 @@
-"""The one run that every sample of format 1 holds. All of its credentials are made up.
+"""The one run that every sample holds. All of its credentials are made up.
 
 It is rich in what a later format may treat otherwise: headers that do not count, secrets that stay in clear, a model
 protocol that shapes do not know, and telemetry on both sides of the built-in `skip` rules.
@@ -27,15 +27,15 @@ def _request(method, url, body=b"", headers=None):
     return {"method": method, "url": url, "headers": headers or {}, "body": body.decode("latin-1")}
 
 
-def requests(variant):
-    """Variants 1 and 2 differ only in credentials that format 1 removes, and in headers that it does not count."""
-    bearer = {"authorization": f"Bearer {TOKEN}"}
+def requests(variant, headers=None):
+    """Variants 1 and 2 differ in credentials, and in `headers` that format 1 does not count."""
+    bearer, headers = {"authorization": f"Bearer {TOKEN}"}, headers or variant
     uncounted = {
-        "accept": ("application/json", "text/csv")[variant - 1],
-        "x-ms-range": f"bytes=0-{variant}023",
-        "x-tenant": f"tenant-{variant}",
-        "if-match": f'"etag-{variant}"',
-        "prefer": ("return=minimal", "return=representation")[variant - 1],
+        "accept": ("application/json", "text/csv")[headers - 1],
+        "x-ms-range": f"bytes=0-{headers}023",
+        "x-tenant": f"tenant-{headers}",
+        "if-match": f'"etag-{headers}"',
+        "prefer": ("return=minimal", "return=representation")[headers - 1],
     }
     prompt = f"Refund order 4711. Its note says: key AKIAIOSFODNN7EXAMPLE, sk-ant-api03-{'fake' * 12}, {JWT}"
     question = [{"role": "user", "content": prompt}]

@@ -1,4 +1,4 @@
-"""What commit 423b4c9 wrote still opens, matches the same requests, and gives the same answers.
+"""What each release wrote still opens, matches the same requests, and gives the same answers.
 
 `make_samples.py` wrote the samples. If a test here fails, mend the product: a sample is never rewritten.
 """
@@ -15,18 +15,14 @@ import pytest
 from tests.harness.commands import free_ports, until
 from tests.released import agent
 
-SAMPLES = Path(__file__).with_name("format_1")
-CALLS = 10  # of 12 requests, since the two to logfire are skipped
+CALLS = {"format_1": 10, "format_2": 9}  # of 12 requests, since telemetry is skipped
+INHERITED = {"format_1": 0, "format_2": 2}  # a later run also holds the tokens that its process fetched before
 CHANGED_STEP = 3
 
 
-def sample(name):
-    return json.loads((SAMPLES / f"{name}.json").read_text())
-
-
-def changed():
+def changed(samerun):
     """The recorded requests with one more message in a model call, which even a shape notices."""
-    requests = sample("requests/recorded")
+    requests = samerun.json("requests/recorded.json")
     body = json.loads(requests[CHANGED_STEP - 1]["body"])
     body["messages"].append({"role": "user", "content": "And another thing"})
     requests[CHANGED_STEP - 1]["body"] = json.dumps(body)
@@ -58,37 +54,42 @@ def assert_served(samerun, store, runs, answers):
     server = samerun.serve("replay", store)
     for run in runs:
         for name in ("replayed", "recorded"):
-            got = agent.send(sample(f"requests/{name}"), server.url, server.certificate, run)
-            assert got == sample(f"answers/{answers.format(run=run)}")
+            got = agent.send(samerun.json(f"requests/{name}.json"), server.url, server.certificate, run)
+            assert got == samerun.json(f"answers/{answers.format(run=run)}.json")
             assert agent.end(server.url, run)["verdict"] == "matched"
-        assert_diverged(agent.send(changed(), server.url, server.certificate, run))
+        assert_diverged(agent.send(changed(samerun), server.url, server.certificate, run))
 
 
-@pytest.fixture(autouse=True)
-def copies(tmp_path, services):
+@pytest.fixture(autouse=True, params=CALLS)
+def release(request, tmp_path, services):
     """Commands work on copies, and no call of theirs reaches a service."""
-    shutil.copytree(SAMPLES, tmp_path, dirs_exist_ok=True)
-    yield
+    shutil.copytree(Path(__file__).with_name(request.param), tmp_path, dirs_exist_ok=True)
+    yield request.param
     assert not services.seen
 
 
 @pytest.mark.parametrize(("name", "tier"), [("full", "full"), ("shape", "shape"), ("encrypted", "full")])
-def test_a_cassette_opens_matches_and_diverges(samerun, name, tier):
+def test_a_cassette_opens_matches_and_diverges(samerun, release, name, tier):
     file = [f"{name}.cassette", "--identity=identity.txt"] if name == "encrypted" else [f"{name}.cassette"]
     shown = json.loads(samerun("show", *file, "--json").stdout)
-    assert (shown["tier"], shown["complete"], shown["exit_code"], len(shown["calls"])) == (tier, True, 0, CALLS)
+    assert (shown["tier"], shown["complete"], shown["exit_code"], len(shown["calls"])) == (
+        tier,
+        True,
+        0,
+        CALLS[release],
+    )
     assert list(shown["labels"]) == ["order"]
-    assert replay(samerun, sample("requests/replayed"), *file) == (0, sample(f"answers/{tier}"))
-    code, answers = replay(samerun, changed(), *file)
+    assert replay(samerun, samerun.json("requests/replayed.json"), *file) == (0, samerun.json(f"answers/{tier}.json"))
+    code, answers = replay(samerun, changed(samerun), *file)
     assert code == 99
     assert_diverged(answers)
 
 
-def test_a_store_is_listed_and_served(samerun):
+def test_a_store_is_listed_and_served(samerun, release):
     rows = listed(samerun, "store")
     assert {run: (row["tier"], row["outcome"], row["calls"], row["labels"]) for run, row in rows.items()} == {
-        "reported": ("full", "failed", CALLS, {"order": "4711"}),
-        "ingress": ("full", "failed", CALLS, {}),
+        "reported": ("full", "failed", CALLS[release], {"order": "4711"}),
+        "ingress": ("full", "failed", CALLS[release] + INHERITED[release], {}),
     }
     assert_served(samerun, "store", rows, "full")
 
@@ -102,17 +103,20 @@ def test_a_store_is_served_from_its_shapes_once_the_full_cassettes_are_gone(same
 def test_an_ingress_run_is_triggered(samerun, tier, answers):
     [file] = samerun.folder.glob(f"store/{tier}/*-{digest('ingress')}-*")
     [port] = free_ports(1)
-    assert replay(samerun, sample("requests/replayed"), file, port=port) == (0, sample(f"answers/{answers}"))
+    assert replay(samerun, samerun.json("requests/replayed.json"), file, port=port) == (
+        0,
+        samerun.json(f"answers/{answers}.json"),
+    )
 
 
 def digest(text):
-    """How format 1 names a run in a store, and a store in a spool."""
+    """How a run is named in a store, and a store in a spool."""
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def test_a_spool_left_by_a_crash_is_recovered(samerun):
+def test_a_spool_left_by_a_crash_is_recovered(samerun, release):
     store = samerun.folder / "recovered"
-    shutil.copytree(SAMPLES / "spool", samerun.folder / "left" / digest(os.path.realpath(store)))
+    shutil.copytree(samerun.folder / "spool", samerun.folder / "left" / digest(os.path.realpath(store)))
     # A journal has no lifetime in its name: the recorder that finds it applies its own.
     (samerun.folder / "long.yaml").write_text("store: {retain: {full: 365000d, shape: 365000d}}")
     recorder = samerun.serve("record", "--store", store, "--spool=left", "--config=long.yaml")
@@ -122,11 +126,11 @@ def test_a_spool_left_by_a_crash_is_recovered(samerun):
 
     rows = listed(samerun, store)
     assert {run: (row["tier"], row["outcome"], row["calls"], row["labels"]) for run, row in rows.items()} == {
-        "sealed": ("full", "failed", CALLS, {"order": "4711"}),
-        "finished": ("full", "failed", CALLS, {"order": "4711"}),
-        "in-flight": ("full", "unfinished", CALLS, {}),
+        "sealed": ("full", "failed", CALLS[release], {"order": "4711"}),
+        "finished": ("full", "failed", CALLS[release] + INHERITED[release], {"order": "4711"}),
+        "in-flight": ("full", "unfinished", CALLS[release], {}),
     }
-    full, shape = sorted(SAMPLES.glob("spool/*/*/*.cassette"))
+    full, shape = sorted(samerun.folder.glob("spool/*/*/*.cassette"))
     for sealed in (full, shape):
         assert (store / sealed.parent.name / sealed.name).read_bytes() == sealed.read_bytes()
     assert_served(samerun, store, rows, "full")
