@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from samerun import threads
+from samerun.spool import memory
 from samerun.spool.journal import Begun, Called, InMemory, Journal, NewerJournalError
 from samerun.spool.monitor import Monitor
 from samerun.spool.receipts import Stored
@@ -29,6 +30,7 @@ from samerun_cassettes.store.names import Kind
 
 _MOST_WAITING = 50_000
 _PAUSE = 1.0
+_LARGE = 16 * limits.MIB
 
 
 @dataclass
@@ -116,6 +118,8 @@ class Encoder:
         kept.stored.set_result(stored)
 
     def _encode(self, kept: KeptRun) -> Stored:
+        if kept.journal.size > _LARGE:
+            memory.give_back()  # what the writer took to assemble it
         cassette, kinds = self._read(kept)
         if cassette is None:
             self._monitor.drop("kept run", "its recorder died before it had written one whole call")

@@ -11,6 +11,12 @@ _THRESHOLD = 4 * MIB  # at 1 MiB, ordinary runs cause four times the page faults
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
+def give_back() -> None:
+    """Now, since what one thread has freed is of no use to another."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 def keep_giving_back() -> None:
     libc = ctypes.CDLL(None)
     if not hasattr(libc, "malloc_trim"):
@@ -23,6 +29,6 @@ def keep_giving_back() -> None:
     def trim() -> None:
         while True:
             time.sleep(_TRIM_EVERY)
-            libc.malloc_trim(0)
+            give_back()
 
     threads.start(trim)
