@@ -94,12 +94,13 @@ def spelled(value, inside=()):
     return sorted(value) if isinstance(value, frozenset) else value
 
 
-def test_the_rules_of_the_first_release_never_change():
-    """A rule that a later version adds is empty, or off, in this one."""
-    rules = {name: value for name, value in vars(defaults.V1).items() if value}
+@pytest.mark.parametrize(("number", "expected"), [(1, "bc6c1bad0e995ca7"), (2, "c96d13b67701b42b")])
+def test_released_rules_never_change(number, expected):
+    """A rule that a later version adds is empty, or off, in those before it."""
+    rules = {name: value for name, value in vars(defaults.VERSIONS[number]).items() if value}
     rules |= {name: getattr(places, name) for name in ("MCP", "MCP_METHOD", "HEADER_VALUES", "SHORT_WORDS", "METHODS")}
     digest = hashlib.sha256(json.dumps(spelled(rules), sort_keys=True).encode()).hexdigest()
-    assert digest[:16] == "bc6c1bad0e995ca7"
+    assert digest[:16] == expected
 
 
 @pytest.mark.parametrize(("number", "said"), [(99, "upgrade samerun"), (0, "write a number from 1")])
