@@ -11,8 +11,8 @@ from samerun_cassettes.matching.circumstances import TURN_FIELDS
 
 REMEDY = (
     "The likely cause is timing: the agent had several calls open at once, and this request has only what the "
-    "recording has, in another order or batch. Replay with --pace, which answers at the recorded speed. "
-    "If that fails too, the race is inside the agent: replay again."
+    "recording has, in another order or batch. Replay again, since the race may be inside the agent. "
+    "If it differs every time, try --pace, which answers at the recorded speed."
 )
 
 
