@@ -146,9 +146,8 @@ def run(endpoint: serving.Endpoint, config: Config, settings: RecorderOptions) -
     try:
         for name in serving.forget_own_proxy(listener):
             monitor.say(f"warning: {name} points at this proxy, so it is ignored")
-        if os.environ.get("SSL_CERT_FILE") and os.path.realpath(os.environ["SSL_CERT_FILE"]) == str(
-            certificate.resolve()
-        ):
+        trusted = os.environ.get("SSL_CERT_FILE")
+        if trusted and os.path.realpath(trusted) == os.path.realpath(certificate):
             del os.environ["SSL_CERT_FILE"]  # no real service is signed by it
             monitor.say("warning: SSL_CERT_FILE is this proxy's own certificate, so it is ignored")
         store = store_at(settings.store)

@@ -32,9 +32,8 @@ class Uploader:
         self._store, self._outbox, self._config, self._monitor = store, spool.outbox, config, monitor
         self._queue: queue.SimpleQueue[StoredFile] = queue.SimpleQueue()
         self._lock = threading.Lock()
-        self._latest: dict[
-            tuple[names.Identity, names.Kind], StoredFile
-        ] = {}  # the revision of each that was stored last
+        # The revision of each run's file that was stored last.
+        self._latest: dict[tuple[names.Identity, names.Kind], StoredFile] = {}
         self._closed, self._collected = threading.Event(), threading.Event()
         for entry, size in spool.in_outbox.items():
             self._enqueue(entry, size)
