@@ -47,13 +47,15 @@ def measure(bench):
     trusted = bench.folder / "large.pem"
     with large.serving(server_context(["localhost"], trusted)) as port:
         for call, words in large.CALLS.items():
-            ours = ["samerun"] if call == "websockets" else ["samerun", *_COMMANDS]
+            ours, peers = ["samerun", *_COMMANDS], ["mitmdump"]
+            if call == "websockets":
+                ours, peers = ["samerun"], []  # one round of mitmdump had not ended after three minutes
             command = program("bystander", port, call)
-            ways = [_Way(name) for name in (*ours, "mitmdump", "direct")]
+            ways = [_Way(name) for name in (*ours, *peers, "direct")]
             results = bench.rounds(ways, 3, lambda way, command=command: _passing(bench, way.name, command, trusted))
             row = Row(f"Longest gap in a 10 ms stream, beside {words}", "ms", each(results, lambda one: one.gap))
             for way in ours:
                 row = _unnoticed(row, way)
             yield row
-            memory = each({name: results[name] for name in ("samerun", "mitmdump")}, lambda one: one.memory)
+            memory = each({name: results[name] for name in ("samerun", *peers)}, lambda one: one.memory)
             yield Row("Memory of all processes meanwhile", "MB", memory).under(_MOST_MEMORY)
