@@ -151,7 +151,10 @@ def _lookups(bench, origin):
             memory[way] = proxies.high_water(proxy.pid)
     row = Row(f"A call on a new connection while {_HANGING} lookups hang for 4 s", "ms", times)
     more = row.median("samerun") - row.median("samerun with none")
-    yield row.wanting("within 50 ms of the time with none", f"{more * 1e3:+.0f} ms", more <= 0.05)
+    row = row.wanting("within 50 ms of the time with none", f"{more * 1e3:+.0f} ms", more <= 0.05)
+    # The service leaves Nagle's algorithm on, so an acknowledgement that comes late costs 40 ms.
+    stall = row.median("samerun with none") - row.median("mitmdump with none")
+    yield row.wanting("with none, within 20 ms of mitmdump", f"{stall * 1e3:+.0f} ms", stall <= 0.02)
     yield _memory_row("meanwhile", memory)
 
 

@@ -96,7 +96,7 @@ class Driver:
 
     def received(self, link: Link, data: bytes) -> None:
         self._handle(events.DataReceived(link.connection, data))
-        if link is self.link and link.owes_acknowledgement:
+        if link.owes_acknowledgement:
             delays.acknowledge(link.socket)
         if link.handshake is not None:
             link.handshake = None if self._pressure.is_set_up(link.connection) else link.handshake + len(data)

@@ -17,7 +17,11 @@ def send_at_once(sock: socket.socket) -> None:
 
 
 def acknowledge(sock: socket.socket) -> None:
-    """For after each read, since the setting does not last. urllib3 leaves Nagle's algorithm on toward a proxy."""
+    """For after each read, since the setting does not last.
+
+    urllib3 leaves Nagle's algorithm on toward a proxy. So do many services, whose first answer then waits behind their
+    TLS tickets.
+    """
     if _QUICKACK is not None:
         with suppress(OSError):
             sock.setsockopt(socket.IPPROTO_TCP, _QUICKACK, 1)
