@@ -406,6 +406,8 @@ class Bench:
         }
 
     def crash(self, runs, at_once):
+        # On a slow machine the default would end the stalled runs before the kill.
+        (self.folder / "samerun.yaml").write_text("store: {idle: 1h}")
         with self.proxy("record") as (process, fleet):
             fleet.stalling = range(5)
             fleet.drive(range(runs), at_once, lambda: len(fleet.ended) >= runs // 2 and process.kill(), may_fail=True)
