@@ -18,6 +18,7 @@ _RESULTS = {
     "slow_command": ("session ID", "finished"),
     "noisy_results": ("out.txt", "server started", "Ran 1 test in"),
     "subagents": ("", "", ""),
+    "slow_subagents": ("", "", ""),
 }
 
 

@@ -6,7 +6,7 @@ To try one by hand, in a network namespace whose loopback is up:
     /tmp/trial/in-checkout samerun replay ../run.cassette -- /tmp/trial/agent
 
 The agents are the keys of `MODELS`, and the scenarios are in scenarios.py. Only `claude` has `long_output` and
-`subagents`, and only `codex` and `codex-sse` have `slow_command`.
+subagents, and only `codex` and `codex-sse` have `slow_command`.
 The first command records /tmp/trial/run.cassette. `in-checkout` runs any command in that run's folder and environment.
 To see an agent without its built-in rules, pass `--config` a file that says `coding_agents: false`.
 """

@@ -1,6 +1,8 @@
 """What the scripted model does. A scenario is a function of the conversation so far, and gives the next turn."""
 
+import random
 import re
+import time
 from collections import namedtuple
 
 # `said` is all that the agent has told the model, and `results` is the text of each tool result, in order.
@@ -75,4 +77,10 @@ def subagents(conversation, folder):
     return [Action("delegate", (f"Summarise the file {name} briefly",)) for name in list(FILES)[:3]]
 
 
-SCENARIOS = {one.__name__: one for one in (plain, long_output, slow_command, noisy_results, subagents)}
+def slow_subagents(conversation, folder):
+    """The same with a model that takes its time, so that the subagents seldom end together."""
+    time.sleep(random.uniform(0.5, 3))
+    return subagents(conversation, folder)
+
+
+SCENARIOS = {one.__name__: one for one in (plain, long_output, slow_command, noisy_results, subagents, slow_subagents)}

@@ -43,17 +43,15 @@ class Trials:
                         self._learn(desk, scenario)
 
     def subagents(self):
-        with self._desk("claude", "subagents") as desk:
-            for options in ((), ("--pace",)):
-                matched = []
-
-                def replay(options=options, matched=matched):
-                    matched.append(checks.subagents_match(desk, *options))
-
-                explained = [self._holds(replay) for _ in range(self._times)]
-                name = " ".join(["replay", *options])
-                print(f"  {name} matches: {sum(matched)} of {self._times}", flush=True)
-                self._count(f"{name} matches, or names timing", explained)
+        """Records afresh each time, since one recording replays nearly always and the next nearly never."""
+        for scenario in ("subagents", "slow_subagents"):
+            matches = {(): [], ("--pace",): []}
+            for _ in range(self._times):
+                with self._desk("claude", scenario) as desk:
+                    for options, matched in matches.items():
+                        matched.append(checks.subagents_match(desk, *options))
+            for options, matched in matches.items():
+                self._count(" ".join(["replay", *options, "matches"]), matched)
 
     def _learn(self, desk, scenario):
         config = checks.learns(desk)
